@@ -1,0 +1,24 @@
+"""The `barca` command, and its everyday subcommands. Other packages add theirs by the same hook."""
+
+from barca.hookspecs import hookimpl
+from barca.plugins import LazyCommand
+
+_COMMANDS = {
+    "get": "Bring assets and sensors up to date",
+    "run": "Run tasks, and what they need",
+    "list": "List the nodes",
+    "plan": "List the steps",
+    "status": "Show each node's state, and why",
+    "show": "Show a node's definitions, results and observed reads",
+    "history": "List past runs, or show one",
+    "logs": "Print what a run's steps printed",
+    "stats": "Show how often and how long a node has run",
+    "plugins": "List the installed plugins",
+}
+
+
+@hookimpl
+def barca_commands() -> dict[str, LazyCommand]:
+    return {
+        name: LazyCommand(f"barca_cli.commands.{name}", text) for name, text in _COMMANDS.items()
+    }

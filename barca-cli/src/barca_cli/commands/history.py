@@ -1,0 +1,99 @@
+"""`barca history`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from barca import console
+from barca.config import duration
+from barca.errors import unknown
+from barca.kernel import Kernel
+from barca.views.history import history, run_detail
+
+_STATUSES = ("success", "failed", "cancelled", "error", "pending", "running", "interrupted")
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", nargs="?", help="a run's id, to see its steps")
+    add("--status", type=console.names, metavar="a,b", help=f"only these: {', '.join(_STATUSES)}")
+    add("--target", metavar="NODE", help="only the runs that named this node alone")
+    add(
+        "--triggered-by",
+        type=console.names,
+        metavar="a,b",
+        help="only these: manual, api, schedule",
+    )
+    add(
+        "--since",
+        metavar="WHEN",
+        help="a duration such as 24h, or a date or time (UTC unless it says)",
+    )
+    console.add_limit(parser)
+    console.add_fields(parser)
+
+
+def _since(text: str, now: float) -> float:
+    from datetime import UTC, datetime
+
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return now - duration(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _filters(kernel: Kernel, arguments: Namespace) -> dict[str, Any]:
+    for status in set(arguments.status or ()) - set(_STATUSES):
+        raise unknown("status", status, _STATUSES)
+    filters = {"status": arguments.status, "triggered_by": arguments.triggered_by}
+    if name := arguments.target:
+        filters["job"] = [name, *(id for id in kernel.reader.lineages() if id.endswith(f":{name}"))]
+    if arguments.since:
+        filters["since"] = _since(arguments.since, kernel.clock())
+    return {column: wanted for column, wanted in filters.items() if wanted}
+
+
+def run(kernel: Kernel, arguments: Namespace) -> int:
+    default = 1000 if arguments.run else None if arguments.json else 10
+    limit = None if arguments.all else default if arguments.limit is None else arguments.limit
+    if arguments.run:
+        document = run_detail(kernel.reader, arguments.run, limit)
+    else:
+        document = history(kernel.reader, limit, **_filters(kernel, arguments))
+    console.shorten(document, "steps" if arguments.run else "runs", arguments)
+    if arguments.json:
+        console.print_json(document)
+        return 0
+    rows = [
+        (r["run_id"], r["command"], r["target"], r["status"], r["steps_executed"], r["steps_cached"],
+         console.seconds(r["elapsed_seconds"]), r["started_at"])
+        for r in document.get("runs", [document.get("run")])
+    ]  # fmt: skip
+    console.print_table(
+        ("RUN", "COMMAND", "TARGET", "STATUS", "RAN", "CACHED", "TIME", "STARTED (UTC)"),
+        rows,
+        status=3,
+    )
+    if document.get("steps"):
+        _print_steps(document["steps"])
+    if document["truncated"]:
+        print("\nThere are more; see --limit and --all.")
+    return 0
+
+
+def _print_steps(steps: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            s["node_id"],
+            s["partition_key"],
+            s["status"],
+            console.seconds(s["elapsed_seconds"]),
+            s["error"] or s["detail"],
+        )
+        for s in steps
+    ]
+    print()
+    console.print_table(("STEP", "KEY", "STATUS", "TIME", "WHY"), rows, status=2)
+    for step in [step for step in steps if step["error_traceback"]][:5]:
+        print(f"\n{console.paint(console.safe(step['node_id']), 'bold')}")
+        print(console.safe(step["error_traceback"], lines=True), end="")

@@ -1,0 +1,31 @@
+"""`barca plan`."""
+
+from argparse import ArgumentParser, Namespace
+
+from barca import console
+from barca.engine.request import Request
+from barca.kernel import Kernel
+from barca.views.nodes import plan
+
+
+def configure(parser: ArgumentParser) -> None:
+    console.add_targets(parser)
+    parser.add_argument("--partition", action="append", metavar="DIM=KEYS", help="only these keys")
+
+
+def run(kernel: Kernel, arguments: Namespace) -> int:
+    targets, paths = console.targets_and_paths(arguments.words)
+    request = Request(command="status", targets=targets, paths=paths, partition=arguments.partition)
+    document = plan(kernel.execute(request))
+    if arguments.json:
+        console.print_json(document)
+        return 0
+    phases = enumerate(document["phases"], 1)
+    rows = [
+        (depth, s["id"], "?" if s["keys"] is None else s["keys"])
+        for depth, p in phases
+        for s in p["steps"]
+    ]
+    console.print_table(("DEPTH", "NODE", "STEPS"), rows)
+    print(f"\n{document['total_steps']} steps, on up to {document['pool_size']} workers")
+    return 0

@@ -1,0 +1,43 @@
+"""`barca stats`."""
+
+from argparse import ArgumentParser, Namespace
+
+from barca import console
+from barca.kernel import Kernel
+from barca.views.history import stats
+from barca.views.lineage import find_lineage
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("node", help="a node's name or id")
+    console.add_paths(parser)
+    console.add_fields(parser)
+
+
+def run(kernel: Kernel, arguments: Namespace) -> int:
+    id, _ = find_lineage(kernel.reader, kernel.graph(arguments.paths), arguments.node)
+    found = stats(kernel.reader, id)
+    console.shorten(found, "recent_runs", arguments)
+    if arguments.json:
+        console.print_json(found)
+        return 0
+    times = [
+        f"{name} {console.seconds(found[f'{name}_elapsed_seconds'])}"
+        for name in ("median", "p95", "max")
+    ]
+    print(
+        f"{console.safe(id)}: {found['total_runs']} runs, {found['failures']} failed; {', '.join(times)}\n"
+    )
+    rows = [
+        (
+            s["created_at"],
+            s["partition_key"],
+            s["status"],
+            console.seconds(s["elapsed_seconds"]),
+            s["run_id"],
+            s["error"] or s["detail"],
+        )
+        for s in found["recent_runs"]
+    ]
+    console.print_table(("STARTED (UTC)", "KEY", "STATUS", "TIME", "RUN", "WHY"), rows, status=2)
+    return 0

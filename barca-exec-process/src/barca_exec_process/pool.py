@@ -1,0 +1,99 @@
+"""The workers and the room to run on them, shared fairly by all runs of one kernel."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from collections.abc import Sequence
+
+from barca.config import Config
+from barca.jobs import Context
+from barca.worker.channel import PREPARE
+from barca.worker.process import Worker, can_fork, reap
+from barca_exec_process.session import Session
+
+
+class Pool:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.size = config.pool_size
+        self._lock = RLock()
+        self._idle: list[Worker] = []
+        self._running = 0
+        self._load = 0
+        self._queue: dict[object, None] = {}  # Sessions that were refused room, longest first.
+
+    def prepare(self, files: Sequence[str]) -> None:
+        with self._lock:
+            if not self._idle and not self._running and self.config.may_fork:
+                self._idle.append(worker := self._start())
+                worker.send(PREPARE, list(files[:200]), os.path.join(self.config.home, "cache"))
+
+    def open(self, context: Context) -> Session:
+        return Session(self, context)
+
+    def _start(self) -> Worker:
+        return Worker(fork=self.config.may_fork and can_fork())
+
+    def reserve(self, session: object, weight: int) -> bool:
+        """A step that is heavier than the whole capacity runs alone."""
+        with self._lock:
+            fits = self._load + weight <= self.config.capacity or not self._running
+            if fits and self._running < self.size and next(iter(self._queue), session) is session:
+                self._queue.pop(session, None)
+                self._running += 1
+                self._load += weight
+                return True
+            self._queue[session] = None
+            return False
+
+    def vacate(self, weight: int) -> None:
+        with self._lock:
+            self._running -= 1
+            self._load -= weight
+
+    def stop_waiting(self, session: object) -> None:
+        with self._lock:
+            self._queue.pop(session, None)
+
+    def is_shared(self, own: int) -> bool:
+        """Whether room may come free without any news for a session that holds `own` places."""
+        return self._running > own or len(self._queue) > 1 or not own
+
+    def take(self, context: Context, new: bool = False) -> Worker:
+        """A warm worker if one fits the context, else a new one."""
+        with self._lock:
+            while self._idle and not new:
+                worker = self._idle.pop()
+                unused = worker.token is None
+                fits = unused or (
+                    worker.token == context.token and worker.born >= context.born_after
+                )
+                if fits and worker.is_alive():
+                    break
+                retire([worker])
+            else:
+                worker = self._start()
+        worker.use(context)
+        return worker
+
+    def give_back(self, worker: Worker) -> None:
+        with self._lock:
+            self._idle.append(worker)
+            # More than `size` exist only while steps wait in `parallel()`.
+            extra = [self._idle.pop(0)] if len(self._idle) > 2 * self.size else []
+        retire(extra)
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        retire(idle)
+        if not self.config.may_fork:  # The command line is about to exit, and need not wait.
+            reap(wait=True)
+
+
+def retire(workers: list[Worker]) -> None:
+    for worker in workers:
+        worker.ask_to_stop()
+    for worker in workers:
+        worker.stop(patience=2 if worker.token else 0)

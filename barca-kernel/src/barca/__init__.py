@@ -1,0 +1,52 @@
+"""Barca: an asset orchestrator that never does the same work twice."""
+
+from typing import TYPE_CHECKING, Any
+
+from barca.errors import BarcaError
+from barca.nodes import (
+    Always,
+    Manual,
+    Schedule,
+    asset,
+    asset_ref,
+    collect,
+    group,
+    partitions,
+    partitions_from,
+    sensor,
+    sink,
+    task,
+)
+
+if TYPE_CHECKING:
+    from barca.api import get, history, plan, run, stats
+    from barca.hookspecs import hookimpl
+    from barca.kernel import Kernel
+    from barca.observe import duckdb_connection, track, untracked
+    from barca.runtime.branches import ParallelError, parallel, parallel_map
+
+__version__ = "0.1.0"
+__all__ = [
+    "Always", "BarcaError", "Kernel", "Manual", "ParallelError", "Schedule", "asset", "asset_ref",
+    "collect", "duckdb_connection", "get", "group", "history", "hookimpl", "parallel",
+    "parallel_map", "partitions", "partitions_from", "plan", "run", "sensor", "sink", "stats",
+    "task", "track", "untracked",
+]  # fmt: skip
+
+# Loaded on first use, so that importing a pipeline costs almost nothing.
+_LAZY = {
+    "api": ("get", "history", "plan", "run", "stats"),
+    "hookspecs": ("hookimpl",),
+    "kernel": ("Kernel",),
+    "runtime.branches": ("ParallelError", "parallel", "parallel_map"),
+    "observe": ("duckdb_connection", "track", "untracked"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _LAZY.items():
+            if name in names:
+                globals()[name] = getattr(__import__(f"barca.{module}", fromlist=names), name)
+                return globals()[name]
+        raise AttributeError(f"module 'barca' has no attribute {name!r}")

@@ -1,0 +1,46 @@
+"""Files that only save time. One that is missing, damaged or cannot be written changes nothing."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from barca.digests import digest, digest_bytes
+
+
+class Cache:
+    """Plain data by name, in a folder. With no folder, it holds nothing."""
+
+    def __init__(self, folder: str | None, writable: bool = True) -> None:
+        self.folder = folder
+        self.writable = writable
+
+    def _path(self, name: str) -> str:
+        return f"{self.folder}/{digest(name, sys.version)}"
+
+    def load(self, name: str) -> Any:
+        if self.folder:
+            with suppress(OSError), open(self._path(name), "rb") as file:
+                check, data = file.read(32), file.read()
+                if check == digest_bytes(data).encode():
+                    return marshal.loads(data)
+        return None
+
+    def save(self, name: str, value: Any) -> None:
+        if not (self.folder and self.writable):
+            return
+        path, data = self._path(name), marshal.dumps(value)
+        # Written in place: a reader that meets half a file sees a wrong digest and goes without.
+        with suppress(OSError):
+            os.makedirs(self.folder, exist_ok=True)
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+                file.write(digest_bytes(data).encode() + data)
+                file.truncate()
+
+
+def user_cache(writable: bool) -> Cache:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Cache(os.path.join(home, "barca"), writable)

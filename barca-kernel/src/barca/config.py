@@ -1,0 +1,138 @@
+"""A project's root and settings: `barca.toml`, overridden by the environment, then by arguments."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from barca.errors import UsageError, unknown
+
+FILE = "barca.toml"
+Schema = Mapping[str, Any]  # Each key's type, or a table's own schema. `list` is of strings.
+_SCHEMA: Schema = {
+    "default_env": str,
+    "store": str,
+    "artifacts": str,
+    "executor": str,
+    "disable_plugins": list,
+    "discovery": {"include": list, "exclude": list},
+    "execution": {"pool_size": int, "capacity": int},
+    "plugins": dict,
+}
+_TYPE_NAMES = {
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list of strings",
+    dict: "a table",
+}
+
+
+class Config:
+    def __init__(self, root: str | os.PathLike[str] | None = None, env: str | None = None) -> None:
+        self.root = find_root(os.getcwd()) if root is None else os.path.realpath(root)
+        if not os.path.isdir(self.root):
+            raise UsageError(f"{self.root} is not a folder", "Give the project's root folder.")
+        self.table = table = _read(os.path.join(self.root, FILE))
+        self.env: str = env or os.environ.get("BARCA_ENV") or table.get("default_env", "default")
+        if self.env != "default" and not re.fullmatch(r"\w[\w.-]{0,99}", self.env):
+            raise UsageError(
+                f"'{self.env}' cannot name an environment", "Use letters, digits, '_', '-' and '.'."
+            )
+        self.store: str = os.environ.get("BARCA_STORE") or table.get("store", "sqlite")
+        self.artifacts: str = os.environ.get("BARCA_ARTIFACTS") or table.get("artifacts", "")
+        self.executor: str = os.environ.get("BARCA_EXECUTOR") or table.get("executor", "process")
+        self.disabled: list[str] = table.get("disable_plugins", [])
+        self.include: list[str] = table.get("discovery", {}).get("include", [])
+        self.exclude: list[str] = table.get("discovery", {}).get("exclude", [])
+        self.pool_size = self._count("pool_size") or _cores()
+        self.capacity = self._count("capacity") or self.pool_size
+        self.home = os.path.join(self.root, ".barca")
+        self.state = os.path.join(self.home, "env", self.env)
+        # Only a process that has run no user code, such as the command line, may set this.
+        self.may_fork = False
+
+    def _count(self, name: str) -> int | None:
+        variable = f"BARCA_{name.upper()}"
+        given = os.environ.get(variable) or self.table.get("execution", {}).get(name)
+        if given is not None and not (str(given).isdecimal() and int(given) > 0):
+            where = variable if os.environ.get(variable) else f"{FILE}: execution.{name}"
+            raise UsageError(f"{where} is '{given}'", "Use a whole number of at least 1.")
+        return None if given is None else int(given)
+
+    def section(self, plugin: str, schema: Schema) -> dict[str, Any]:
+        """A plugin's checked `[plugins.NAME]` table. `BARCA_NAME_KEY` overrides a string in it."""
+        table = self.table.get("plugins", {}).get(plugin, {})
+        _check({plugin: table}, {plugin: schema}, "plugins.")
+        given = {key: os.environ.get(f"BARCA_{plugin}_{key}".upper()) for key in schema}
+        return {
+            **table,
+            **{key: text for key, text in given.items() if text and schema[key] is str},
+        }
+
+    def make_state(self) -> str:
+        """Create this environment's folder, in a `.barca/` that git ignores."""
+        os.makedirs(self.state, exist_ok=True)
+        ignore = os.path.join(self.home, ".gitignore")
+        if not os.path.exists(ignore):
+            with open(ignore, "w") as file:
+                file.write("*\n")
+        return self.state
+
+
+def find_root(start: str) -> str:
+    folder = start = os.path.realpath(start)
+    while not os.path.isfile(os.path.join(folder, FILE)):
+        if folder == os.path.dirname(folder):
+            return start
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def duration(given: Any) -> float:
+    """Seconds from a number, a timedelta, or text such as `90s`, `1h30m` or `7d`."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 1}
+    seconds = given.total_seconds() if hasattr(given, "total_seconds") else given
+    if isinstance(given, str) and re.fullmatch(r"(\d+(\.\d+)? ?([smhdw] ?|$))+", given):
+        seconds = sum(float(n) * units[u] for n, u in re.findall(r"([\d.]+) ?([smhdw]?)", given))
+    if type(seconds) not in (int, float) or not seconds >= 0:
+        raise UsageError(f"{given!r} is not a duration", "Write it like 90s, 15m, 1h or 7d.")
+    return float(seconds)
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)  # Linux only.
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def _read(path: str) -> dict[str, Any]:
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return {}
+    import tomllib
+
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            table = tomllib.loads(file.read())
+    except (ValueError, OSError) as error:
+        raise UsageError(f"{FILE}: {error}", "Correct the file; it is TOML, in UTF-8.") from None
+    _check(table, _SCHEMA, "")
+    return table
+
+
+def _check(table: Mapping[str, Any], schema: Schema, prefix: str) -> None:
+    for key, value in table.items():
+        if key not in schema:
+            raise unknown("setting", prefix + key, [prefix + name for name in schema]).at(
+                FILE, None
+            )
+        wanted = dict if isinstance(schema[key], Mapping) else schema[key]
+        fits = type(value) is wanted or (wanted is float and type(value) is int)
+        if not fits or (wanted is list and not all(isinstance(item, str) for item in value)):
+            raise UsageError(
+                f"{FILE}: {prefix}{key} is {value!r}", f"Make it {_TYPE_NAMES[wanted]}."
+            )
+        if isinstance(schema[key], Mapping):
+            _check(value, schema[key], f"{prefix}{key}.")

@@ -1,0 +1,179 @@
+"""The project's modules, and what each name in them stands for."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Iterable, Iterator
+
+from barca.cache import Cache
+from barca.digests import digest_bytes, settled_stamp
+from barca.errors import UsageError
+from barca.index.modules import Module
+from barca.index.statement import IMPORT, IMPORTED, Statement
+from barca.layout import Layout
+
+# A statement of the project, or the dotted name of something in a library.
+Target = Statement | str
+
+
+class Codebase:
+    def __init__(
+        self, layout: Layout, decorators: Iterable[str], cache: Cache, version: str
+    ) -> None:
+        self.layout = layout
+        self.decorators = frozenset(decorators)
+        self.cache = cache
+        self.version = version  # Of the reader, whose output is cached.
+        self.modules: dict[str, Module] = {}
+        self.seen: dict[str, tuple[str, str]] = {}  # (stamp, digest) of every file that was read.
+        self.entries: list[Module] = []  # The pipeline files.
+        self._sources: dict[str, bytes] = {}
+        self._unsaved: list[Module] = []
+        self._resolved: dict[tuple[Module, str], list[Target]] = {}
+        self._loaded: dict[tuple[Module, str], list[Module]] = {}
+        self._imported_from: dict[Module, Module] = {}
+
+    def read(self, path: str) -> bytes:
+        if path not in self._sources:
+            try:
+                with open(path, "rb") as file:
+                    stamp = settled_stamp(os.fstat(file.fileno()))
+                    self._sources[path] = source = file.read()
+            except OSError as error:
+                problem = UsageError(f"cannot read it: {error.strerror}", "Check its permissions.")
+                raise problem.at(self.layout.relative(path), None) from None
+            self.seen[path] = stamp, digest_bytes(source)
+        return self._sources[path]
+
+    def module(self, path: str) -> Module:
+        if path not in self.modules:
+            self.modules[path] = module = Module(path, self.layout.relative(path))
+            if path.endswith(".py"):
+                known = self.cache.load(f"statements {self.version} {path}") or {}
+                module.parse(self.read(path), self.decorators, known)
+                if known.keys() != module.chunks.keys():
+                    self._unsaved.append(module)
+        return self.modules[path]
+
+    def save(self) -> None:
+        for module in self._unsaved:
+            self.cache.save(f"statements {self.version} {module.path}", module.chunks)
+        self._unsaved = []
+
+    def packages_of(self, module: Module) -> list[Module]:
+        """The `__init__` files that run before a module does, outermost first."""
+        found: list[Module] = []
+        folder = os.path.dirname(module.package_folder or module.path)
+        while self.layout.exists(path := folder + "/__init__.py") and folder != self.layout.root:
+            found.insert(0, self.module(path))
+            folder = os.path.dirname(folder)
+        return found
+
+    def closure(self, entries: Iterable[Module]) -> list[Module]:
+        """These modules, and all that they may import."""
+        found = dict.fromkeys(entries)
+        pending = list(found)
+        for module in pending:
+            names = [name for s in module.statements for name in s.loads + s.lazy_loads]
+            loaded = [other for name in names for other in self.loaded_by(module, name)]
+            for other in self.packages_of(module) + loaded:
+                if other not in found:
+                    found[other] = None
+                    pending.append(other)
+        return pending
+
+    def _start(self, module: Module, dotted: str) -> tuple[Module | None, list[str]]:
+        """The project module that an import starts at, and the rest of its name."""
+        name = dotted.lstrip(".")
+        parts = name.split(".") if name else []
+        if level := len(dotted) - len(name):
+            folder = module.path
+            for _ in range(level):
+                folder = os.path.dirname(folder)
+            path = self.layout.inside(*os.path.split(folder))
+            return self.module(path if path and path != folder + ".py" else folder), parts
+        # A helper sees the `sys.path` of the pipeline file that imports it.
+        is_entry = module in self.entries or module.has_nodes
+        entry = module if is_entry else self._imported_from.get(module, module)
+        path = self.layout.find(parts[0], self.layout.search_path(entry.path))
+        start = self.module(path) if path else None
+        if start:
+            self._imported_from.setdefault(start, entry)
+        return start, parts[1:]
+
+    def _submodule(self, package: Module, name: str) -> Module | None:
+        folder = package.package_folder
+        if not (path := folder and self.layout.inside(folder, name)):
+            return None
+        module = self.module(path)
+        self._imported_from.setdefault(module, self._imported_from.get(package, package))
+        return module
+
+    def loaded_by(self, module: Module, dotted: str) -> list[Module]:
+        """The project modules that importing this name runs, in order."""
+        if (module, dotted) not in self._loaded:
+            current, parts = self._start(module, dotted)
+            found = [current] if current else []
+            for part in parts:
+                if current := current and self._submodule(current, part):
+                    found.append(current)
+            self._loaded[module, dotted] = found
+        return self._loaded[module, dotted]
+
+    def resolve(self, module: Module, chain: str) -> list[Target]:
+        """All that a name may stand for. A module that is used whole stands for all of its own."""
+        if (module, chain) not in self._resolved:
+            found = dict.fromkeys(self._name(module, chain.rstrip("?"), set()))
+            self._resolved[module, chain] = list(found)
+        return self._resolved[module, chain]
+
+    def _name(self, module: Module, chain: str, seen: set[tuple[Module, str]]) -> Iterator[Target]:
+        if (module, chain) in seen or len(chain) > 1000:  # Imports can be circular.
+            return
+        seen.add((module, chain))
+        if chain.startswith(IMPORTED):
+            yield from self._imported(module, chain[1:], seen)
+            return
+        root, dot, rest = chain.partition(".")
+        for statement in module.binders.get(root, ()):
+            if statement.form != IMPORT or len(module.binders[root]) > 1:
+                yield statement
+            for name, target in statement.imports:
+                if name == root:
+                    yield from self._imported(module, target + dot + rest, seen)
+        for target in module.stars:
+            if loaded := self.loaded_by(module, target):
+                yield from self._name(loaded[-1], chain, seen)
+            elif root not in module.binders and not hasattr(builtins, root):
+                yield f"{target}.{chain}"
+
+    def _imported(
+        self, module: Module, dotted: str, seen: set[tuple[Module, str]]
+    ) -> Iterator[Target]:
+        current, parts = self._start(module, dotted)
+        if current is None:
+            yield dotted
+            return
+        for place, part in enumerate(parts):
+            yield from self._name(current, ".".join(parts[place:]), seen)
+            if inner := self._submodule(current, part):
+                current = inner
+            elif part in current.binders or (current.stars and not part.startswith("__")):
+                return
+            else:  # Set from outside, served by `__getattr__`, or `__dict__` itself.
+                break
+        yield from self.whole(current, seen)
+
+    def whole(self, module: Module, seen: set[tuple[Module, str]]) -> Iterator[Target]:
+        if (module, "") in seen:
+            return
+        seen.add((module, ""))
+        yield from (statement for statement in module.statements if statement.form != IMPORT)
+        for statement in module.statements:
+            for _, target in statement.imports:
+                yield from self._imported(module, target, seen)
+        if folder := module.package_folder:
+            for path in sorted(self.modules):
+                if os.path.dirname(path.removesuffix("/__init__.py")) == folder:
+                    yield from self.whole(self.modules[path], seen)

@@ -1,0 +1,143 @@
+"""What each top-level statement may do to other names when its module is imported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from barca.index import vocabulary as words
+from barca.index.codebase import Codebase, Target
+from barca.index.modules import Module
+from barca.index.statement import CLASS, DEF, IMPORT, OTHER, Statement
+
+
+class Effects:
+    def __init__(self, code: Codebase, modules: Iterable[Module]) -> None:
+        self.code = code
+        self.changers: dict[Statement, list[Statement]] = {}  # By the statement that binds a name.
+        self.ambient: set[Statement] = set()  # These count for every node whose module runs them.
+        self.drivers: set[Statement] = (
+            set()
+        )  # A script's `barca.get(...)`, and what follows from it.
+        self.memoised: set[Statement] = set()  # Functions wrapped as in `load = cache(read)`.
+        self.declaring: set[Module] = set()  # These make nodes through another module's code.
+        self._notable: dict[Module, list[Statement]] = {}
+        self._timelines: dict[Module, tuple[dict[Module, None], list[Statement]]] = {}
+        for module in modules:
+            for statement in module.statements:
+                if statement.form != IMPORT and (
+                    statement.uses_now or statement.mutates_now or not statement.binds
+                ):
+                    self._examine(statement)
+
+    def _targets(self, statement: Statement, chains: Iterable[str]) -> list[Target]:
+        return [t for chain in chains for t in self.code.resolve(statement.module, chain)]
+
+    def _opaque(self, statement: Statement, calls: Iterable[str]) -> bool:
+        """Whether a call leads anywhere but to the project's plain functions and classes."""
+        for chain in calls:
+            targets = self.code.resolve(statement.module, chain)
+            followed = bool(targets) and all(
+                isinstance(t, Statement) and t.form in (DEF, CLASS) and not t.wrapped
+                for t in targets
+            )
+            if not followed and not chain.endswith("?"):
+                return True
+        return False
+
+    def _examine(self, statement: Statement) -> None:
+        module = statement.module
+        direct = self._targets(statement, statement.uses_now)
+        if not self.drivers.isdisjoint(direct):
+            self.drivers.add(statement)
+            return
+        reached = dict.fromkeys(direct)
+        active = statement.mutates_now or self._opaque(statement, statement.calls_now)
+        ambient = statement.form == OTHER and (statement.ambient or statement.wild)
+        stores = self._targets(statement, statement.stores) if statement.form == OTHER else []
+        drives = any(target in words.DRIVERS for target in direct)
+        pending = (
+            [t for t in direct if isinstance(t, Statement)] if statement.calls_now or active else []
+        )
+        for other in pending:
+            uses, calls, mutates = other.uses, other.calls, other.mutates
+            if other.setup and statement.form != OTHER:  # Decorating does not run the wrapper.
+                uses, calls, mutates = other.setup
+            targets = self._targets(other, uses)
+            if other.form != OTHER and not other.decorators:
+                active = active or mutates or self._opaque(other, calls)
+                ambient = ambient or other.ambient or other.wild
+                stores += self._targets(other, other.stores)
+                drives = drives or (not other.declares and not words.DRIVERS.isdisjoint(targets))
+            fresh = [target for target in targets if target not in reached]
+            reached.update(dict.fromkeys(fresh))
+            pending += [target for target in fresh if isinstance(target, Statement)]
+        if drives and not statement.declares and statement.form == OTHER:
+            self.drivers.add(statement)
+            return
+        if self._declares(statement):
+            self.declaring.add(module)
+        if active:
+            mutable = [t for t in reached if isinstance(t, Statement) and t.creates]
+            for target in dict.fromkeys(mutable + stores):
+                if isinstance(target, Statement) and target is not statement:
+                    self.changers.setdefault(target, []).append(statement)
+        if statement.keeps and statement.form == OTHER:
+            self.memoised.update(target for target in direct if isinstance(target, Statement))
+        outside = any(isinstance(target, str) for target in stores)
+        if ambient or outside or not statement.binds or self._acts_outside(statement):
+            self.ambient.add(statement)
+
+    def _acts_outside(self, statement: Statement) -> bool:
+        """Whether a loop or a block holds a bare call to something other than a project object."""
+        return any(
+            not all(isinstance(t, Statement) for t in self.code.resolve(statement.module, chain))
+            or chain in ("", "setattr")
+            for chain in statement.bare
+        )
+
+    def _declares(self, statement: Statement) -> bool:
+        """Whether it calls a node decorator, perhaps through functions or an alias."""
+        pending = self._targets(statement, statement.calls_now)
+        seen = set(pending)
+        for target in pending:
+            if isinstance(target, str):
+                if target in self.code.decorators:
+                    return True
+            elif target.declares:
+                return True
+            elif not target.decorators and (target.form != OTHER or target.value):
+                chains = target.uses if target.form != OTHER or not target.calls else ()
+                fresh = [other for other in self._targets(target, chains) if other not in seen]
+                seen.update(fresh)
+                pending += fresh
+        return False
+
+    def timeline(self, entry: Module) -> tuple[dict[Module, None], list[Statement]]:
+        """The modules that importing `entry` runs, and their order-sensitive statements in order."""
+        if entry not in self._timelines:
+            modules: dict[Module, None] = {}
+            order: list[Statement] = []
+            stack: list[Module | Statement] = [entry, *reversed(self.code.packages_of(entry))]
+            while stack:
+                item = stack.pop()
+                if isinstance(item, Statement):
+                    order.append(item)
+                elif item not in modules:
+                    modules[item] = None
+                    for statement in reversed(self._sensitive(item)):
+                        stack.append(statement)
+                        for name in reversed(statement.loads):
+                            stack += reversed(self.code.loaded_by(item, name))
+            self._timelines[entry] = modules, order
+        return self._timelines[entry]
+
+    def _sensitive(self, module: Module) -> list[Statement]:
+        if module not in self._notable:
+            self._notable[module] = [
+                statement
+                for statement in module.statements
+                if (statement.loads or statement.uses_now or statement in self.ambient)
+                or any(len(module.binders[name]) > 1 for name in statement.binds)
+                if statement not in self.drivers
+            ]
+        return self._notable[module]

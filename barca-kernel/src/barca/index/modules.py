@@ -1,0 +1,103 @@
+"""One source file as a list of statements. After an edit, only the edited ones are parsed."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from importlib.util import decode_source
+from typing import Any
+
+from barca.digests import digest
+from barca.errors import UsageError
+from barca.index.reader import Api, Reader, is_main_guard
+from barca.index.statement import Statement
+
+Chunks = dict[str, list[dict[str, Any]]]  # The statements of each piece of text, by its digest.
+_DEFINITION = re.compile(r"\n(?=@|def |async def |class )")
+
+
+class Module:
+    """A project file, or a namespace package, which is a folder and has no statements."""
+
+    def __init__(self, path: str, file: str) -> None:
+        self.path = path
+        self.file = file
+        self.text = ""
+        self.statements: list[Statement] = []
+        self.binders: dict[str, list[Statement]] = {}
+        self.stars: list[str] = []
+        self.chunks: Chunks = {}
+        self.error: UsageError | None = None
+        self._lines: list[str] | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        if self._lines is None:
+            self._lines = self.text.split("\n")
+        return self._lines
+
+    @property
+    def package_folder(self) -> str | None:
+        if self.path.endswith(".py"):
+            return self.path[:-12] if self.path.endswith("/__init__.py") else None
+        return self.path
+
+    @property
+    def has_nodes(self) -> bool:
+        return any(statement.decorators or statement.declares for statement in self.statements)
+
+    def parse(self, source: bytes, decorators: Iterable[str], known: Chunks) -> None:
+        try:
+            self.text = decode_source(source)
+            with warnings.catch_warnings(action="ignore"):  # The worker's compiler gives them.
+                try:
+                    self._read(_pieces(self.text), Api(decorators), known)
+                except SyntaxError:  # A piece may have been cut inside a string.
+                    self._read([self.text], Api(decorators), known)
+        except (SyntaxError, ValueError, RecursionError) as error:
+            self.statements = []
+            cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+            problem = UsageError(cause, "Correct the file, so that Python can import it.")
+            self.error = problem.at(self.file, getattr(error, "lineno", None))
+        for statement in self.statements:
+            for name in statement.binds:
+                self.binders.setdefault(name, []).append(statement)
+            if statement.imports:
+                self.stars += [target for name, target in statement.imports if name == "*"]
+
+    def _read(self, pieces: Iterable[str], api: Api, known: Chunks) -> None:
+        self.statements, self.chunks, offset = [], {}, 0
+        for piece in pieces:
+            key = digest(api.state, piece)
+            found = known.get(key)
+            self.chunks[key] = chunk = []
+            for facts in _statements(piece, self.file, api) if found is None else found:
+                api.update(facts)
+                chunk.append(facts)
+                self.statements.append(Statement.of({**facts, "module": self, "offset": offset}))
+            offset += piece.count("\n") + 1
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut before each definition. If every piece parses, the whole parses the same way."""
+    decorators = ""
+    for piece in _DEFINITION.split(text):
+        if piece.startswith("@"):
+            decorators += piece + "\n"
+        else:
+            yield decorators + piece
+            decorators = ""
+    if decorators:
+        yield decorators
+
+
+def _statements(text: str, file: str, api: Api) -> Iterator[dict[str, Any]]:
+    for node in ast.parse(text, file).body:
+        for part in node.orelse if isinstance(node, ast.If) and is_main_guard(node) else [node]:
+            facts = Reader(api).statement(part)
+            if not isinstance(part, ast.Pass | ast.Expr) or "bare" in facts:
+                yield facts
+            elif "doc" in facts:
+                yield {**facts, "binds": ("__doc__",)}

@@ -1,0 +1,183 @@
+"""Checks a decorator's arguments and builds the node spec. Both indexers come through here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from barca import keys
+from barca.config import duration
+from barca.errors import UsageError, did_you_mean, unknown
+from barca.model import COLLECT, WHOLE, Dimension, Input, NodeSpec, SinkSpec
+from barca.nodes import Declaration, Freshness, Marker, Sink
+from barca.plugins import Plugins
+from barca.rules import NodeKind
+
+Reference = Callable[[Any], str | None]  # What names the node that an argument stands for.
+
+
+def _number(value: Any, least: float) -> bool:
+    return type(value) in (int, float) and least <= value < float("inf")
+
+
+def _names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(type(name) is str and name for name in value)
+
+
+def _plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _plain(item) for key, item in value.items())
+    if type(value) in (list, tuple):
+        return all(map(_plain, value))
+    return value is None or type(value) in (str, int, float, bool)
+
+
+# For each simple option: what it has to be, and the test.
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "name": (
+        "printable text with no comma",
+        lambda v: type(v) is str and v.isprintable() and v.strip() == v != "" and "," not in v,
+    ),
+    "serializer": ("a format's name", lambda v: type(v) is str),
+    "timeout_seconds": ("a number above 0", lambda v: _number(v, 1e-9)),
+    "retries": ("the total attempts, at least 1", lambda v: type(v) is int and v >= 1),
+    "retry_backoff": ("a number of seconds", lambda v: _number(v, 0)),
+    "weight": ("a whole number, at least 1", lambda v: type(v) is int and v >= 1),
+    "env": ("a list of variable names", _names),
+    "description": ("text", lambda v: type(v) is str),
+    "tags": ("a dict or list of text and numbers", lambda v: type(v) is not str and _plain(v)),
+    "cutoff": ("True or False", lambda v: type(v) is bool),
+    "deterministic": ("True or False", lambda v: type(v) is bool),
+    "inputs": ("a dict of parameter names to nodes", lambda v: isinstance(v, Mapping)),
+    "partitions": ("a dict of dimension names to keys", lambda v: isinstance(v, Mapping)),
+    "partition_by": ("a list of column names", _names),
+    "rows_per_file": ("a whole number, at least 1", lambda v: type(v) is int and v >= 1),
+}
+
+
+def _check(option: str, value: Any) -> None:
+    if option in _RULES and not _RULES[option][1](value):
+        raise UsageError(f"{option}={value!r} is not valid", f"Make it {_RULES[option][0]}.")
+
+
+def build(
+    node: NodeSpec,
+    declaration: Declaration,
+    sinks: Sequence[Sink],
+    reference: Reference,
+    plugins: Plugins,
+) -> NodeSpec:
+    """Fill in a spec that has its name, place and signature. Inputs are left as references."""
+    kind: NodeKind = plugins.named("barca_node_kinds", declaration.kind)
+    node.id, node.kind = node.location, declaration.kind
+    if kind.default_freshness != node.freshness:
+        node.freshness = kind.default_freshness
+    for option, value in declaration.options.items():
+        try:
+            if option not in kind.options:
+                raise _refusal(option, node.kind, kind)
+            if value is not None:
+                _check(option, value)
+                _apply(node, option, value, reference, plugins)
+        except UsageError as error:
+            raise UsageError(
+                f"{node.name}: {error.error}", error.remediation, option=option
+            ) from None
+    if node.freshness in kind.refused_freshness:
+        raise UsageError(
+            f"{node.name}: a {node.kind} cannot be {node.freshness.title()}",
+            "Give it a Schedule, or leave freshness out.",
+        )
+    if sinks:
+        node.sinks = tuple(_sink(sink, plugins) for sink in sinks)
+    return node
+
+
+def _refusal(option: str, name: str, kind: NodeKind) -> UsageError:
+    if option == "batch":
+        return UsageError("batch= is not supported", "Remove it, and take one key in each call.")
+    return UsageError(
+        f"'{option}' is not an option of @{name}",
+        f"{did_you_mean(option, kind.options)}It takes: {', '.join(sorted(kind.options))}.",
+    )
+
+
+def _apply(node: NodeSpec, option: str, value: Any, reference: Reference, plugins: Plugins) -> None:
+    if option == "inputs":
+        node.inputs = tuple([_input(name, source, reference) for name, source in value.items()])
+    elif option == "partitions":
+        node.dimensions = tuple(_dimension(name, given, reference) for name, given in value.items())
+    elif option == "name":
+        node.id = value
+    elif option == "freshness":
+        if not isinstance(value, Freshness):
+            raise UsageError(
+                f"freshness={value!r} is not valid", 'Use Always, Manual or Schedule("...").'
+            )
+        plugins.named("barca_freshness_policies", value.policy).check(value.settings)
+        node.freshness, node.freshness_settings = value.policy, dict(value.settings)
+    elif option == "max_age":
+        node.max_age = duration(value)
+    elif option in _RULES:
+        if option == "serializer":
+            _check_serializer(value, plugins)
+        setattr(node, option, tuple(sorted(set(value))) if option == "env" else value)
+    elif _plain(value):
+        node.extra = {**node.extra, option: value}
+    else:
+        raise UsageError(
+            f"{option}={value!r} is not plain data", "Use text, numbers, lists and dicts."
+        )
+
+
+def _check_serializer(name: str, plugins: Plugins) -> None:
+    if name not in (names := plugins.names("barca_serializers")):
+        problem = unknown("serializer", name, names)
+        hint = " The table formats come with barca-frames." if "parquet" not in names else ""
+        raise UsageError(problem.error, problem.remediation + hint)
+
+
+def _source(value: Any, reference: Reference) -> str:
+    if found := value if type(value) is str else reference(value):
+        return found
+    raise UsageError(
+        f"{getattr(value, '__name__', None) or repr(value)} is not a node",
+        'Pass a function decorated with @asset, @sensor or @task, or asset_ref("id").',
+    )
+
+
+def _input(name: Any, source: Any, reference: Reference) -> Input:
+    if type(name) is not str or not name:
+        raise UsageError(f"the input name {name!r} is not text", "Name a parameter.")
+    if type(source) is Marker and source.helper == "collect":
+        return name, _source(source.value, reference), COLLECT
+    if type(source) is Marker:
+        raise UsageError(f"{source.helper}() is not an input", "Move it to partitions={...}.")
+    return name, _source(source, reference), WHOLE
+
+
+def _dimension(name: Any, given: Any, reference: Reference) -> Dimension:
+    if type(name) is not str or not name.isidentifier():
+        raise UsageError(f"the dimension name {name!r} is not valid", "Name a parameter.")
+    if type(given) is Marker and given.helper == "partitions_from":
+        return name, None, _source(given.value, reference)
+    if type(given) is Marker and given.helper == "partitions":
+        return name, None if given.value is None else keys.checked(given.value), None
+    raise UsageError(
+        f"the dimension '{name}' has no keys", "Give it partitions([...]) or partitions_from(node)."
+    )
+
+
+def _sink(sink: Sink, plugins: Plugins) -> SinkSpec:
+    if not isinstance(sink.path, str | os.PathLike) or not os.fspath(sink.path):
+        raise UsageError(f"@sink got {sink.path!r}", 'Give it a path, as in @sink("out.json").')
+    path = os.fspath(sink.path)
+    options = {name: value for name, value in sink.options.items() if value is not None}
+    for name, value in options.items():
+        _check(name, value)
+        if name == "serializer":
+            _check_serializer(value, plugins)
+        elif not path.endswith("/"):
+            raise UsageError(f"{name}= needs a dataset sink", "End the sink's path with '/'.")
+    return path, options

@@ -1,0 +1,176 @@
+"""The indexer that imports nothing. It answers only when it is certain of the whole project."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any
+
+from barca import nodes
+from barca.errors import UsageError, did_you_mean
+from barca.index import specs
+from barca.index.modules import Module
+from barca.index.project import Project
+from barca.index.statement import Statement
+from barca.model import NodeSpec
+from barca.plugins import resolve
+
+_HELPERS = {
+    f"barca.{name}": getattr(nodes, name)
+    for name in "Always Manual Schedule asset_ref collect partitions_from sink".split()
+}
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set}
+
+
+class Uncertain(Exception):
+    """Only running the module can tell."""
+
+
+def index(project: Project) -> list[NodeSpec] | None:
+    if any(module in project.effects.declaring for module in project.modules):
+        return None
+    evaluator = _Evaluator(project)
+    found = []
+    try:
+        for module in project.pipelines:
+            for statement in module.statements:
+                if statement.declares:
+                    return None
+                if statement.decorators:
+                    try:
+                        found.append(evaluator.node(statement))
+                    except UsageError as error:
+                        project.report(error, module.file)
+    except Uncertain:
+        return None
+    return found
+
+
+class _Evaluator:
+    """Calls the real decorators and helpers, with a `Statement` standing in for each function."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.code = project.code
+        self.at: Statement
+        self.steady = True
+
+    def node(self, statement: Statement) -> NodeSpec:
+        module, name = statement.module, statement.binds[0]
+        self.at, self.steady = statement, True
+        if len(module.binders[name]) > 1:
+            raise Uncertain
+        node = NodeSpec(name=name, file=module.file, line=statement.first_line)
+        set_signature(node, statement)
+        try:
+            made = [self.value(module, expression) for _, expression in statement.decorators]
+            made = [item() if isinstance(item, nodes.Decorator) else item for item in made]
+            declarations = [item for item in made if type(item) is nodes.Declaration]
+            sinks = [item for item in made if type(item) is nodes.Sink]
+            if len(declarations) + len(sinks) < len(made) or len(declarations) > 1:
+                raise Uncertain
+            if not declarations:
+                raise UsageError(f"{name} has @sink but is not a node", "Add @asset above it.")
+            specs.build(node, declarations[0], sinks, _location, self.project.plugins)
+        except UsageError as error:
+            raise error.at(module.file, _line_of(error.details.get("option"), statement)) from None
+        if not self.steady:
+            node.steady_keys = False
+        return node
+
+    def value(self, module: Module, expression: Any) -> Any:
+        form = expression[0]
+        if form == "constant":
+            return expression[1]
+        if form == "name":
+            return self._name(module, expression[1])
+        if form == "call":
+            return self._call(module, *expression[1:])
+        if form == "keys":
+            return self._keys(module, *expression[1:])
+        try:
+            if form == "dict":
+                return {self.value(module, k): self.value(module, v) for k, v in expression[1]}
+            if form in _SEQUENCES:
+                return _SEQUENCES[form]([self.value(module, item) for item in expression[1]])
+        except TypeError:  # Something unhashable.
+            pass
+        raise Uncertain
+
+    def _name(self, module: Module, chain: str) -> Any:
+        targets = self.code.resolve(module, chain)
+        if not targets and chain.isidentifier() and not hasattr(builtins, chain):
+            if self.project.effects.ambient:  # Something may have bound it unseen.
+                raise Uncertain
+            names = [name for name, found in module.binders.items() if found[0].decorators]
+            remedy = did_you_mean(chain, names) + "Define or import it above this line."
+            raise UsageError(f"the name '{chain}' is not defined", remedy)
+        if len(targets) != 1:
+            raise Uncertain
+        target = targets[0]
+        if isinstance(target, str):
+            if target in self.code.decorators:
+                return resolve(":".join(target.rsplit(".", 1)))
+            if target in _HELPERS:
+                return _HELPERS[target]
+            raise Uncertain
+        attribute = chain.rpartition(".")[2]
+        if "." in chain and attribute not in target.binds:
+            raise Uncertain
+        if target.module is self.at.module and target.first_line >= self.at.first_line:
+            if not target.decorators:
+                raise Uncertain
+            # Linking reports a cycle if there is one; otherwise this is the error.
+            self.project.premature.append((self.at, attribute))
+        if target.decorators:
+            return target
+        if target.value is None or target in self.project.effects.changers or target.uses:
+            raise Uncertain
+        return self.value(target.module, target.value)
+
+    def _call(self, module: Module, callee: str, arguments: list[Any], keywords: list[Any]) -> Any:
+        function = self._name(module, callee)
+        if not callable(function):
+            raise Uncertain
+        values = [self.value(module, argument) for argument in arguments]
+        options = {}
+        for name, expression, _ in keywords:
+            if name is None:
+                raise Uncertain
+            options[name] = self.value(module, expression)
+        try:
+            return function(*values, **options)
+        except TypeError as error:
+            raise UsageError(str(error), f"Correct the call to {callee}().") from None
+
+    def _keys(self, module: Module, expression: Any, facts: dict[str, Any]) -> nodes.Marker:
+        try:
+            return nodes.partitions(self.value(module, expression))
+        except Uncertain:
+            code = [Statement.of(facts)]
+            roots = tuple((module, chain) for chain in code[0].uses)
+            if any(self.code.resolve(*root) for root in roots):
+                code += self.project.slices.of(module, roots).statements
+            calls = [chain for statement in code for chain in statement.calls]
+            if any(s.mutates for s in code) or not all(chain.endswith("?") for chain in calls) or any(isinstance(t, str) for root in roots for t in self.code.resolve(*root)):
+                self.steady = False
+            return nodes.Marker("partitions", None)
+
+
+def set_signature(node: NodeSpec, statement: Statement) -> None:
+    parameters, required, takes_any = statement.signature
+    if parameters:
+        node.parameters = parameters
+    if takes_any or statement.wrapped:  # A wrapper may take and supply other arguments.
+        node.takes_any = True
+    if required and not statement.wrapped:
+        node.required = required
+
+
+def _location(value: Any) -> str | None:
+    return f"{value.module.file}:{value.binds[0]}" if type(value) is Statement else None
+
+
+def _line_of(option: str | None, statement: Statement) -> int:
+    calls = [expression for _, expression in statement.decorators if expression[0] == "call"]
+    lines = [line for call in calls for name, _, line in call[3] if name == option]
+    return statement.offset + lines[0] if lines else statement.first_line

@@ -1,0 +1,172 @@
+"""Partition keys: checking them, naming them, and selecting some.
+
+A key's id is its label (`day=2026-03-01,region=emea`) with control characters that mark types
+and separators, so that `1` and `"1"`, or a comma inside a key, never make two keys one.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from enum import Enum
+from itertools import product
+from math import prod
+from typing import Any
+
+from barca.errors import UsageError, did_you_mean
+from barca.nodes import MAX_KEYS
+
+Selection = dict[str, list[str]]
+_INTEGER, _DATE, _ESCAPED, _SEPARATOR = "\x01", "\x02", "\x03", "\x1f"
+_READABLE = str.maketrans(_SEPARATOR, ",", _INTEGER + _DATE + _ESCAPED)
+
+
+def checked(keys: Sequence[Any]) -> tuple[Any, ...]:
+    """The keys as plain strings, integers and dates, in order, each once."""
+    _check_count(len(keys))
+    if not set(map(type, keys)) <= {str, int, date}:
+        keys = [_plain(key) for key in keys]
+    return tuple(dict.fromkeys(keys))
+
+
+def _plain(key: Any) -> Any:
+    if not isinstance(key, bool | Enum):
+        if isinstance(key, str):
+            return str(key)
+        if isinstance(key, datetime):
+            return datetime.combine(key.date(), key.timetz())
+        if isinstance(key, date):
+            return date(key.year, key.month, key.day)
+        if hasattr(key, "__index__"):
+            return key.__index__()
+    raise UsageError(
+        f"the partition key {key!r} is a {type(key).__name__}",
+        "Use strings, integers or dates as keys.",
+    )
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_KEYS:
+        raise UsageError(
+            f"a node has more than {MAX_KEYS:,} partition keys",
+            "Use coarser keys, or split the node.",
+        )
+
+
+def _tagged(key: Any) -> str:
+    if type(key) is str:
+        return key if key.isprintable() else _ESCAPED + ascii(key)
+    return f"{_INTEGER}{key}" if type(key) is int else _DATE + key.isoformat()
+
+
+def key_id(names: Sequence[str], values: Sequence[Any]) -> str:
+    pairs = sorted(zip(names, values, strict=True))
+    return _SEPARATOR.join([f"{name}={_tagged(value)}" for name, value in pairs])
+
+
+def combine(names: Sequence[str], axes: Sequence[Sequence[Any]]) -> dict[str, tuple[Any, ...]]:
+    """Every combination of the dimensions' keys, by id, in declared order."""
+    _check_count(prod(map(len, axes)))
+    if len(names) == 1:
+        prefix = names[0] + "="
+        return {prefix + _tagged(key): (key,) for key in axes[0]}
+    return {key_id(names, values): values for values in product(*axes)}
+
+
+def to_json(keys: Sequence[Any]) -> list[Any]:
+    return [[key.isoformat()] if isinstance(key, date) else key for key in keys]
+
+
+def from_json(keys: Sequence[Any]) -> tuple[Any, ...]:
+    def day(text: str) -> date:
+        return datetime.fromisoformat(text) if "T" in text else date.fromisoformat(text)
+
+    return tuple([day(key[0]) if type(key) is list else key for key in keys])
+
+
+def label(key: str) -> str:
+    """A key's id as people read it."""
+    return key.translate(_READABLE)
+
+
+def label_parts(key: str) -> list[str]:
+    """`dim=key` for each dimension."""
+    return [label(part) for part in key.split(_SEPARATOR) if part]
+
+
+def labels(keys: Iterable[str]) -> list[str]:
+    """Labels that are all different: where two would be equal, the later one gains a suffix."""
+    found: dict[str, None] = {}
+    for key in keys:
+        text = label(key)
+        while text in found:
+            text += "'"
+        found[text] = None
+    return list(found)
+
+
+def step_name(node: str, key: str) -> str:
+    return f"{node}[{label(key)}]" if key else node
+
+
+def parse_selection(given: str | Mapping[str, Any] | Sequence[str] | None) -> Selection:
+    """Read `dim=a,b`, `dim=FIRST..LAST`, a JSON object, a mapping, or a list of those texts."""
+    if not given:
+        return {}
+    if isinstance(given, Mapping):
+        return {
+            name: [text_of(key) for key in keys]
+            if isinstance(keys, list | tuple)
+            else [text_of(keys)]
+            for name, keys in given.items()
+        }
+    if not isinstance(given, str):
+        merged: Selection = {}
+        for part in given:
+            for name, keys in parse_selection(part).items():
+                merged.setdefault(name, []).extend(keys)
+        return merged
+    remedy = 'Write dim=a,b or dim=FIRST..LAST, or JSON such as {"dim": ["a", "b"]}.'
+    if given.lstrip().startswith("{"):
+        try:
+            return parse_selection(json.loads(given))
+        except ValueError as error:
+            raise UsageError(f"the partition selection is not JSON: {error}", remedy) from None
+    name, equals, wanted = given.partition("=")
+    if not (name and equals):
+        raise UsageError(f"the partition selection '{given}' names no dimension", remedy)
+    return {name: [wanted]}
+
+
+def text_of(key: Any) -> str:
+    return key.isoformat() if isinstance(key, date) else str(key)
+
+
+def select(keys: Sequence[Any], wanted: Sequence[str]) -> tuple[list[Any], list[str]]:
+    """The keys that `wanted` names, in declared order, and the names that match none."""
+    places: dict[str, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(text_of(key), []).append(place)
+    chosen: set[int] = set()
+    missing = []
+    for text in wanted:
+        # A key may itself hold a comma or two dots, so an exact match comes first.
+        for part in [text] if text in places else text.split(","):
+            first, dots, last = part.partition("..")
+            if part in places:
+                chosen.update(places[part])
+            elif dots and first in places and last in places:
+                low, high = sorted((places[first][0], places[last][-1]))
+                chosen.update(range(low, high + 1))
+            else:
+                missing.append(part)
+    return [keys[place] for place in sorted(chosen)], missing
+
+
+def no_such_key(name: str, text: str, keys: Sequence[Any]) -> UsageError:
+    texts = [text_of(key) for key in keys[:1000]]
+    return UsageError(
+        f"the dimension '{name}' has no key '{text}'",
+        f"{did_you_mean(text, texts)}Its keys begin: {', '.join(texts[:5]) or '(none)'}.",
+    )

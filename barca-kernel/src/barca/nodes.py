@@ -1,0 +1,189 @@
+"""What a pipeline file imports: the decorators and the helpers that go in their arguments.
+
+These only record what was written. `barca.index.specs` checks it and builds node specs.
+"""
+
+from __future__ import annotations
+
+import sys
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from barca.errors import UsageError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from datetime import timedelta
+    from os import PathLike
+    from typing import TypedDict, Unpack
+
+    class Options(TypedDict, total=False):
+        name: str | None
+        inputs: Mapping[str, Any] | None
+        partitions: Mapping[str, Any] | None
+        freshness: Freshness | type[Freshness]
+        serializer: str | None
+        timeout_seconds: float | None
+        retries: int
+        retry_backoff: float
+        env: Sequence[str] | None
+        weight: int
+        description: str | None
+        tags: Mapping[str, Any] | Sequence[str] | None
+        cutoff: bool
+        deterministic: bool
+        max_age: str | float | timedelta | None
+
+
+F = TypeVar("F", bound="Callable[..., Any]")
+MAX_KEYS = 1_000_000
+
+
+class Freshness:
+    """When a node is updated: the name of a freshness policy, and that policy's settings."""
+
+    def __init__(self, policy: str, **settings: Any) -> None:
+        self.policy = policy
+        self.settings = settings
+
+    def __call__(self) -> Freshness:
+        return self
+
+    def __repr__(self) -> str:
+        return self.policy.title()
+
+
+Always = Freshness("always")
+Manual = Freshness("manual")
+
+
+class Schedule(Freshness):
+    """Update the node on a cron schedule under `barca serve`."""
+
+    def __init__(
+        self, cron: str, /, *, max_failures: int = 5, timeout_seconds: float | None = None
+    ) -> None:
+        super().__init__(
+            "schedule", cron=cron, max_failures=max_failures, timeout_seconds=timeout_seconds
+        )
+
+
+class Marker:
+    """An argument made by a helper such as `collect`."""
+
+    def __init__(self, helper: str, value: Any) -> None:
+        self.helper = helper
+        self.value = value
+
+
+def partitions(keys: Iterable[Any], /) -> Marker:
+    """A dimension with these keys: strings, integers or dates."""
+    if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
+        raise UsageError(f"partitions() got {keys!r}", 'Pass a list, as in partitions(["a", "b"]).')
+    if isinstance(keys, set | frozenset):  # A set's order differs between processes.
+        keys = sorted(keys, key=lambda key: (type(key).__name__, key))
+    return Marker("partitions", list(islice(keys, MAX_KEYS + 1)))
+
+
+def partitions_from(source: Any, /) -> Marker:
+    """A dimension with the keys of a partitioned node, or of a node's list or dict."""
+    return Marker("partitions_from", source)
+
+
+def collect(source: Any, /) -> Marker:
+    """An input that receives the values of all keys of a partitioned node, as a list."""
+    return Marker("collect", source)
+
+
+def asset_ref(reference: str, /) -> str:
+    """An input named by its id or function name, for a node that is awkward to import."""
+    return reference
+
+
+def group(*_arguments: Any, **_options: Any) -> None:
+    """Refused: Barca has no groups."""
+    raise UsageError("group() is not supported", "Remove it; tags= can label related nodes.")
+
+
+class Declaration:
+    """One use of a node decorator. Plugins make decorators for their own kinds from this."""
+
+    function: Callable[..., Any]
+    file: str  # The module whose top level was running, and its line.
+    line: int
+    direct: bool  # Applied by that top level itself, not by a function that it called.
+
+    def __init__(self, kind: str, options: Mapping[str, Any]) -> None:
+        self.kind = kind
+        self.options = options
+
+    def __call__(self, function: F) -> F:
+        if not callable(function):
+            raise UsageError(
+                f"@{self.kind} got the positional argument {function!r}",
+                f"Pass options by keyword, as in @{self.kind}(name=...).",
+            )
+        frame = sys._getframe(1)
+        while frame.f_globals is globals() and frame.f_back:
+            frame = frame.f_back
+        made = Declaration(self.kind, self.options)
+        made.direct = frame.f_code.co_name == "<module>"
+        while frame.f_code.co_name != "<module>" and frame.f_back:
+            frame = frame.f_back
+        made.function, made.line = function, frame.f_lineno
+        made.file = frame.f_globals.get("__file__") or ""
+        DECLARED.setdefault(made.file, []).append(made)
+        return function
+
+
+class Sink:
+    """One use of `@sink`."""
+
+    def __init__(self, path: Any, options: dict[str, Any]) -> None:
+        self.path = path
+        self.options = options
+
+    def __call__(self, function: F) -> F:
+        SINKS.setdefault(id(function), (function, []))[1].insert(0, self)
+        return function
+
+
+# What this process has declared so far: nodes by file, and sinks by the function's identity.
+DECLARED: dict[str, list[Declaration]] = {}
+SINKS: dict[int, tuple[Any, list[Sink]]] = {}
+# The declarations of nodes that no import can recreate, by definition hash.
+LIVE: dict[str, Declaration] = {}
+
+
+def sink(
+    path: str | PathLike[str],
+    /,
+    *,
+    serializer: str | None = None,
+    partition_by: Sequence[str] | None = None,
+    rows_per_file: int | None = None,
+) -> Sink:
+    """Keep a copy of the node's current result at `path`. A trailing `/` makes a dataset."""
+    options = dict(serializer=serializer, partition_by=partition_by, rows_per_file=rows_per_file)
+    return Sink(path, options)
+
+
+class Decorator:
+    """The decorator of a node kind. It works bare or called, and returns the function as it is."""
+
+    def __init__(self, kind: str, doc: str) -> None:
+        self.kind = kind
+        self.__doc__ = doc
+
+    @overload
+    def __call__(self, function: F, /, **options: Unpack[Options]) -> F: ...
+    @overload
+    def __call__(self, /, **options: Unpack[Options]) -> Declaration: ...
+    def __call__(self, function: Any = None, /, **options: Any) -> Any:
+        declaration = Declaration(self.kind, options)
+        return declaration if function is None else declaration(function)
+
+
+asset = Decorator("asset", "A function whose result is kept until its code or inputs change.")
+sensor = Decorator("sensor", "A function that looks at the outside, once in every run.")
+task = Decorator("task", "A function that acts. It is never cached.")

@@ -1,0 +1,1 @@
+"""What runs a step, in whichever process an executor puts it."""

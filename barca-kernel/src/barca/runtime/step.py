@@ -1,0 +1,218 @@
+"""The one step runtime: load the inputs, call the function, observe it, and store the result."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from types import CoroutineType
+from typing import Any
+
+from barca import reads
+from barca.digests import digest
+from barca.errors import BarcaError
+from barca.jobs import LOST, Batch, Context, Job, Outcome
+from barca.layout import Layout
+from barca.model import NodeSpec
+from barca.observe import paused, untracked
+from barca.plugins import Plugins, resolve
+from barca.reads import Probe
+from barca.records import Blob, Read
+from barca.rules import NodeKind
+from barca.runtime import taps
+from barca.runtime.functions import Functions
+from barca.runtime.importer import Importer
+from barca.runtime.inputs import Inputs
+from barca.runtime.observer import Observer
+from barca.runtime.recording import MODULE, Recording
+from barca.runtime.values import Artifact, Lost, Values
+
+active: Runtime | None = None  # The runtime that is installed in this process.
+
+
+class Runtime:
+    """Runs jobs one at a time, between `install` and the end of its exit stack."""
+
+    def __init__(self, context: Context, plugins: Plugins | None = None) -> None:
+        self.context = context
+        self.plugins = plugins or Plugins(context.plugins, context.extra_plugins)
+        self.layout = Layout(context.root, context.path, context.libraries)
+        self.probe = Probe(context.root, context.salt, context.environ)
+        self.observer = Observer(self.layout, self.probe)
+        self.importer = Importer(context, self.observer, self.plugins)
+        self.values = Values(context.artifacts, self.plugins)
+        self.functions = Functions(self)
+        self.inputs = Inputs(self)
+        self.batch: Batch | None = None
+        # Runs the jobs of a step's `parallel()` elsewhere. Without one they run here, in turn.
+        self.fan_out: Callable[[Batch], list[Outcome]] | None = None
+        self.on_start: Callable[[], None] | None = None  # The imports are done; the clock starts.
+        self.on_failure: Callable[[BaseException], None] | None = None
+        self._run_id: str | None = None
+
+    def install(self, stack: ExitStack) -> None:
+        taps.patch(stack, sys.modules[__name__], "active", self)
+        self.importer.install(stack)
+        taps.install(stack, self.observer)
+        os.chdir(self.context.root)
+
+    def can_run(self, batch: Batch) -> bool:
+        """Whether this process would give what a new one would."""
+        if self._run_id is None:
+            return True
+        node = batch.node
+        if self.functions.broken and (
+            batch.run_id != self._run_id or not self.functions.failed(node)
+        ):
+            return False
+        if node and node.conflicts and not self.importer.modules.keys().isdisjoint(node.conflicts):
+            return False
+        held: Iterable[Read] = ()
+        if batch.run_id != self._run_id:
+            held = self.importer.reads_of({*self.observer.shared, *self.observer.unhashed})
+        elif node and (self.observer.shared or self.observer.unhashed):
+            held = self._charged(
+                node, [(MODULE, file, "", None) for file in self.observer.unhashed]
+            )
+        return all(read[0] == reads.PACKAGE or self.probe.holds(read) for read in held)
+
+    def run(self, batch: Batch, job: Job) -> Outcome:
+        outer, self.batch, self._run_id = self.batch, batch, batch.run_id
+        started, clock = time.time(), time.perf_counter()
+        try:
+            if batch.call:
+                found = resolve(batch.call)(self, batch.node, *job[2])
+                outcome = found if type(found) is Outcome else Outcome(value=found)
+            else:
+                assert batch.node
+                outcome = self._step(batch.node, job[1], job[2])
+        except Lost as lost:
+            outcome = Outcome(status=LOST, value=lost.args[0], error=lost.args[1])
+        except BaseException as error:
+            outcome = self._failed(error)
+        finally:
+            self.batch = outer
+        outcome.ticket, outcome.started = job[0], started
+        outcome.elapsed = time.perf_counter() - clock
+        return outcome
+
+    def _failed(self, error: BaseException) -> Outcome:
+        from barca.runtime.failures import failed
+
+        if self.on_failure:
+            self.on_failure(error)
+        return failed(error, self.layout)
+
+    def _step(self, node: NodeSpec, key: Sequence[Any], arguments: Sequence[Any]) -> Outcome:
+        function = self.functions.of(node)
+        kind: NodeKind = self.plugins.named("barca_node_kinds", node.kind)
+        if self.on_start:
+            self.on_start()
+
+        def work() -> Outcome:
+            given = self.inputs.load(node, function, arguments)
+            for (name, _, _), value in zip(node.dimensions, key, strict=True):
+                given[name] = value
+            return self.store(node, kind.result(self.call(function, given)), kind.polled)
+
+        outcome = self.observed(node, kind.cached, work)
+        if node.generated and node.id in self.functions.drifted:
+            why = "its closure is different each time the project is imported"
+            outcome.reads = [*outcome.reads, (reads.ONCE, why, "", None)]
+        return outcome
+
+    def call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        returned = function(**arguments)
+        if type(returned) is CoroutineType:
+            from barca.runtime.coroutines import finish
+
+            return finish(returned)
+        return returned
+
+    def observed(self, node: NodeSpec, everything: bool, work: Callable[[], Outcome]) -> Outcome:
+        """Do a step's work, note what it reads, and put the process back as it was."""
+        observer = self.observer
+        outer = observer.recording, observer.keepers
+        recording = observer.recording = Recording(self.probe, everything)
+        observer.keepers = [site for site in node.sites if site[3]]
+        before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
+        token = paused.set(False)
+        try:
+            for read in self._charged(node, ()) if observer.shared else ():
+                if read[0] == reads.DATABASE:  # A connection that was opened earlier.
+                    observer.note(*read[:2])
+            if self.plugins.implemented("barca_wrap_step"):
+                with ExitStack() as stack:
+                    for manager in self.plugins.hook("barca_wrap_step")(node=node):
+                        stack.enter_context(manager)
+                    outcome = work()
+            else:
+                outcome = work()
+        except Lost:
+            raise
+        except BaseException as error:
+            observer.recording = None
+            outcome = self._failed(error)
+        finally:
+            paused.reset(token)
+            observer.recording, observer.keepers = outer
+            sys.stdout, sys.stderr, sys.stdin, sys.path[:] = before
+            os.chdir(self.context.root)
+            self.importer.environment.restore()
+            found = observer.finish(recording)
+        if found or observer.shared or observer.unhashed or node.packages:
+            own = [read for read in found if read[0] != MODULE]
+            charged = self._charged(node, found) if everything else ()
+            outcome.reads = own + [r for r in charged if r[0] != reads.DATABASE]
+        return outcome
+
+    def _charged(self, node: NodeSpec, found: Iterable[Read]) -> list[Read]:
+        """The reads that a node did not make itself, but that its code has had the use of."""
+        importer, unhashed = self.importer, self.observer.unhashed
+        shared = list(self.observer.at_sites(node.sites))
+        files = [read[1] for read in (*shared, *found) if read[0] == MODULE]
+        if unhashed:
+            files += unhashed.intersection(importer.closure([node.file]))
+        for name in node.packages:  # Not a library after all: `sys.path` was changed to find it.
+            if importer.file_of(name):
+                inner = (
+                    importer.file_of(n) for n in list(sys.modules) if n.partition(".")[0] == name
+                )
+                files += filter(None, inner)
+        return [read for read in shared if read[0] != MODULE] + list(importer.reads_of(files))
+
+    def store(self, node: NodeSpec, value: Any, by_value: bool = False) -> Outcome:
+        """Serializing stays observed, since a lazy value does its reading then."""
+        blob = self.values.dump(value, node.serializer)
+        outcome = Outcome(blob=blob)
+        if by_value:
+            outcome.content = self.version_of(node, value, blob)
+        elif blob[0] == "pickle" and self._names_project_code(blob):
+            outcome.content = digest(blob[1], node.helpers)
+        return outcome
+
+    def _names_project_code(self, blob: Blob) -> bool:
+        """A pickle holds its classes by name, so equal bytes may not be equal behaviour."""
+        if blob[2] > 1 << 24:
+            return True
+        data = Artifact(blob, self.values).read()
+        return any(module.__name__.encode() in data for module in self.importer.modules.values())
+
+    def hash_value(self, value: Any) -> str | None:
+        return self.plugins.hook("barca_hash_value")(value=value)  # type: ignore[no-any-return]
+
+    def version_of(self, node: NodeSpec, value: Any, blob: Blob | None = None) -> str:
+        from barca.canonical import Canonical
+
+        canonical = Canonical(self.hash_value)
+        try:
+            with untracked():
+                version = canonical.digest(value)
+        except Exception as error:
+            if blob is None:
+                raise BarcaError(f"a value cannot be hashed: {error}", "Use plain data.") from error
+            return blob[1]  # It was storable, as a lazy table is, so its bytes stand for it.
+        ours = any(self.importer.file_of(module) for module in canonical.modules)
+        return digest(version, node.helpers) if ours else version

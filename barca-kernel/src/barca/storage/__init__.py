@@ -1,0 +1,1 @@
+"""Building blocks for stores: a ledger for any SQL database, and artifacts in a folder."""

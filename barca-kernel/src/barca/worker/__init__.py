@@ -1,0 +1,1 @@
+"""One supervised worker process, for executors to build on."""

@@ -1,0 +1,176 @@
+"""The worker's side: take batches from the coordinator and run them, until it goes away."""
+
+from __future__ import annotations
+
+import atexit
+import fcntl
+import gc
+import io
+import os
+import pickle
+import select
+import signal
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, NoReturn
+
+from barca.cache import Cache
+from barca.jobs import FAILED, INSIDE_STEP, Batch, Context, Outcome
+from barca.runtime import environment
+from barca.runtime.bytecode import compiled
+from barca.runtime.step import Runtime
+from barca.worker import channel as say
+from barca.worker.channel import Channel
+
+BATCH_SECONDS = 0.05  # After this long, the rest of a batch goes back to be shared out again.
+
+
+def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread: int) -> NoReturn:
+    _die_with_coordinator(lifeline)
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for fd in (orders, replies, lifeline, out, err, *unread):
+        os.set_inheritable(fd, False)
+    # A child that a step forks must not keep the coordinator from seeing this process end.
+    os.register_at_fork(after_in_child=lambda: os.dup2(0, replies, inheritable=False))
+    gc.freeze()
+    worker = _Worker(Channel(orders, replies), (out, err), unread)
+    try:
+        worker.serve()
+    finally:
+        os._exit(0)
+
+
+def _die_with_coordinator(lifeline: int) -> None:
+    """The system signals this process group when the pipe's other end closes, however that happens."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    else:
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+class _Worker:
+    def __init__(self, channel: Channel, outputs: Sequence[int], unread: Sequence[int]) -> None:
+        self.channel = channel
+        self.inbox: deque[tuple[Any, ...]] = deque()
+        self.pid = os.getpid()
+        self.runtime: Runtime | None = None
+        self.outputs = outputs
+        self.unread = select.poll()
+        for fd in unread:
+            self.unread.register(fd, select.POLLIN)
+        self.flush_c: Any = None
+        self._inherited = sys.stdout, sys.stderr  # Collecting these would close the descriptors.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self._attach_output()
+
+    def _attach_output(self) -> None:
+        streams = []
+        for number, fd in enumerate(self.outputs, 1):
+            os.dup2(fd, number)
+            raw = io.BufferedWriter(io.FileIO(number, "w", closefd=False))
+            streams.append(io.TextIOWrapper(raw, "utf-8", "backslashreplace", line_buffering=True))
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = streams  # type: ignore[misc]
+
+    def next_message(self) -> tuple[Any, ...]:
+        while not self.inbox:
+            self.inbox += self.channel.receive()
+        return self.inbox.popleft()
+
+    def serve(self) -> None:
+        with ExitStack() as stack:
+            while message := self.next_message():
+                if message[0] == say.BATCH:
+                    self._run(message[1])
+                elif message[0] == say.CONTEXT:
+                    sys.path[:] = message[1]
+                    self._install(pickle.loads(message[2]), stack)
+                else:
+                    self._compile(message[1], Cache(message[2]))
+            self._finish()
+
+    def _compile(self, paths: Sequence[str], cache: Cache) -> None:
+        """Large files, while the coordinator is still reading them."""
+        for path in paths:
+            with suppress(Exception):
+                if (
+                    os.path.getsize(path) > 4096
+                    and not select.select([self.channel.reading], [], [], 0)[0]
+                ):
+                    with open(path, "rb") as file:
+                        if b"barca" in (source := file.read()):
+                            compiled(path, source, (), cache)
+
+    def _install(self, context: Context, stack: ExitStack) -> None:
+        environment.replace({**context.environ, INSIDE_STEP: context.root})
+        atexit._clear()  # A forked worker has the coordinator's.
+        self.runtime = Runtime(context)
+        self.runtime.fan_out = self._fan_out
+        self.runtime.install(stack)
+        gc.freeze()
+        gc.enable()
+
+    def _run(self, batch: Batch) -> None:
+        runtime, send = self.runtime, self.channel.send
+        assert runtime
+        if not runtime.can_run(batch):
+            send(say.RETIRE)
+            return
+        runtime.on_start = (lambda: send(say.STARTED)) if batch.timeout else None
+        deadline = time.perf_counter() + BATCH_SECONDS
+        for place, job in enumerate(batch.jobs):
+            if place and time.perf_counter() > deadline:
+                send(say.PAUSED)
+                return
+            outcome = runtime.run(batch, job)
+            if os.getpid() != self.pid:  # The step forked, and its child returned too.
+                os._exit(0)
+            self._hand_over_output(runtime)
+            try:
+                send(say.OUTCOME, vars(outcome))
+            except (pickle.PicklingError, TypeError, AttributeError) as error:
+                send(
+                    say.OUTCOME,
+                    dict(ticket=job[0], status=FAILED, error=f"cannot send its reply: {error}"),
+                )
+
+    def _hand_over_output(self, runtime: Runtime) -> None:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except (ValueError, OSError):  # The step closed one.
+            self._attach_output()
+        if not self.flush_c and (runtime.importer.uses_libraries or "ctypes" in sys.modules):
+            import ctypes
+
+            self.flush_c = ctypes.CDLL(None).fflush
+        if self.flush_c:
+            self.flush_c(None)
+        for _ in range(5000):  # Bounded, in case a thread that the step left behind keeps printing.
+            if not self.unread.poll(0):
+                break
+            time.sleep(0.0001)
+
+    def _fan_out(self, batch: Batch) -> list[Outcome]:
+        self.channel.send(say.FORK, batch)
+        return [Outcome.of(fields) for fields in self.next_message()[1]]
+
+    def _finish(self) -> None:
+        """Do what Python does at exit for the project's sake, but wait for no thread."""
+        assert self.runtime
+        os.dup2(null := os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(null, 2)
+        atexit._run_exitfuncs()
+        for module in self.runtime.importer.modules.values():
+            for value in list(vars(module).values()):
+                if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                    with suppress(ValueError, OSError):
+                        value.flush()
+        os.close(self.channel.writing)
+        os._exit(0)
