@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import barca
@@ -63,9 +64,7 @@ def parser_for(name: str, command: Any) -> Parser:
 
 def _wants_json(words: list[str]) -> bool:
     flags = {word.partition("=")[0] for word in words}
-    chosen = {
-        after for flag, after in zip(words, words[1:], strict=False) if flag in ("-o", "--output")
-    }
+    chosen = {after for flag, after in pairwise(words) if flag in ("-o", "--output")}
     if flags & {"--json", "--fields"} or "json" in chosen:
         return True
     if "--pretty" in flags or "pretty" in chosen:

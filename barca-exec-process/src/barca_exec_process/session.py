@@ -75,7 +75,7 @@ class Session:
     def _start(self, batch: Batch, fork: _Fork | None) -> None:
         lease = _Lease(batch, self.pool.take(self.context), fork)
         self.leases.append(lease)
-        lease.worker.send(say.BATCH, batch)
+        lease.worker.send(say.BATCH, batch.flatten())
 
     def _serve_forks(self) -> bool:
         """Give room to the newest fork first, which bounds how many workers wait at once."""
@@ -138,7 +138,7 @@ class Session:
                 lease.worker.ask_to_stop()
                 lease.worker.stop(patience=2)
                 lease.worker = self.pool.take(self.context, new=True)
-                lease.worker.send(say.BATCH, lease.batch)
+                lease.worker.send(say.BATCH, lease.batch.flatten())
             else:
                 if what == DIED:
                     self._abandon_forks(lease)

@@ -15,6 +15,7 @@ from barca.targets import Targets
 _SETTINGS = ("ENV", "STORE", "ARTIFACTS", "EXECUTOR", "POOL_SIZE", "CAPACITY")
 _lock = RLock()
 _kernels: dict[str, tuple[Any, Kernel]] = {}
+_inherited: list[Any] = []
 
 
 def _kernel() -> Kernel:
@@ -41,8 +42,13 @@ def _close() -> None:
         _kernels.popitem()[1][1].close()
 
 
-_inherited: list[Any] = []  # A forked child must neither use nor close its parent's kernels.
-os.register_at_fork(after_in_child=lambda: (_inherited.append(dict(_kernels)), _kernels.clear()))
+def _disown() -> None:
+    """A forked child must neither use nor close its parent's kernels."""
+    _inherited.append(dict(_kernels))
+    _kernels.clear()
+
+
+os.register_at_fork(after_in_child=_disown)
 
 
 def get(target: Targets = (), *files: Path, **options: Any) -> Any:

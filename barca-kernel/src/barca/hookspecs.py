@@ -1,5 +1,6 @@
 """Every way into Barca. The built-in plugins use these hooks and no others."""
 
+# mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any

@@ -46,6 +46,14 @@ class Batch(Record):
     call: str = ""
     homes: Sequence[str] = ()  # The files of its inputs, whose classes a pickle may name.
 
+    def flatten(self) -> dict[str, Any]:
+        """As plain data, which pickles several times faster than objects do."""
+        return {**vars(self), "node": self.node and vars(self.node)}
+
+    @classmethod
+    def unflatten(cls, fields: dict[str, Any]) -> Batch:
+        return cls.of({**fields, "node": fields["node"] and NodeSpec.of(fields["node"])})
+
     @property
     def weight(self) -> int:
         return self.node.weight if self.node else 1

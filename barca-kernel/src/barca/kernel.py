@@ -94,12 +94,9 @@ class Kernel:
                 if self._ledger:
                     self._ledger.close()
                 store = self._store
-                named = isinstance(store, str)
-                self._ledger = (
-                    self.plugins.named("barca_ledgers", str(store))(self.config, create)
-                    if named
-                    else store
-                )
+                if not isinstance(store, str):
+                    return store
+                self._ledger = self.plugins.named("barca_ledgers", store)(self.config, create)
             return self._ledger
 
     @property
@@ -133,7 +130,7 @@ class Kernel:
         with self._lock:
             if isinstance(self._executor, str):
                 self._executor = self.plugins.named("barca_executors", self._executor)(self.config)
-            return self._executor  # type: ignore[return-value]
+            return self._executor
 
     def inline_executor(self) -> Executor:
         """For nodes that exist only in this process."""
@@ -166,7 +163,7 @@ class Kernel:
         with self._lock:
             if not isinstance(self._executor, str):
                 self._executor.close()
-            if self._ledger and isinstance(self._store, str):
+            if self._ledger:
                 self._ledger.close()
             self._ledger = None
 

@@ -86,7 +86,8 @@ class NodeSpec(Record):
     packages: tuple[str, ...] = ()  # Top-level names of the libraries that it uses.
     sites: tuple[Site, ...] = ()  # Statements whose reads it is charged with.
     conflicts: tuple[str, ...] = ()  # Files that it does not import, but that would change it.
-    steady_keys: bool = True  # False if computing its keys again could give other keys.
+    # For computed keys: a digest of the code that gives them, or "" if they could differ each time.
+    steady_keys: str | None = None
 
     @property
     def location(self) -> str:
@@ -96,6 +97,13 @@ class NodeSpec(Record):
     def label(self) -> str:
         """The short name: `name=` if there is one, else the function's."""
         return self.name if self.id == self.location else self.id
+
+    def for_worker(self) -> NodeSpec:
+        """Without what only the coordinator needs, which can be large, and goes with every batch."""
+        fields = {**vars(self), "inputs": (), "source": ""}
+        if self.dimensions:
+            fields["dimensions"] = [(n, keys and (), source) for n, keys, source in self.dimensions]
+        return NodeSpec.of(fields)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.id}>"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
     from datetime import timedelta
     from os import PathLike
+    from types import CodeType
     from typing import TypedDict, Unpack
 
     class Options(TypedDict, total=False):
@@ -109,13 +110,21 @@ class Declaration:
     """One use of a node decorator. Plugins make decorators for their own kinds from this."""
 
     function: Callable[..., Any]
-    file: str  # The module whose top level was running, and its line.
-    line: int
+    file: str  # The module whose top level was running, its code, and the instruction it was at.
+    place: tuple[CodeType, int]
     direct: bool  # Applied by that top level itself, not by a function that it called.
 
     def __init__(self, kind: str, options: Mapping[str, Any]) -> None:
         self.kind = kind
         self.options = options
+
+    @property
+    def line(self) -> int:
+        """Found on demand: `f_lineno` scans the whole module, which is quadratic in its nodes."""
+        from bisect import bisect
+
+        starts, lines = _line_table(self.place[0])
+        return lines[bisect(starts, self.place[1]) - 1]
 
     def __call__(self, function: F) -> F:
         if not callable(function):
@@ -130,10 +139,23 @@ class Declaration:
         made.direct = frame.f_code.co_name == "<module>"
         while frame.f_code.co_name != "<module>" and frame.f_back:
             frame = frame.f_back
-        made.function, made.line = function, frame.f_lineno
+        made.function, made.place = function, (frame.f_code, frame.f_lasti)
         made.file = frame.f_globals.get("__file__") or ""
         DECLARED.setdefault(made.file, []).append(made)
         return function
+
+
+_line_tables: dict[int, tuple[CodeType, list[int], list[int]]] = {}  # The latest module's.
+
+
+def _line_table(code: CodeType) -> tuple[list[int], list[int]]:
+    """Where each run of instructions starts, and its line."""
+    if (table := _line_tables.get(id(code))) is None:
+        runs = [(start, line or 0) for start, _, line in code.co_lines()]
+        table = code, [start for start, _ in runs], [line for _, line in runs]
+        _line_tables.clear()
+        _line_tables[id(code)] = table
+    return table[1:]
 
 
 class Sink:

@@ -85,7 +85,9 @@ class Plugins:
                     "Uninstall one of them.",
                 )
             if name not in table and name not in disabled:
-                entry = dict(name=name, target=target, distribution=distribution, version=version)
+                entry: Entry = dict(
+                    name=name, target=target, distribution=distribution, version=version
+                )
                 table[name] = self._describe(entry)
         owners: dict[tuple[str, str], str] = {}
         for name, entry in table.items():

@@ -44,8 +44,9 @@ def _print(node: dict[str, Any]) -> None:
     if node["materializations"]:
         _heading("Results")
         results = [
-            (m["created_at"], m.get("partition"), m["definition_hash"][:8], m["format"], console.size(m["size_bytes"]),
-             m["run_id"], "current" if m["current"] else "superseded")
+            (m["created_at"], m.get("partition"), m["definition_hash"][:8], m["format"],
+             console.size(m["size_bytes"]), m["run_id"],
+             "current" if m["current"] else "superseded")
             for m in node["materializations"]
         ]  # fmt: skip
         console.print_table(

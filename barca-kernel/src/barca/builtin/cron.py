@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from croniter import CroniterError, croniter
 
@@ -38,7 +38,8 @@ def _next_on_the_clock(cron: str, reading: datetime) -> datetime:
     if len(fields) > 1:  # croniter takes 7 for Sunday only in the five-field form.
         sunday = re.sub(r"\b([0-6])-7\b(?!/)", r"\1-6,0", fields[-1])
         fields[-1] = re.sub(r"(?<![\d/#-])7\b", "0", sunday)
-    return croniter(" ".join(fields), reading, second_at_beginning=True).get_next(datetime)
+    times = croniter(" ".join(fields), reading, second_at_beginning=True)
+    return cast(datetime, times.get_next(datetime))
 
 
 def next_fire(cron: str, after: datetime) -> datetime:

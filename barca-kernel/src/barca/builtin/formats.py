@@ -26,7 +26,7 @@ def _measure(value: Any, allow_shared: bool) -> int | str:
     for _ in range(100):
         count += len(level)
         kinds = set(map(type, level))
-        by_kind = {
+        by_kind: dict[type, list[Any]] = {
             k: level if len(kinds) == 1 else [x for x in level if type(x) is k]
             for k in kinds - {str}
         }

@@ -48,13 +48,13 @@ class InlineExecutor:
 
 class _Capture(io.RawIOBase):
     def __init__(self, news: list[Outcome | Output], ticket: int, stream: str) -> None:
-        self.add = lambda data: news.append(Output(ticket=ticket, stream=stream, data=data))
+        self.news, self.ticket, self.stream = news, ticket, stream
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self.add(bytes(data))
+        self.news.append(Output(ticket=self.ticket, stream=self.stream, data=bytes(data)))
         return len(data)
 
 

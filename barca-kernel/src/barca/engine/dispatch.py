@@ -113,7 +113,7 @@ class Dispatcher:
             if steps := steps if node.kind.polled else self._claim(node, steps):
                 shared: dict[int, Any] = {}
                 self._submit(node, [(s, s.values, self._arguments(s, shared)) for s in steps], "")
-                for step in steps:
+                for step in steps if self.run.hears("step_started") else ():
                     self.run.started(step)
 
     def _claim(self, node: NodeRun, steps: list[Step]) -> list[Step]:
@@ -169,7 +169,7 @@ class Dispatcher:
         self, node: NodeRun, work: Sequence[tuple[Step | Call, Any, Any]], call: str
     ) -> None:
         self.overlapping = bool(self.flying)
-        batch = Batch(run_id=self.run.id, node=node.spec, jobs=[])
+        batch = Batch(run_id=self.run.id, node=node.spec.for_worker(), jobs=[])
         for owner, key, arguments in work:
             ticket = next(self._tickets)
             self.flying[ticket] = owner

@@ -49,14 +49,22 @@ class Partitions:
         self.walk.opened(node)
 
     def _compute(self, node: NodeRun) -> None:
+        spec, journal = node.spec, self.run.journal
+        of = spec.steady_keys and digest(spec.steady_keys, repr(spec.dimensions))
+
         def arrived(found: Any) -> None:
             if isinstance(found, UsageError):
                 raise found
-            node.computed = self.run.computed[node.spec.id] = found
+            if of and not known:
+                journal.put("keys", spec.id, [of, {n: keys.to_json(k) for n, k in found.items()}])
+            node.computed = self.run.computed[spec.id] = found
             self.open(node)
 
-        if node.spec.id in self.run.computed:
-            arrived(self.run.computed[node.spec.id])
+        noted = of and journal.note("keys", spec.id)
+        if known := noted and noted[0] == of:
+            arrived({name: keys.from_json(found) for name, found in noted[1].items()})
+        elif spec.id in self.run.computed:
+            arrived(self.run.computed[spec.id])
         else:
             self.run.dispatcher.call(
                 node, "barca.runtime.calls:computed_keys", (), arrived, self._fail

@@ -186,7 +186,9 @@ class Plan:
                 for _, up, how in node.inputs
             ):
                 dropped.add(id)
-            elif (mode != GIVEN and any(name in self.selection for name, _, _ in node.dimensions)) or any(up in self.narrowed and how == ALIGNED for _, up, how in node.inputs):
+            elif (
+                mode != GIVEN and any(name in self.selection for name, _, _ in node.dimensions)
+            ) or any(up in self.narrowed and how == ALIGNED for _, up, how in node.inputs):
                 self.narrowed.add(id)
         for name, node in self.named.items():
             if node.id in dropped:

@@ -68,7 +68,7 @@ class Run:
         return self.kernel.inline_executor() if in_process else self.kernel.executor
 
     def context(self) -> Context:
-        steady = all(self.graph.nodes[id].steady_keys for id in self.plan.modes)
+        steady = all(self.graph.nodes[id].steady_keys != "" for id in self.plan.modes)
         born_after = self.graph.imported_at or (0.0 if steady else self._clock)
         return self.kernel.context(self.graph.sources, born_after, self.journal.ledger.salt)
 
@@ -164,7 +164,6 @@ class Run:
                 "the run was cancelled", "Run it again; the steps that finished are kept."
             )
         dispatcher.send()
-        self.kernel.loader.save()
         if self.walk.has_work and not dispatcher.must_restart:  # Another run did a step's work.
             self.walk.advance()
             return
@@ -173,6 +172,7 @@ class Run:
         heard = dispatcher.receive(0.003 if dirty else 0.02)
         if dirty and (not heard or self.journal.overdue):
             self.journal.flush()
+            self.kernel.loader.save()
         if not dispatcher.must_restart:
             self.walk.advance()
 
@@ -212,8 +212,7 @@ class Run:
     # What the walk and the dispatcher report
 
     def started(self, step: Step) -> None:
-        if self.hears("step_started"):
-            self.emit("step_started", **self._about(step), attempt=step.attempts + 1)
+        self.emit("step_started", **self._about(step), attempt=step.attempts + 1)
 
     def settled(self, step: Step) -> None:
         """Record a step that was not served from the cache."""

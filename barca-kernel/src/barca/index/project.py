@@ -36,6 +36,7 @@ class Project:
         self.premature: list[tuple[Statement, str]] = []  # Nodes named above their definition.
         self.asked = code.entries = self._pipeline_files(paths)
         self.modules = code.closure(self.asked)
+        self._by_file = {module.file: module for module in self.modules}
         broken = [module for module in self.modules if module.error]
         for module in broken:
             assert module.error
@@ -89,7 +90,7 @@ class Project:
         return sorted(found, key=lambda module: module.file)
 
     def module(self, file: str) -> Module:
-        return self.code.module(self.code.layout.absolute(file))
+        return self._by_file.get(file) or self.code.module(self.code.layout.absolute(file))
 
     def statement(self, node: NodeSpec) -> Statement | None:
         """The definition of a node that is a function at a module's top level."""

@@ -80,7 +80,8 @@ class Reader:
             self.visit(node)
             if isinstance(node, ast.ClassDef):
                 facts["form"] = CLASS
-                facts["top"] = facts["start"] = min(n.lineno for n in [node, *node.decorator_list])
+                lines = [decorator.lineno for decorator in node.decorator_list]
+                facts["top"] = facts["start"] = min([node.lineno, *lines])
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 facts["form"] = IMPORT
             elif isinstance(node, ast.Assign | ast.AnnAssign):

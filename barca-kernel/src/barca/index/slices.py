@@ -31,7 +31,7 @@ class Slice:
             timeline.update(dict.fromkeys(order))
         self.statements: list[Statement] = []
         self._numbers: dict[Statement, str] = {}
-        self._libraries: set[str] = set()
+        self.libraries: set[str] = set()
         self._conflicts: set[str] = set()
         self._ordered = False
         self.lazy: list[Module] = []  # Modules that functions import, beyond those of `entries`.
@@ -51,7 +51,7 @@ class Slice:
         self.digest = digest(*out)
         self.reflects = {name for statement in self.statements for name in statement.reflects}
         own = {*sys.stdlib_module_names, "barca"}
-        self.packages = tuple(sorted({name.partition(".")[0] for name in self._libraries} - own))
+        self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - own))
         self.conflicts = tuple(sorted(self._conflicts))
         held = any(statement.form == OTHER and statement.calls_now for statement in self.statements)
         self.sites = tuple(site for s in self.statements if (site := self.site(s, held)))
@@ -76,7 +76,7 @@ class Slice:
         names = []
         for target in targets:
             if isinstance(target, str):
-                self._libraries.add(target)
+                self.libraries.add(target)
                 names.append(target)
             elif target not in self.effects.drivers:
                 if target not in self._numbers:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import builtins
+from functools import cache
 from typing import Any
 
 from barca import nodes
+from barca.digests import digest
 from barca.errors import UsageError, did_you_mean
 from barca.index import specs
 from barca.index.modules import Module
@@ -52,11 +54,11 @@ class _Evaluator:
         self.project = project
         self.code = project.code
         self.at: Statement
-        self.steady = True
+        self.computed: list[str] = []  # As `NodeSpec.steady_keys`, for each computed dimension.
 
     def node(self, statement: Statement) -> NodeSpec:
         module, name = statement.module, statement.binds[0]
-        self.at, self.steady = statement, True
+        self.at, self.computed = statement, []
         if len(module.binders[name]) > 1:
             raise Uncertain
         node = NodeSpec(name=name, file=module.file, line=statement.first_line)
@@ -73,8 +75,8 @@ class _Evaluator:
             specs.build(node, declarations[0], sinks, _location, self.project.plugins)
         except UsageError as error:
             raise error.at(module.file, _line_of(error.details.get("option"), statement)) from None
-        if not self.steady:
-            node.steady_keys = False
+        if self.computed:
+            node.steady_keys = digest(*self.computed) if all(self.computed) else ""
         return node
 
     def value(self, module: Module, expression: Any) -> Any:
@@ -109,7 +111,7 @@ class _Evaluator:
         target = targets[0]
         if isinstance(target, str):
             if target in self.code.decorators:
-                return resolve(":".join(target.rsplit(".", 1)))
+                return _decorator(target)
             if target in _HELPERS:
                 return _HELPERS[target]
             raise Uncertain
@@ -146,14 +148,19 @@ class _Evaluator:
         try:
             return nodes.partitions(self.value(module, expression))
         except Uncertain:
-            code = [Statement.of(facts)]
-            roots = tuple((module, chain) for chain in code[0].uses)
-            if any(self.code.resolve(*root) for root in roots):
-                code += self.project.slices.of(module, roots).statements
-            calls = [chain for statement in code for chain in statement.calls]
-            if any(s.mutates for s in code) or not all(chain.endswith("?") for chain in calls) or any(isinstance(t, str) for root in roots for t in self.code.resolve(*root)):
-                self.steady = False
+            own = Statement.of(facts)
+            reached = self.project.slices.of(module, tuple((module, chain) for chain in own.uses))
+            code = [own, *reached.statements]
+            pure = all(chain.endswith("?") for statement in code for chain in statement.calls)
+            # Only pure built-ins, on constants: no call or library could make it differ.
+            steady = pure and not reached.libraries and not any(s.mutates or s.wild for s in code)
+            self.computed.append(digest(own.digest, reached.digest) if steady else "")
             return nodes.Marker("partitions", None)
+
+
+@cache
+def _decorator(name: str) -> Any:
+    return resolve(":".join(name.rsplit(".", 1)))
 
 
 def set_signature(node: NodeSpec, statement: Statement) -> None:

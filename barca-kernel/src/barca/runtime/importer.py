@@ -42,7 +42,7 @@ class Importer:
         self.modules: dict[str, ModuleType] = {}  # By file.
         self.loaded: dict[str, Read] = {}  # Each file's content, as it was run.
         self.imports: dict[str, dict[str, None]] = {}  # The files that each one imports.
-        self.uses_libraries = False
+        self.uses_libraries = False  # Beyond Python's and Barca's own.
         self.current: str | None = None
         self.environment: Environment
         self._search: list[str] = []
@@ -106,7 +106,10 @@ class Importer:
         if self._in_library and paused.get():
             run()
         else:
-            self.uses_libraries |= name.partition(".")[0] not in sys.stdlib_module_names
+            top = name.partition(".")[0]
+            self.uses_libraries |= top not in sys.stdlib_module_names and not top.startswith(
+                "barca"
+            )
             outer, self._in_library = self._in_library, True
             try:
                 with untracked(), self.environment.importing(None):
@@ -251,7 +254,7 @@ class Importer:
 
     def reads_of(self, files: Iterable[str]) -> Iterator[Read]:
         """All that modules outside the slice stand for: their source, and what they read."""
-        pending, seen = list(files), set()
+        pending, seen = list(files), set[str]()
         for start in pending:
             for file in set(self.closure([start])) - seen:
                 seen.add(file)

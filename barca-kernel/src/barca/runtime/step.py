@@ -51,6 +51,7 @@ class Runtime:
         self.on_start: Callable[[], None] | None = None  # The imports are done; the clock starts.
         self.on_failure: Callable[[BaseException], None] | None = None
         self._run_id: str | None = None
+        self._wraps = self.plugins.implemented("barca_wrap_step")
 
     def install(self, stack: ExitStack) -> None:
         taps.patch(stack, sys.modules[__name__], "active", self)
@@ -143,9 +144,9 @@ class Runtime:
             for read in self._charged(node, ()) if observer.shared else ():
                 if read[0] == reads.DATABASE:  # A connection that was opened earlier.
                     observer.note(*read[:2])
-            if self.plugins.implemented("barca_wrap_step"):
+            if managers := self._wraps and self.plugins.hook("barca_wrap_step")(node=node):
                 with ExitStack() as stack:
-                    for manager in self.plugins.hook("barca_wrap_step")(node=node):
+                    for manager in managers:
                         stack.enter_context(manager)
                     outcome = work()
             else:

@@ -20,7 +20,7 @@ _SETTINGS_LIBRARIES = frozenset({
     "configparser", "decouple", "dotenv", "dynaconf", "environ", "environs", "envparse", "omegaconf",
     "pydantic_settings", "starlette", "typed_settings",
 })  # fmt: skip
-_QUESTIONS = {
+_QUESTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("exists", "lexists", "isfile", "isdir", "is_file", "is_dir"), (reads.EXISTS,)),
     **dict.fromkeys(("access", "islink", "is_symlink"), (reads.EXISTS,)),
     **dict.fromkeys(("getmtime", "getctime"), (reads.TIME,)),
@@ -90,6 +90,7 @@ def _asking(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
 class _Environment(os._Environ):  # type: ignore[type-arg]
     """`os.environ`, with reads by name reported."""
 
+    _data: dict[bytes, bytes]
     copying: tuple[int, int] = (0, 0)  # The instruction that last listed the variables.
 
     def __iter__(self) -> Iterator[str]:

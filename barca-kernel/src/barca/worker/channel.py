@@ -6,7 +6,7 @@ import os
 import pickle
 from typing import Any
 
-# To a worker: (PREPARE, files, cache folder), (CONTEXT, context), (BATCH, batch), (RESUME, outcomes).
+# To a worker: (PREPARE, files, cache folder), (CONTEXT, context), (BATCH, flat batch), (RESUME, outcomes).
 PREPARE, CONTEXT, BATCH, RESUME = "prepare", "context", "batch", "resume"
 # From it: (OUTCOME, fields), (STARTED,), (FORK, batch), (RETIRE,), and (PAUSED,) when it leaves the
 # rest of a batch undone.

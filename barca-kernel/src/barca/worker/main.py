@@ -87,7 +87,7 @@ class _Worker:
         with ExitStack() as stack:
             while message := self.next_message():
                 if message[0] == say.BATCH:
-                    self._run(message[1])
+                    self._run(Batch.unflatten(message[1]))
                 elif message[0] == say.CONTEXT:
                     sys.path[:] = message[1]
                     self._install(pickle.loads(message[2]), stack)

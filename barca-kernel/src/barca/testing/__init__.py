@@ -1,0 +1,1 @@
+"""Test kits for pipelines and for plugins."""

@@ -1,0 +1,1 @@
+"""Barca's scheduler, HTTP API and web UI."""

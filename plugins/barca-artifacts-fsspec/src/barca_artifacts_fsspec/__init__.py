@@ -1,0 +1,1 @@
+"""Barca's artifacts and sinks on S3, GCS or Azure."""

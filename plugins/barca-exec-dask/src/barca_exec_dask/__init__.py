@@ -1,0 +1,1 @@
+"""Runs Barca's steps on a Dask cluster."""

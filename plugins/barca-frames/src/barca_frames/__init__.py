@@ -1,0 +1,1 @@
+"""Tables and arrays for Barca: pandas, polars, pyarrow, DuckDB and numpy."""

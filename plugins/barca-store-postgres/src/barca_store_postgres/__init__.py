@@ -1,0 +1,1 @@
+"""Barca's ledger in PostgreSQL, for a team."""
