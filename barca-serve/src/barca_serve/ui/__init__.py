@@ -1,0 +1,14 @@
+"""The web UI: static files under /ui/, and the data that they draw under /ui/api/."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from barca.kernel import Kernel
+
+
+def mount(app: FastAPI, kernel: Kernel) -> None:
+    """Add the UI's routes to the server."""
