@@ -33,6 +33,7 @@ class Recorder:
             # Even a failed attempt may have overwritten the files of the last result.
             if kind.cached and any(read[0] == reads.WROTE for read in found):
                 self.journal.put("latest", f"{spec.id} {step.key}", uid)
+        self._note_failure(step, outcome)
         if outcome.status != OK:
             self._point_at_kept_result(step, outcome)
             return
@@ -62,6 +63,15 @@ class Recorder:
         )  # fmt: skip
         self.journal.changes.results.append(result)
         self.journal.changes.heads.append(result)
+
+    def _note_failure(self, step: Step, outcome: Outcome) -> None:
+        """Keep each step's last failure until it next succeeds, for `status` to show."""
+        name = f"{step.node.spec.id}\n{step.key}"
+        if outcome.status != OK:
+            about = {"run_id": self.run.id, "run_hash": step.run_hash, "at": self.run.kernel.clock()}
+            self.journal.put("failures", name, {"error": outcome.error[:1000], **about})
+        elif self.journal.notes("failures").get(name):
+            self.journal.put("failures", name, None)
 
     def _warn_if_unrepeatable(self, step: Step, head: Result, kept: str) -> None:
         spec = step.node.spec

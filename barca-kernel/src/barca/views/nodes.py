@@ -90,6 +90,28 @@ def _cache(report: Report, node: NodeRun) -> Json:
     return {"state": state, "reason": reason, "detail": detail}
 
 
+def _last_failure(report: Report, node: NodeRun) -> Json | None:
+    """The latest failure of a step that is still as it was then, and has no valid result."""
+    failures = report.run.journal.notes("failures")
+    found = [
+        (failure, step)
+        for key, step in (node.steps.items() if failures else ())
+        if (failure := failures.get(f"{node.spec.id}\n{key}"))
+        if not node.kind.cached
+        or (failure["run_hash"] == step.run_hash and (step.status != CACHED or step.stale))
+    ]
+    if not found:
+        return None
+    failure, step = max(found, key=lambda pair: pair[0]["at"])
+    return {
+        "error": failure["error"],
+        "run_id": failure["run_id"],
+        "created_at": timestamp(failure["at"]),
+        "partition": keys.label(step.key) or None,
+        "failed_steps": len(found),
+    }
+
+
 def node_status(report: Report, node: NodeRun) -> Json:
     entry = describe(node.spec)
     entry["cache"] = _cache(report, node)
@@ -106,6 +128,12 @@ def node_status(report: Report, node: NodeRun) -> Json:
                 "missing": len(missing),
                 "missing_keys": keys.labels(missing[:PREVIEW]),
             }
+    if failure := _last_failure(report, node):
+        entry["last_failure"] = failure
+        if node.kind.cached and entry["cache"]["state"] != "cached":
+            where = f"{failure['partition']}: " if failure["partition"] else ""
+            detail = f"{where}its last attempt failed: {failure['error']}"
+            entry["cache"].update(reason="failed", detail=detail)
     entry["last_materialization"] = materialization(head) if head else None
     return entry
 
