@@ -9,6 +9,8 @@ from barca.nodes import (
     Schedule,
     asset,
     asset_ref,
+    batches,
+    batches_by,
     collect,
     group,
     partitions,
@@ -16,6 +18,7 @@ from barca.nodes import (
     sensor,
     sink,
     task,
+    unsafe,
 )
 
 if TYPE_CHECKING:
@@ -23,14 +26,40 @@ if TYPE_CHECKING:
     from barca.hookspecs import hookimpl
     from barca.kernel import Kernel
     from barca.observe import duckdb_connection, track, untracked
-    from barca.runtime.branches import ParallelError, parallel, parallel_map
+    from barca.runtime.branches import BranchResultError, ParallelError, parallel, parallel_map
 
 __version__ = "0.1.0"
 __all__ = [
-    "Always", "BarcaError", "Kernel", "Manual", "ParallelError", "Schedule", "asset", "asset_ref",
-    "collect", "duckdb_connection", "get", "group", "history", "hookimpl", "parallel",
-    "parallel_map", "partitions", "partitions_from", "plan", "run", "sensor", "sink", "stats",
-    "task", "track", "untracked",
+    "Always",
+    "BarcaError",
+    "BranchResultError",
+    "Kernel",
+    "Manual",
+    "ParallelError",
+    "Schedule",
+    "asset",
+    "asset_ref",
+    "batches",
+    "batches_by",
+    "collect",
+    "duckdb_connection",
+    "get",
+    "group",
+    "history",
+    "hookimpl",
+    "parallel",
+    "parallel_map",
+    "partitions",
+    "partitions_from",
+    "plan",
+    "run",
+    "sensor",
+    "sink",
+    "stats",
+    "task",
+    "track",
+    "unsafe",
+    "untracked",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing a pipeline costs almost nothing.
@@ -38,7 +67,7 @@ _LAZY = {
     "api": ("get", "history", "plan", "run", "stats"),
     "hookspecs": ("hookimpl",),
     "kernel": ("Kernel",),
-    "runtime.branches": ("ParallelError", "parallel", "parallel_map"),
+    "runtime.branches": ("BranchResultError", "ParallelError", "parallel", "parallel_map"),
     "observe": ("duckdb_connection", "track", "untracked"),
 }
 

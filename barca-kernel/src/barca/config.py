@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from barca.errors import UsageError, unknown
@@ -81,6 +82,14 @@ class Config:
             with open(ignore, "w") as file:
                 file.write("*\n")
         return self.state
+
+    def checkout(self) -> str:
+        """Names this copy of the project, even if it is moved. Several may share one ledger."""
+        path = os.path.join(self.home, "checkout")
+        with suppress(OSError):  # The name of its one file, since that appears whole or not at all.
+            os.mkdir(path)
+            os.close(os.open(os.path.join(path, os.urandom(8).hex()), os.O_CREAT, 0o644))
+        return "".join(os.listdir(path)) if os.path.isdir(path) else ""
 
 
 def find_root(start: str) -> str:

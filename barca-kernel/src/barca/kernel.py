@@ -17,6 +17,7 @@ from barca.engine.report import Report
 from barca.engine.request import Request
 from barca.engine.run import Run
 from barca.errors import BarcaError, UsageError, unknown
+from barca.index.discovery import candidates
 from barca.index.loader import Loader
 from barca.installed import Installed
 from barca.model import Graph, NodeSpec, Sources
@@ -180,6 +181,10 @@ class Kernel:
         self.installed.refresh()
         return self.loader.load([self.absolute(path) for path in paths], expect_work)
 
+    def source_files(self, paths: Sequence[Path] = ()) -> list[str]:
+        """The Python files that are looked at for nodes, as absolute paths. None is read."""
+        return candidates(self.config, [self.absolute(path) for path in paths])
+
     def absolute(self, path: Path) -> str:
         """A relative path starts at the current folder, if that is in the project."""
         root, here = self.config.root, os.getcwd()
@@ -290,9 +295,10 @@ class Kernel:
 
     def status(self, target: Targets = (), *files: Path) -> dict[str, Any]:
         """Each node's state, and why."""
+        from barca.views.html import Status
         from barca.views.nodes import status
 
-        return status(self.execute(self._request("status", target, files)))
+        return Status(status(self.execute(self._request("status", target, files))))
 
     def history(self, limit: int | None = None) -> list[dict[str, Any]]:
         """Past runs, newest first."""

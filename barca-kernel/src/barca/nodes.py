@@ -106,6 +106,19 @@ def group(*_arguments: Any, **_options: Any) -> None:
     raise UsageError("group() is not supported", "Remove it; tags= can label related nodes.")
 
 
+def batches(*_arguments: Any, **_options: Any) -> None:
+    """Refused: a step takes one key."""
+    raise UsageError("batch= is not supported", "Remove it, and take one key in each call.")
+
+
+batches_by = batches
+
+
+def unsafe(function: F) -> F:
+    """Changes nothing. It is here so that pipelines written for the Rust Barca import."""
+    return function
+
+
 class Declaration:
     """One use of a node decorator. Plugins make decorators for their own kinds from this."""
 
@@ -175,6 +188,14 @@ DECLARED: dict[str, list[Declaration]] = {}
 SINKS: dict[int, tuple[Any, list[Sink]]] = {}
 # The declarations of nodes that no import can recreate, by definition hash.
 LIVE: dict[str, Declaration] = {}
+
+
+def forget(file: str) -> None:
+    """Drop what a file declared, before it is run again."""
+    DECLARED.pop(file, None)
+    for key, (function, _) in list(SINKS.items()):
+        if getattr(function, "__globals__", {}).get("__file__") == file:
+            del SINKS[key]
 
 
 def sink(

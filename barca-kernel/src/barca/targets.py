@@ -95,7 +95,9 @@ def request_for(
     homes = [_declaration(t).file for t in targets if callable(t)]
     if not paths and homes and len(homes) == len(targets):  # Their own files are enough.
         layout = Layout(kernel.config.root, (), kernel.libraries)
-        paths = [home for home in homes if os.path.isfile(home) and layout.is_project(home)]
+        inside = os.path.join(kernel.config.root, "")
+        paths = [kernel.absolute(home) for home in homes if home.endswith(".py")]
+        paths = [p for p in map(str, paths) if p.startswith(inside) and layout.is_project(p)]
         paths *= len(paths) == len(homes)
     graph = kernel.graph(paths)
     found = [locate(kernel, item, graph) for item in targets]

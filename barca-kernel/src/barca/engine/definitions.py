@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest
 from barca.engine.decide import BASIS
-from barca.engine.state import Step
+from barca.engine.state import NodeRun, Step
 from barca.model import ENTRY, NodeSpec
 
 if TYPE_CHECKING:
@@ -53,6 +53,15 @@ def record(run: Run) -> None:
                 journal.put("source", part, source)
 
 
+def basis_names(node: NodeRun) -> list[str]:
+    """What each piece of a step's basis is the version of."""
+    names = [f"variable {name}" for name in node.spec.env if node.kind.cached]
+    for parameter, upstream, mode in node.edges:
+        if parameter is not None:
+            names.append(f"{'its value in' if mode == ENTRY else 'input'} {upstream.spec.label}")
+    return names
+
+
 def explain(run: Run, step: Step) -> str:
     """Why a step's run hash is not that of its last result."""
     node, head = step.node, step.head
@@ -60,10 +69,7 @@ def explain(run: Run, step: Step) -> str:
     if head.definition != node.spec.definition:
         node.code_change = node.code_change or _code_change(run, node.spec, head.definition)
         return node.code_change
-    names = [f"variable {name}" for name in node.spec.env if node.kind.cached]
-    for parameter, upstream, mode in node.edges:
-        if parameter is not None:
-            names.append(f"{'its value in' if mode == ENTRY else 'input'} {upstream.spec.label}")
+    names = basis_names(node)
     if len(head.basis) != len(step.basis):
         return "its env= list changed"
     pieces = [slice(place * BASIS, (place + 1) * BASIS) for place in range(len(names))]

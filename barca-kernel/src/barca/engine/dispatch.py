@@ -199,6 +199,7 @@ class Dispatcher:
             elif item.status == jobs.RETURNED:
                 self.calls.appendleft(owner)
             elif item.status == jobs.OK:
+                self.run.planning_reads += item.reads
                 owner.succeeded(item.value)
             elif not self._recovers(item, [owner.subject] if owner.subject else []):
                 owner.failed(owner.node, item)

@@ -32,7 +32,7 @@ class Recorder:
                 found = self.run.databases.record(spec, found, overlapped)
             # Even a failed attempt may have overwritten the files of the last result.
             if kind.cached and any(read[0] == reads.WROTE for read in found):
-                self.journal.put("latest", f"{spec.id} {step.key}", uid)
+                self.journal.put("latest", self.validity.latest_name(spec, step.key), uid)
         self._note_failure(step, outcome)
         if outcome.status != OK:
             self._point_at_kept_result(step, outcome)
@@ -68,7 +68,11 @@ class Recorder:
         """Keep each step's last failure until it next succeeds, for `status` to show."""
         name = f"{step.node.spec.id}\n{step.key}"
         if outcome.status != OK:
-            about = {"run_id": self.run.id, "run_hash": step.run_hash, "at": self.run.kernel.clock()}
+            about = {
+                "run_id": self.run.id,
+                "run_hash": step.run_hash,
+                "at": self.run.kernel.clock(),
+            }
             self.journal.put("failures", name, {"error": outcome.error[:1000], **about})
         elif self.journal.notes("failures").get(name):
             self.journal.put("failures", name, None)

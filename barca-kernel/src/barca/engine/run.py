@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from barca import keys
@@ -18,7 +19,7 @@ from barca.engine.walk import Restart, Walk
 from barca.errors import Cancelled
 from barca.model import Graph
 from barca.reads import Probe
-from barca.records import Event
+from barca.records import Event, Read
 
 if TYPE_CHECKING:
     from barca.engine.databases import Databases
@@ -53,6 +54,8 @@ class Run:
         self.done: dict[tuple[str, str], Step] = {}  # What this run has executed, in any pass.
         self.computed: dict[str, Any] = {}  # The partition keys that workers have computed.
         self.warnings: dict[tuple[str, str], str] = {}
+        # What imports read to find the nodes and their keys.
+        self.planning_reads: list[Read] = list(graph.facts["reads"])
         self.late_failures: list[Step] = []
         self.trusts_seals = not request.distrusted
         self._remade: set[tuple[str, str]] = set()
@@ -90,6 +93,11 @@ class Run:
 
             self._databases = Databases(self)
         return self._databases
+
+    @cached_property
+    def checkout(self) -> str:
+        """For notes about local files, which are true of one copy of the project only."""
+        return self.kernel.config.checkout() if self.kernel.on_disk else ""
 
     @property
     def is_busy(self) -> bool:

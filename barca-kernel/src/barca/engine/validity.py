@@ -89,9 +89,13 @@ class Validity:
             if self.has_readers(spec, file) or (not appended and self._has_new_consumer(spec)):
                 if self.probe.fingerprint(reads.EXISTS, file) == reads.ABSENT:
                     return "read_changed", f"file {file}, which it wrote, is missing"
-                if self.journal.note("latest", f"{spec.id} {result.key}") != result.uid:
+                if self.journal.note("latest", self.latest_name(spec, result.key)) != result.uid:
                     return "read_changed", f"file {file} was written by a later run of it"
         return None
+
+    def latest_name(self, spec: NodeSpec, key: str) -> str:
+        """Of the note that says which result last wrote the step's files."""
+        return f"{spec.id} {key} {self.run.checkout}"
 
     def _has_new_consumer(self, spec: NodeSpec) -> bool:
         consumers = [id for id in self.run.graph.consumers[spec.id] if id in self.run.plan.modes]

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 def read_project(loader: Loader, files: list[str]) -> Project:
     kernel = loader.kernel
     kinds = kernel.plugins.names("barca_node_kinds")
-    decorators = [kernel.kind(name).decorator for name in kinds]
+    # A file that calls `group()` is imported like one with a factory, and is refused then.
+    decorators = [kernel.kind(name).decorator for name in kinds] + ["barca.group"]
     layout = Layout(kernel.config.root, kernel.outer_path, kernel.libraries)
     code = Codebase(layout, decorators, loader.cache, loader.version)
     return Project(code, files, kernel.plugins, loader.tolerant)
@@ -53,6 +54,7 @@ def build_graph(loader: Loader, files: list[str], narrowed: bool) -> tuple[Graph
         "files": asked,
         "read": files,
         "sources": project.sources,
+        "reads": project.reads,
         "errors": project.errors,
         "imported_at": imported_at,
         "seen": project.code.seen,

@@ -11,9 +11,11 @@ from barca.errors import UsageError
 from barca.index import specs
 from barca.index.functions import Describer
 from barca.index.link import check_count
+from barca.layout import Layout
 from barca.model import NodeSpec
 from barca.nodes import DECLARED, SINKS, Declaration
 from barca.plugins import Plugins
+from barca.records import Read
 from barca.runtime.failures import import_error
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def index(project: Project) -> list[NodeSpec]:
         ]
         for module in project.pipelines
     }
-    found, errors = project.call(f"{__name__}:import_project", plain)
+    found, errors, project.reads = project.call(f"{__name__}:import_project", plain)
     for error in errors:
         project.report(error, "")
     for node in found:
@@ -46,7 +48,7 @@ def index(project: Project) -> list[NodeSpec]:
 
 def import_project(
     runtime: Runtime, _node: None, plain: Plain
-) -> tuple[list[NodeSpec], list[UsageError]]:
+) -> tuple[list[NodeSpec], list[UsageError], list[Read]]:
     """Runs in the worker."""
     layout, errors = runtime.layout, []
     placed: list[tuple[Declaration, NodeSpec]] = []
@@ -70,7 +72,20 @@ def import_project(
             placed.append((declaration, node))
     describer = Describer(runtime.hash_value, layout)
     nodes = list(build_all(placed, functions, describer, runtime.plugins, errors.append))
-    return nodes, errors
+    return nodes, errors + list(_stray_sinks(placed, functions, layout)), runtime.shared_reads()
+
+
+def _stray_sinks(
+    placed: list[tuple[Declaration, NodeSpec]], functions: dict[int, NodeSpec], layout: Layout
+) -> Iterator[UsageError]:
+    used = {id(layer) for declaration, _ in placed for layer in layers(declaration.function)}
+    for function, _ in SINKS.values():
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code and used.isdisjoint(map(id, layers(function))) and id(function) not in functions:
+            if any(code.co_filename == layout.absolute(node.file) for _, node in placed):
+                yield specs.stray_sink(code.co_name).at(
+                    layout.relative(code.co_filename), code.co_firstlineno
+                )
 
 
 def function_name(function: Any) -> str:

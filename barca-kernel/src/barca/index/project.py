@@ -17,6 +17,7 @@ from barca.index.slices import Slice, Slices
 from barca.index.statement import Statement
 from barca.model import NodeSpec, Sources
 from barca.plugins import Plugins
+from barca.records import Read
 
 
 class Project:
@@ -33,6 +34,7 @@ class Project:
         self.plugins = plugins
         self.tolerant = tolerant
         self.errors: list[dict[str, Any]] = []
+        self.reads: list[Read] = []  # What an indexer that imports saw the project read.
         self.premature: list[tuple[Statement, str]] = []  # Nodes named above their definition.
         self.asked = code.entries = self._pipeline_files(paths)
         self.modules = code.closure(self.asked)

@@ -10,7 +10,7 @@ from barca import keys
 from barca.config import duration
 from barca.errors import UsageError, did_you_mean, unknown
 from barca.model import COLLECT, WHOLE, Dimension, Input, NodeSpec, SinkSpec
-from barca.nodes import Declaration, Freshness, Marker, Sink
+from barca.nodes import Declaration, Freshness, Marker, Sink, batches
 from barca.plugins import Plugins
 from barca.rules import NodeKind
 
@@ -96,7 +96,7 @@ def build(
 
 def _refusal(option: str, name: str, kind: NodeKind) -> UsageError:
     if option == "batch":
-        return UsageError("batch= is not supported", "Remove it, and take one key in each call.")
+        batches()
     return UsageError(
         f"'{option}' is not an option of @{name}",
         f"{did_you_mean(option, kind.options)}It takes: {', '.join(sorted(kind.options))}.",
@@ -167,6 +167,10 @@ def _dimension(name: Any, given: Any, reference: Reference) -> Dimension:
     raise UsageError(
         f"the dimension '{name}' has no keys", "Give it partitions([...]) or partitions_from(node)."
     )
+
+
+def stray_sink(function: str) -> UsageError:
+    return UsageError(f"{function} has @sink but is not a node", "Add @asset above it.")
 
 
 def _sink(sink: Sink, plugins: Plugins) -> SinkSpec:

@@ -71,7 +71,7 @@ class _Evaluator:
             if len(declarations) + len(sinks) < len(made) or len(declarations) > 1:
                 raise Uncertain
             if not declarations:
-                raise UsageError(f"{name} has @sink but is not a node", "Add @asset above it.")
+                raise specs.stray_sink(name)
             specs.build(node, declarations[0], sinks, _location, self.project.plugins)
         except UsageError as error:
             raise error.at(module.file, _line_of(error.details.get("option"), statement)) from None

@@ -26,6 +26,10 @@ class ParallelError(Exception):
         self.error = error
 
 
+class BranchResultError(StepFailed):
+    """Raised by `parallel()` if a branch returned something that cannot be passed back."""
+
+
 def parallel_map(
     function: Callable[..., Any], items: Iterable[Any], /, **options: Any
 ) -> list[Any]:
@@ -89,7 +93,7 @@ def _on_workers(runtime: Runtime, caller: Batch, calls: Iterable[Callable[[], An
             if outcome.status == OK:
                 results.append(runtime.inputs.value(outcome.blob))
             elif outcome.value == "unstorable":
-                raise StepFailed(
+                raise BranchResultError(
                     f"parallel() branch {outcome.ticket}: {outcome.error}", outcome.remediation
                 )
             else:

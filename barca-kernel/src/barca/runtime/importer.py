@@ -18,7 +18,7 @@ from barca.cache import Cache
 from barca.digests import digest_bytes
 from barca.errors import BarcaError
 from barca.jobs import Context
-from barca.nodes import DECLARED
+from barca.nodes import forget
 from barca.observe import paused, untracked
 from barca.plugins import Plugins
 from barca.records import Read
@@ -128,7 +128,7 @@ class Importer:
             return
         if by_import:
             self.modules[file] = module
-            DECLARED.pop(path, None)
+            forget(path)
         if file not in self.sources:
             self.observer.unhashed.add(file)
         outer = self._search, self._in_library

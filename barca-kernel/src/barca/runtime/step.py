@@ -72,12 +72,16 @@ class Runtime:
             return False
         held: Iterable[Read] = ()
         if batch.run_id != self._run_id:
-            held = self.importer.reads_of({*self.observer.shared, *self.observer.unhashed})
+            held = self.shared_reads()
         elif node and (self.observer.shared or self.observer.unhashed):
             held = self._charged(
                 node, [(MODULE, file, "", None) for file in self.observer.unhashed]
             )
         return all(read[0] == reads.PACKAGE or self.probe.holds(read) for read in held)
+
+    def shared_reads(self) -> list[Read]:
+        """All that the project's modules have read at import, or behind a memoised helper."""
+        return list(self.importer.reads_of({*self.observer.shared, *self.observer.unhashed}))
 
     def run(self, batch: Batch, job: Job) -> Outcome:
         outer, self.batch, self._run_id = self.batch, batch, batch.run_id

@@ -40,6 +40,7 @@ def run_entry(row: Json) -> Json:
         "finished_at": None if elapsed is None else timestamp(started + elapsed),
         "elapsed_seconds": elapsed,
         **{name: row[name] or 0 for name in counts},
+        "client_run_id": None,
         "scheduled_at": detail.get("scheduled_at"),
         "schedule_id": detail.get("schedule_id"),
         "error": row["error"],
@@ -102,7 +103,9 @@ def run_detail(ledger: Ledger, run_id: str | None, limit: int | None = 1000) -> 
     row = find_run(ledger, run_id)
     steps = ledger.steps(run_id=row["run_id"], limit=None if limit is None else limit + 1)
     shown = [step_entry(step) for step in steps[:limit]]
-    return {"run": run_entry(row), "steps": shown, "truncated": len(shown) < len(steps)}
+    truncated = len(shown) < len(steps)
+    page = {"total": row["steps_executed"] if truncated else len(shown), "truncated": truncated}
+    return {"run": run_entry(row), "steps": shown, "truncated": truncated, "steps_page": page}
 
 
 def log_lines(blocks: list[Json], step: str | None = None, stream: str | None = None) -> list[Json]:

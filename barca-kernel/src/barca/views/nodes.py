@@ -59,6 +59,7 @@ def materialization(result: Result) -> Json:
         "content_hash": result.digest,
         "format": result.format,
         "size_bytes": result.size,
+        "elapsed_seconds": None,
     }
     return {**entry, "partition": keys.label(result.key)} if result.key else entry
 
@@ -90,16 +91,19 @@ def _cache(report: Report, node: NodeRun) -> Json:
     return {"state": state, "reason": reason, "detail": detail}
 
 
+def step_failure(report: Report, step: Step) -> Json | None:
+    """The step's last failure, if the step is still as it was then and has no valid result."""
+    node = step.node
+    failure: Json | None = report.run.journal.notes("failures").get(f"{node.spec.id}\n{step.key}")
+    if failure and node.kind.cached:
+        if failure["run_hash"] != step.run_hash or (step.status == CACHED and not step.stale):
+            return None
+    return failure
+
+
 def _last_failure(report: Report, node: NodeRun) -> Json | None:
-    """The latest failure of a step that is still as it was then, and has no valid result."""
-    failures = report.run.journal.notes("failures")
-    found = [
-        (failure, step)
-        for key, step in (node.steps.items() if failures else ())
-        if (failure := failures.get(f"{node.spec.id}\n{key}"))
-        if not node.kind.cached
-        or (failure["run_hash"] == step.run_hash and (step.status != CACHED or step.stale))
-    ]
+    steps = node.steps.values() if report.run.journal.notes("failures") else ()
+    found = [(failure, step) for step in steps if (failure := step_failure(report, step))]
     if not found:
         return None
     failure, step = max(found, key=lambda pair: pair[0]["at"])
@@ -114,7 +118,7 @@ def _last_failure(report: Report, node: NodeRun) -> Json | None:
 
 def node_status(report: Report, node: NodeRun) -> Json:
     entry = describe(node.spec)
-    entry["cache"] = _cache(report, node)
+    entry.update(cache=_cache(report, node), shape=None)
     if not node.spec.dimensions:
         head = node.only.head
         entry["cache"]["run_hash"] = node.only.run_hash or None
@@ -140,7 +144,7 @@ def node_status(report: Report, node: NodeRun) -> Json:
 
 def status(report: Report) -> Json:
     nodes = [node_status(report, node) for node in report.nodes.values()]
-    summary: dict[str, Any] = dict.fromkeys(STATES, 0)
+    summary: dict[str, Any] = dict.fromkeys((*STATES, "unsynced"), 0)
     for entry in nodes:
         summary[entry["cache"]["state"]] += 1
     named = list(report.run.plan.named)

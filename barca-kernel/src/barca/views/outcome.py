@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from barca import keys
@@ -27,9 +29,9 @@ def outcome(report: Report, output: str | None = None) -> Json:
         "steps_executed": report.steps_executed,
         "steps": [step_entry(report, node) for node in report.nodes.values() if not node.forecast],
         "warnings": report.warnings,
+        "phases": 1,  # No step waits for a phase, but scripts read this.
     }
-    if plan.selection:
-        found["partition_selection"] = {"selection": plan.selection, "skipped_nodes": plan.left_out}
+    _add_selection(report, found, "status")
     if len(plan.named) > 1 or plan.is_tick:
         named = (
             {id: id for id in plan.targets}
@@ -48,9 +50,29 @@ def outcome(report: Report, output: str | None = None) -> Json:
     return found
 
 
+def _add_selection(report: Report, found: Json, field: str) -> None:
+    plan = report.run.plan
+    if plan.selection:
+        narrowed = [
+            {"id": id, "selected": n.count} for id, n in report.nodes.items() if id in plan.narrowed
+        ]
+        found["partition_selection"] = dict(
+            selection=plan.selection, nodes=narrowed, skipped_nodes=plan.left_out
+        )
+        found["steps"] += [
+            {
+                "id": id,
+                "kind": plan.graph.nodes[id].kind,
+                field: "skipped",
+                "reason": "partition_selection",
+            }
+            for id in plan.left_out
+        ]
+
+
 def _failure(step: Step) -> Json:
     return {
-        "failed_node": step.node.spec.id,
+        "failed_node": keys.step_name(step.node.spec.id, step.key),
         "error": step.outcome.error if step.outcome else step.detail,
     }
 
@@ -72,7 +94,12 @@ def _target(report: Report, id: str, output: str | None) -> Json:
 def final_output(report: Report, id: str, output: str | None) -> Any:
     node, kernel = report.nodes[id], report.run.kernel
     if node.count > MANY_KEYS and output is None and not report.run.plan.selection:
-        return {"_barca_partitions": {"total": node.count}}
+        computed = sum(step.status == RAN for step in node.steps.values())
+        return {
+            "_barca_partitions": dict(
+                keys=node.count, computed=computed, cached=node.count - computed
+            )
+        }
     results = report.results(id)
     if output == "value" or (output is None and node.kind.acts):
         shown = json_values(report, node, list(results.values()))
@@ -141,6 +168,8 @@ def _common(report: Report, node: NodeRun) -> Json:
 def step_entry(report: Report, node: NodeRun) -> Json:
     entry = _common(report, node)
     entry["status"] = FAILED if node.late_failure else node.status or "cancelled"
+    if entry["status"] == RAN and entry.get("partitions", {}).get("cached"):
+        entry["status"] = "partial"
     if node.status != CACHED and (
         ran := [s for s in node.steps.values() if s.attempts and s.outcome]
     ):
@@ -155,26 +184,39 @@ def step_entry(report: Report, node: NodeRun) -> Json:
     return entry
 
 
+def _expected(node: NodeRun) -> Counter[str]:
+    """How many of a node's steps will run, are cached, or cannot be told yet."""
+    if node.sealed:
+        return Counter(cached=node.count)
+    if node.kind.polled and node.has_keys:
+        return Counter(will_run=node.count)
+    words = {PENDING: "will_run", CACHED: "cached"}
+    return Counter([words.get(step.status, UNKNOWN) for step in node.steps.values()])
+
+
 def forecast(report: Report) -> Json:
     plan, steps = report.run.plan, []
-    summary = {"will_run": 0, "cached": 0, "unknown": 0}
-    for id, node in report.nodes.items():
-        if id in plan.forecast:
-            continue
-        counts = dict.fromkeys(summary, 0)
-        counts["cached"] = node.count if node.sealed else 0
-        for step in () if node.sealed else node.steps.values():
-            runs = step.status in (PENDING, RAN) or (node.kind.polled and node.has_keys)
-            counts["will_run" if runs else "cached" if step.status == CACHED else UNKNOWN] += 1
-        action = "unknown" if counts["unknown"] else "run" if counts["will_run"] else "cached"
-        partial = action == "run" and counts["cached"]
-        steps.append({**_common(report, node), "action": "partial" if partial else action})
-        summary = {name: total + counts[name] for name, total in summary.items()}
-    return {
+    expected = {id: _expected(node) for id, node in report.nodes.items() if id not in plan.forecast}
+    for id, counts in expected.items():
+        runs = counts["will_run"] and ("partial" if counts["cached"] else "run")
+        action = "unknown" if counts[UNKNOWN] else runs or "cached"
+        steps.append({**_common(report, report.nodes[id]), "action": action})
+
+    def summary(ids: Collection[str]) -> Json:
+        chosen = [counts for id, counts in expected.items() if id in ids]
+        return {word: sum(c[word] for c in chosen) for word in ("will_run", "cached", UNKNOWN)}
+
+    found: Json = {
         "dry_run": True,
         "command": report.run.request.command,
         "target": ",".join(plan.named) or None,
+        "capacity": report.run.kernel.config.capacity,
         "steps": steps,
-        "summary": summary,
+        "summary": summary(expected),
         "warnings": report.warnings,
     }
+    if len(plan.named) > 1:
+        cones = {name: plan.graph.above([node.id]) for name, node in plan.named.items()}
+        found["targets"] = {name: {"summary": summary(cone)} for name, cone in cones.items()}
+    _add_selection(report, found, "action")
+    return found

@@ -1,0 +1,216 @@
+"""Keys, their sources, and selecting them."""
+
+import datetime
+
+import pytest
+
+from barca import BarcaError
+
+KEYED = """
+    @asset(partitions={{"k": partitions({keys})}})
+    def raw(k):
+        called(f"raw{{k}}")
+        assert str(k) not in unseen("broken").split()
+        return k
+    @asset(partitions={{"k": partitions_from(raw)}})
+    def twice(k, raw):
+        called(f"twice{{k}}")
+        return raw * 2
+    @asset(inputs={{"all": collect(twice)}})
+    def out(all): return all
+"""
+
+
+def test_adding_removing_and_reordering_keys(project, kernel):
+    for keys, calls in (
+        ([1, 2], 4),
+        ([1, 2], 0),
+        ([2, 1], 0),
+        ([2, 1, 3], 2),
+        ([3], 0),
+        ([], 0),
+        ([1], 0),
+    ):
+        project.pipeline(KEYED.format(keys=keys))
+        assert (kernel.get("out"), len(project.calls())) == ([key * 2 for key in keys], calls)
+
+
+def test_a_failure_skips_its_own_key_only(project, kernel):
+    project.pipeline(KEYED.format(keys=[1, 2, 3])), project.write("broken", "2")
+    with pytest.raises(BarcaError, match=r"raw\[k=2\]"):
+        kernel.get("out")
+    assert project.calls() == ["raw1", "raw2", "raw3", "twice1", "twice3"]
+    assert kernel.status("twice")["nodes"][1]["partitions"]["missing_keys"] == ["k=2"]
+    project.write("broken", "")
+    assert (kernel.get("out"), project.calls()) == ([2, 4, 6], ["raw2", "twice2"])
+
+
+def test_a_key_starts_as_soon_as_its_own_input_is_ready(project):
+    project.env["BARCA_POOL_SIZE"] = "2"
+    project.pipeline("""
+        @asset(partitions={"k": partitions(["slow", "quick"])})
+        def first(k):
+            if k == "slow": wait_for("quick")
+        @asset(partitions={"k": partitions_from(first)})
+        def second(k):
+            open(k, "w").close()
+            return k
+    """)
+    assert project.get("second") == {"k=slow": "slow", "k=quick": "quick"}
+
+
+def test_keys_keep_their_type_and_never_collide(project, kernel):
+    keys = [
+        1,
+        "1",
+        datetime.date(2026, 3, 1),
+        "2026-03-01",
+        "",
+        "a,k=b",
+        "\x011",
+        "\0",
+        "\ud800",
+        "é/..",
+    ]
+    project.pipeline(
+        "import datetime\n" + "\n".join(line[4:] for line in KEYED.format(keys=ascii(keys)).splitlines())
+        .replace("raw * 2", "raw").replace("{k}", "{k!a}")
+    )  # fmt: skip
+    assert kernel.get("out") == keys
+    assert list(kernel.get("raw").values()) == keys
+    assert len(project.calls()) == 2 * len(keys)
+
+
+GRID = """
+    from datetime import date
+    @asset(partitions={"region": partitions(["us", "eu"])})
+    def rate(region): return len(region)
+    @asset(inputs={"rate": rate}, partitions={
+        "region": partitions_from(rate), "day": partitions([date(2026, 1, d) for d in (1, 2, 3)])})
+    def sales(region, day, rate):
+        called(f"{region}{day.day}")
+        return rate * day.day
+    @asset(inputs={"all": collect(sales)})
+    def total(all): return all
+"""
+
+
+def test_dimensions_multiply_in_declared_order(project, kernel):
+    project.pipeline(GRID)
+    assert kernel.get("total") == [2, 4, 6, 2, 4, 6]
+    assert next(iter(kernel.get("sales"))) == "day=2026-01-01,region=us"
+
+
+@pytest.mark.parametrize(
+    ("selection", "calls"),
+    [
+        (["region=eu"], ["eu1", "eu2", "eu3"]),
+        (["day=2026-01-01,2026-01-03", "region=us"], ["us1", "us3"]),
+        (["day=2026-01-02..2026-01-03"], ["eu2", "eu3", "us2", "us3"]),
+        (['{"region": "eu", "day": ["2026-01-01"]}'], ["eu1"]),
+    ],
+)
+def test_selecting_keys(project, selection, calls):
+    project.pipeline(GRID)
+    project.barca("get", *(word for part in selection for word in ("--partition", part)))
+    assert project.calls() == calls
+
+
+def test_a_wrong_selection_is_refused(project):
+    project.pipeline(GRID)
+    assert "Did you mean 'eu'?" in project.error("get", "sales", "--partition", "region=eur")
+    assert "needs every key" in project.error("get", "total", "--partition", "region=eu")
+    assert project.calls() == []
+
+
+def test_a_refreshed_key_reaches_a_node_that_was_unchanged_as_a_whole(project, kernel):
+    project.pipeline(
+        KEYED.format(keys=[1, 2]).replace("return k", "return k + len(unseen('bump'))")
+    )
+    kernel.get("out"), kernel.get("out"), project.write("bump", "x")
+    kernel.get("raw", refresh="raw", partition="k=2"), project.calls()
+    assert (kernel.get("out"), project.calls()) == ([2, 6], ["twice2"])
+
+
+SOURCED = """
+    import ast
+    @{kind}
+    def source(): return ast.literal_eval(open("source").read())
+    @asset(partitions={{"k": partitions_from(source)}})
+    def rows(k{parameter}):
+        called(k)
+        return {value}
+"""
+
+
+@pytest.mark.parametrize("kind", ["sensor", "asset"])
+def test_each_key_of_a_dict_depends_on_its_own_value(project, kernel, kind):
+    project.pipeline(SOURCED.format(kind=kind, parameter=", source", value="source"))
+    project.write("source", "{1: (1,), 'b': [2]}")
+    assert kernel.get("rows") == {"k=1": (1,), "k=b": [2]}
+    project.calls(), project.write("source", "{'c': 0, 'b': [3], 1: (1,)}")
+    assert (kernel.get("rows"), project.calls()) == (
+        {"k=c": 0, "k=b": [3], "k=1": (1,)},
+        ["b", "c"],
+    )
+
+
+def test_a_list_gives_keys_and_counts_only_if_it_is_passed(project, kernel):
+    for parameter, calls in ("", ["b"]), (", source", ["a", "b"]):
+        project.pipeline(SOURCED.format(kind="sensor", parameter=parameter, value="k"))
+        project.write("source", "['a']"), kernel.get("rows"), project.calls()
+        project.write("source", "['a', 'b']"), kernel.get("rows")
+        assert project.calls() == calls
+
+
+@pytest.mark.parametrize(("value", "said"), [("5", "holds no partition keys"), ("[1.5]", "float")])
+def test_a_source_with_no_keys_in_it_is_an_error(project, value, said):
+    (
+        project.pipeline(SOURCED.format(kind="sensor", parameter="", value="k")),
+        project.write("source", value),
+    )
+    assert said in project.error("get", "rows", code=1)
+
+
+def test_keys_are_unknown_until_their_source_has_run(project):
+    project.pipeline(SOURCED.format(kind="asset", parameter="", value="k"))
+    assert project.status()["rows"]["state"] == "unknown"
+
+
+def test_computed_keys_are_found_afresh_by_a_warm_kernel(project):
+    project.pipeline(
+        "KEYS = unseen('keys').split()\n@asset(partitions={'k': partitions(KEYS)})\ndef out(k): pass"
+    )
+    seen = project.python("""
+        import barca
+        for keys in "a", "a b":
+            open("keys", "w").write(keys)
+            print(len(barca.get("out")))
+    """)
+    assert seen.split() == ["1", "2"]
+
+
+def test_keys_from_the_environment_follow_it(project):
+    project.pipeline(
+        "import os\n@asset(partitions={'k': partitions(os.environ.get('K').split())})\ndef out(k): pass"
+    )
+    for key in "ab":
+        project.env["K"] = key
+        assert list(project.get("out")) == [f"k={key}"]
+
+
+def test_a_pinned_node_s_new_key_has_to_be_asked_for(project):
+    project.pipeline(
+        "@asset(partitions={'k': partitions(['a'])}, freshness=Manual)\ndef model(k): called(k)"
+    )
+    project.get("model", "--refresh", "model"), project.edit("['a']", "['a', 'b c']")
+    assert "--refresh model --partition 'k=b c'" in project.error("get", "model")
+    project.get("model", "--refresh", "model", "--partition", "k=b c"), project.get("model")
+    assert project.calls() == ["a", "b c"]
+
+
+def test_too_many_keys_are_refused(project):
+    project.pipeline(
+        "import itertools\n@asset(partitions={'k': partitions(itertools.count())})\ndef out(k): pass"
+    )
+    assert "more than 1,000,000 partition keys" in project.error("get", "out")
