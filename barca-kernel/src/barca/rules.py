@@ -25,6 +25,8 @@ class NodeKind:
     acts = False  # Running it changes the world: each run is a version, and feeds only its like.
     polled = False  # Its version is its value, so every run looks again, and for itself.
     free_parameters = False  # It may have parameters that nothing in the graph fills.
+    takes_keys = True  # Its function has to have a parameter for each partition dimension.
+    gates = False  # It can hold up nodes that do not name it, so it is looked for in every file.
 
     def result(self, returned: Any) -> Any:
         """The value to keep, given what the function returned. Raise to fail the step."""
