@@ -64,10 +64,11 @@ class Plugins:
         cls, installed: Installed, disabled: Iterable[str] = (), extra: Iterable[Any] = ()
     ) -> Plugins:
         disabled = sorted(disabled)
-        table = installed.load(f"plugins {disabled}")
+        key = f"plugins {disabled} {__file__} {os.environ.get('PYTHONPATH')}"
+        table = installed.load(key)
         if not table or any(modified(entry["file"]) != entry["modified"] for entry in table):
             table = cls([])._scan(installed, disabled)
-            installed.save(f"plugins {disabled}", table)
+            installed.save(key, table)
         plugins = cls(table, extra)
         plugins.installed = installed
         return plugins
