@@ -8,4 +8,4 @@ from barca.plugins import lazy
 
 @hookimpl
 def barca_executors() -> dict[str, Any]:
-    return {"process": lazy("barca_exec_process.pool:Pool")}
+    return {"process": lazy("barca.worker.pool:Pool")}

@@ -19,10 +19,11 @@ Row = dict[str, Any]
 class Ledger(Protocol):
     """Results, runs, logs, notes and claims. Safe to call from several threads.
 
-    `barca.storage.ledger.SqlLedger` implements it for any SQL database.
+    `barca.storage.ledger.SqlLedger` implements it for any SQL database, and is what
+    `gc`, `backup` and `restore` work on.
     """
 
-    salt: str  # Random and fixed; it hides the values of environment variables.
+    salt: str  # Random; it hides the values of environment variables.
 
     def is_attached(self) -> bool:
         """False once the store was deleted or replaced, so that the kernel opens it again."""
@@ -90,10 +91,14 @@ class ArtifactStore(Protocol):
     def discard(self, name: str) -> None:
         """The bytes at `fetch(name)` are damaged: do not hand them out again."""
 
-    def delete(self, name: str) -> None: ...
+    def delete(self, name: str, written: float | None = None) -> None:
+        """Given the time that `entries` told, keep the file if it has been put again since."""
 
     def entries(self) -> Iterator[tuple[str, int, float]]:
         """(name, size, time written) of every file."""
+
+    def abandoned(self) -> Iterator[tuple[str, int, float]]:
+        """(local path, size, time written) of the staged files whose writer has died."""
 
 
 class Session(Protocol):

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from barca.config import Config
 from barca.errors import StorageError
-from barca.storage.ledger import SqlLedger
+from barca.storage.ledger import DamagedLedger, SqlLedger
 from barca.storage.schema import FORMAT
 from barca_store_sqlite.claims import Claims
 
 FILE = "ledger.db"
 _LONG_LOG = 400_000  # The first connection reads the whole log, so a long one is folded in.
+_LOG_LIMIT = 8 << 20  # What the log shrinks back to after a large commit.
+_PATIENCE = 120  # Seconds to wait for another writer.
 _left_open: list[sqlite3.Connection] = []
 
 
@@ -28,13 +32,6 @@ def open_ledger(config: Config, create: bool) -> SqliteLedger | None:
         raise explain(error, path) from error
 
 
-def connect(path: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
-    # In WAL mode a power cut may then lose the last commits, but never corrupts the file.
-    connection.execute("PRAGMA synchronous = NORMAL")
-    return connection
-
-
 def stored_format(connection: sqlite3.Connection, path: str) -> int:
     found: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if found > FORMAT:
@@ -47,9 +44,10 @@ def stored_format(connection: sqlite3.Connection, path: str) -> int:
 
 def explain(error: Exception, path: str) -> StorageError:
     name = getattr(error, "sqlite_errorname", "")
-    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        remedy = "Put a backup in its place with `barca restore`, or move it away to start afresh."
-    elif name.startswith("SQLITE_BUSY"):
+    garbled = ("no such table", "no such column", "Could not decode", "unsupported file format")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or str(error).startswith(garbled):
+        return damaged(path, str(error))
+    if name.startswith("SQLITE_BUSY"):
         remedy = "Another program is holding it locked. Close that program and try again."
     else:
         remedy = (
@@ -58,16 +56,54 @@ def explain(error: Exception, path: str) -> StorageError:
     return StorageError(f"cannot use the ledger {path}: {error}", remedy)
 
 
+def damaged(path: str, why: str) -> DamagedLedger:
+    error = DamagedLedger(
+        f"the ledger {path} is damaged: {why}",
+        "Put a backup in its place with `barca restore`, or move it away to start afresh.",
+    )
+    error.set_aside = lambda: _set_aside(path)
+    return error
+
+
+def _set_aside(path: str) -> str:
+    aside = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    for suffix in ("-wal", "-shm", ""):  # The log goes first, or a new ledger might take it up.
+        with suppress(FileNotFoundError):
+            os.rename(path + suffix, aside + suffix)
+    return aside
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0
+
+
 class SqliteLedger(SqlLedger):
+    begin_reading = "BEGIN"
+
     def __init__(self, path: str, keep_log: bool = False) -> None:
         self.path = path
         self.keep_log = keep_log
-        connection = connect(path)
-        if stored_format(connection, path) < FORMAT:
-            from barca_store_sqlite.migrations import migrate
+        connection = sqlite3.connect(path, _PATIENCE, isolation_level=None, check_same_thread=False)
+        try:
+            # In WAL mode a power cut may then lose the last commits, but never corrupts the file.
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(f"PRAGMA journal_size_limit = {_LOG_LIMIT}")
+            if stored_format(connection, path) < FORMAT:
+                from barca_store_sqlite.migrations import migrate
 
-            migrate(connection, path)
-        super().__init__(connection)
+                migrate(connection, path)
+            super().__init__(connection)
+        except BaseException as error:
+            if _size(path + "-wal"):  # Closing would fold it into a file that is to stay untouched.
+                _left_open.append(connection)
+            else:
+                connection.close()
+            if isinstance(error, IndexError):
+                raise damaged(path, "its table `meta` is empty") from None
+            raise
         self.file = os.stat(path)
         self.claims = Claims.at(os.path.join(os.path.dirname(path), "claims.lock"))
 
@@ -79,6 +115,22 @@ class SqliteLedger(SqlLedger):
 
     def explain(self, error: Exception) -> Exception:
         return explain(error, self.path)
+
+    def size(self) -> int:
+        return int(self.query("PRAGMA page_count")[0][0] * self._page_size())
+
+    def _page_size(self) -> int:
+        return int(self.query("PRAGMA page_size")[0][0])
+
+    def check(self) -> None:
+        if (found := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise damaged(self.path, found.splitlines()[-1])
+
+    def compact(self) -> None:
+        free = self.query("PRAGMA freelist_count")[0][0] * self._page_size()
+        if free > self.size() / 10:
+            self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def claim(self, names: Sequence[str]) -> list[bool]:
         try:
@@ -92,9 +144,8 @@ class SqliteLedger(SqlLedger):
     def close(self) -> None:
         """Closing folds the log into the file and syncs both, which takes longer than a small run.
         A process that is about to exit leaves a short log for the next one instead."""
-        log = self.path + "-wal"
-        if not self.keep_log or not os.path.exists(log) or os.path.getsize(log) > _LONG_LOG:
-            super().close()
-        else:
+        if self.keep_log and 0 < _size(self.path + "-wal") <= _LONG_LOG:
             _left_open.append(self.connection)
+        else:
+            super().close()
         self.claims.close()

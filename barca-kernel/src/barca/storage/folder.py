@@ -6,9 +6,13 @@ computed again.
 
 from __future__ import annotations
 
+import fcntl
 import os
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+
+_DAY = 86400
 
 
 class FolderArtifacts:
@@ -29,7 +33,18 @@ class FolderArtifacts:
     def put(self, staged: str, name: str) -> None:
         with suppress(FileExistsError):
             os.mkdir(os.path.dirname(self._path(name)))
-        os.replace(staged, self._path(name))
+        with self._locked(fcntl.LOCK_SH):
+            os.replace(staged, self._path(name))
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        """Keeps a `put` from landing between `delete`'s look at a file and its removal."""
+        fd = os.open(os.path.join(self.folder, "lock"), os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(fd, how)
+            yield
+        finally:
+            os.close(fd)
 
     def has(self, name: str, size: int) -> bool:
         try:
@@ -42,15 +57,49 @@ class FolderArtifacts:
             raise FileNotFoundError(path)
         return path
 
-    def delete(self, name: str) -> None:
+    def discard(self, name: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(self._path(name))
 
-    discard = delete
+    def delete(self, name: str, written: float | None = None) -> None:
+        with suppress(FileNotFoundError), self._locked(fcntl.LOCK_EX):
+            if written in (None, os.stat(self._path(name)).st_mtime):
+                os.unlink(self._path(name))
 
     def entries(self) -> Iterator[tuple[str, int, float]]:
-        for folder, _, names in os.walk(self.folder):
-            for name in names if os.path.basename(folder) != "staging" else ():
-                with suppress(FileNotFoundError):
-                    status = os.stat(os.path.join(folder, name))
-                    yield name, status.st_size, status.st_mtime
+        for part in _names(self.folder):
+            for name, size, written in files_in(os.path.join(self.folder, part)):
+                if name[:2] == part:
+                    yield name, size, written
+
+    def abandoned(self) -> Iterator[tuple[str, int, float]]:
+        staging = os.path.join(self.folder, "staging")
+        for name, size, written in files_in(staging):
+            # After a day, a live process of that number is another one.
+            if written < time.time() - _DAY or not _is_alive(name.partition("-")[0]):
+                yield os.path.join(staging, name), size, written
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def files_in(folder: str) -> Iterator[tuple[str, int, float]]:
+    """(name, size, time written) of each file, in a folder that others may be changing."""
+    for name in _names(folder):
+        with suppress(FileNotFoundError):
+            status = os.stat(os.path.join(folder, name))
+            yield name, status.st_size, status.st_mtime
+
+
+def _is_alive(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except (ProcessLookupError, ValueError):
+        return False
+    except PermissionError:  # Another user's.
+        pass
+    return True

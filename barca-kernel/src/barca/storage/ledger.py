@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from _thread import RLock
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -29,10 +29,17 @@ def _results(rows: list[Any]) -> list[Result]:
     return [tuple.__new__(Result, row) for row in rows]
 
 
+class DamagedLedger(StorageError):
+    """`set_aside` moves the ledger away, so that the next one starts empty, and says where to."""
+
+    set_aside: Callable[[], str]
+
+
 class SqlLedger:
     """`connection` is in autocommit mode, and has `execute` and `executemany` with `?` marks."""
 
     begin = "BEGIN IMMEDIATE"  # Must keep other writers out until the commit.
+    begin_reading: str | None = None  # Gives one steady view, and keeps no writer waiting.
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
@@ -66,10 +73,10 @@ class SqlLedger:
         return [r for c in chunks for r in self.query(f"{sql} ({_marks(len(c))})", [*values, *c])]
 
     @contextmanager
-    def transaction(self) -> Iterator[Any]:
+    def transaction(self, reading: bool = False) -> Iterator[Any]:
         with self.lock:
             try:
-                self.connection.execute(self.begin)
+                self.connection.execute((reading and self.begin_reading) or self.begin)
                 yield self.connection
                 self.connection.execute("COMMIT")
             except BaseException as error:
@@ -83,14 +90,29 @@ class SqlLedger:
         return True
 
     def revision(self) -> int:
-        return int(self.query("SELECT revision FROM meta")[0][0])
+        # A restore changes the salt, and every run asks for the revision first.
+        revision, self.salt = self.query("SELECT revision, salt FROM meta")[0]
+        return int(revision)
+
+    def size(self) -> int:
+        """The bytes that it takes up, if that is known."""
+        return 0
+
+    def check(self) -> None:
+        """Read all of it, and raise `StorageError` if it is damaged."""
+
+    def compact(self) -> None:
+        """Give back the space of deleted rows."""
 
     def commit(self, changes: Changes) -> int | None:
         """Applying the same changes twice does no harm, so an interrupted commit can be retried."""
         with self.transaction() as db:
             before = self.revision() if changes.heads or changes.seals else None
+            # An earlier result that is current again may have just been collected: put it back.
+            new = set(map(id, changes.results))
+            revived = [head for head in changes.heads if id(head) not in new]
             for table in ("results", "steps", "logs", "definitions"):
-                if rows := getattr(changes, table):
+                if rows := getattr(changes, table) + (revived if table == "results" else []):
                     marks = _marks(len(rows[0]))
                     db.executemany(
                         f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING", rows
@@ -166,7 +188,7 @@ class SqlLedger:
                 tests.append("started >= ?")
                 values.append(wanted)
             elif column.isidentifier():
-                tests.append(f"{column} IN ({_marks(len(wanted))})")
+                tests.append(f"{column} IN ({_marks(len(wanted)) or 'NULL'})")
                 values += wanted
         return " AND ".join(tests), values
 
@@ -177,11 +199,8 @@ class SqlLedger:
 
     def count_runs(self, **filters: Any) -> int:
         where, values = self._filter(filters)
-        return int(
-            self.query(f"SELECT count(*) FROM runs{f' WHERE {where}' * bool(filters)}", values)[0][
-                0
-            ]
-        )
+        sql = f"SELECT count(*) FROM runs WHERE {where}" if filters else "SELECT count(*) FROM runs"
+        return int(self.query(sql, values)[0][0])
 
     def steps(self, *, run_id: str = "", node: str = "", limit: int | None = None) -> list[Row]:
         where = (
@@ -200,8 +219,10 @@ class SqlLedger:
     def claim(self, names: Sequence[str]) -> list[bool]:
         """Against this ledger's other threads only. A store that processes share overrides it."""
         with self.lock:
-            granted = [name not in self.claimed for name in names]
-            self.claimed.update(names)
+            granted = []
+            for name in names:
+                granted.append(name not in self.claimed)
+                self.claimed.add(name)
             return granted
 
     def release(self, names: Iterable[str]) -> None:

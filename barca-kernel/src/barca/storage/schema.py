@@ -52,6 +52,7 @@ MIGRATIONS: dict[str, list[str]] = {
     ],
 }
 FORMAT = len(MIGRATIONS)
+TABLES = ("meta", "results", "heads", "definitions", "runs", "steps", "logs", "notes")
 
 
 def new_salt() -> tuple[str, tuple[str]]:

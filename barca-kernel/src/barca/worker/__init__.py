@@ -1,1 +1,1 @@
-"""One supervised worker process, for executors to build on."""
+"""Supervised worker processes and a pool of them, for executors to build on."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
-import fcntl
 import gc
 import io
 import os
@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
@@ -24,12 +24,13 @@ from barca.runtime.bytecode import compiled
 from barca.runtime.step import Runtime
 from barca.worker import channel as say
 from barca.worker.channel import Channel
+from barca.worker.lifeline import arm
 
 BATCH_SECONDS = 0.05  # After this long, the rest of a batch goes back to be shared out again.
 
 
 def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread: int) -> NoReturn:
-    _die_with_coordinator(lifeline)
+    arm(lifeline)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -45,16 +46,6 @@ def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread:
         os._exit(0)
 
 
-def _die_with_coordinator(lifeline: int) -> None:
-    """The system signals this process group when the pipe's other end closes, however that happens."""
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-    if sys.platform == "linux":
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    else:
-        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-
 class _Worker:
     def __init__(self, channel: Channel, outputs: Sequence[int], unread: Sequence[int]) -> None:
         self.channel = channel
@@ -66,6 +57,7 @@ class _Worker:
         for fd in unread:
             self.unread.register(fd, select.POLLIN)
         self.flush_c: Any = None
+        self.threads: Collection[int] = ()  # Those that were there before the job began.
         self._inherited = sys.stdout, sys.stderr  # Collecting these would close the descriptors.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._attach_output()
@@ -122,15 +114,17 @@ class _Worker:
         if not runtime.can_run(batch):
             send(say.RETIRE)
             return
-        runtime.on_start = (lambda: send(say.STARTED)) if batch.timeout else None
-        deadline = time.perf_counter() + BATCH_SECONDS
+        runtime.on_start = lambda: self._starting(batch)
+        deadline, spent = time.perf_counter() + BATCH_SECONDS, False
         for place, job in enumerate(batch.jobs):
-            if place and time.perf_counter() > deadline:
+            if spent or (place and time.perf_counter() > deadline):
                 send(say.PAUSED)
                 return
             outcome = runtime.run(batch, job)
             if os.getpid() != self.pid:  # The step forked, and its child returned too.
                 os._exit(0)
+            if spent := not batch.call and self._left_a_thread(runtime):
+                send(say.SPENT)
             self._hand_over_output(runtime)
             try:
                 send(say.OUTCOME, vars(outcome))
@@ -139,6 +133,24 @@ class _Worker:
                     say.OUTCOME,
                     dict(ticket=job[0], status=FAILED, error=f"cannot send its reply: {error}"),
                 )
+
+    def _starting(self, batch: Batch) -> None:
+        self.threads = set(sys._current_frames()) if _thread._count() else ()
+        if batch.timeout:
+            self.channel.send(say.STARTED)
+
+    def _left_a_thread(self, runtime: Runtime) -> bool:
+        """One that runs project code would print, read and fail in the next step's name."""
+        if not _thread._count():
+            return False
+        from traceback import walk_stack
+
+        return any(
+            runtime.importer.file_of(frame.f_globals.get("__name__", ""))
+            for thread, top in sys._current_frames().items()
+            if thread not in self.threads and thread != _thread.get_ident()
+            for frame, _ in walk_stack(top)
+        )
 
     def _hand_over_output(self, runtime: Runtime) -> None:
         try:
@@ -152,6 +164,8 @@ class _Worker:
             self.flush_c = ctypes.CDLL(None).fflush
         if self.flush_c:
             self.flush_c(None)
+        os.dup2(self.outputs[0], 1)  # The step may have closed or redirected them.
+        os.dup2(self.outputs[1], 2)
         for _ in range(5000):  # Bounded, in case a thread that the step left behind keeps printing.
             if not self.unread.poll(0):
                 break

@@ -12,12 +12,10 @@ from contextlib import suppress
 from typing import Any
 
 from barca.jobs import Context
-from barca.worker.channel import CONTEXT, Channel
+from barca.worker.channel import CONTEXT, DIED, OUTPUT, Channel
 
-DIED = "died"  # (DIED, why), as a last message.
-OUTPUT = "output"  # (OUTPUT, stream, bytes).
 _ours: set[int] = set()  # The coordinator's ends of all pipes. No child may keep them open.
-_unreaped: list[int] = []
+_SIGNALS = {-number: number.name for number in signal.Signals}
 
 
 def _close_ours() -> None:
@@ -34,7 +32,7 @@ def can_fork() -> bool:
     return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
 
 
-class Worker:
+class ProcessWorker:
     """A process that leads its own session, so that it can be ended with all of its children."""
 
     def __init__(self, fork: bool = False) -> None:
@@ -60,6 +58,9 @@ class Worker:
             os.set_blocking(fd, False)
         try:
             self.pid = _fork(theirs) if fork else _spawn(theirs)
+        except BaseException:
+            self._release()
+            raise
         finally:
             for fd in theirs:
                 os.close(fd)
@@ -113,11 +114,9 @@ class Worker:
         output = self._output(list(self.streams))
         self._release()
         code = os.waitstatus_to_exitcode(status)
-        why = (
-            f"exited with code {code}"
-            if code >= 0
-            else f"was killed by {signal.Signals(-code).name}"
-        )
+        why = f"exited with code {code}"
+        if code < 0:
+            why = f"was killed by {_SIGNALS.get(code, f'signal {-code}')}"
         return [*output, (DIED, f"its worker {why}")]
 
     def _signal(self) -> None:
@@ -129,10 +128,9 @@ class Worker:
                 send(self.pid, signal.SIGKILL)
 
     def _release(self) -> None:
-        for fd in self._fds:
-            _ours.discard(fd)
+        while self._fds:  # Interrupted and called again, it closes none twice.
+            _ours.discard(fd := self._fds.pop())
             os.close(fd)
-        self._fds = []
 
     @property
     def is_open(self) -> bool:
@@ -147,29 +145,24 @@ class Worker:
         """Let an idle worker run its exit handlers. Follow with `stop`."""
         self.send()
 
-    def stop(self, patience: float = 0) -> None:
+    def stop(self, patience: float = 0, wait: bool = True) -> None:
+        """Kill it and its children, after `patience` seconds for it to end by itself.
+
+        A caller that is about to exit need not `wait` for its memory to be freed.
+        """
         if not self._fds:
             return
-        if patience:
-            poll = select.poll()
-            poll.register(self.channel.reading, select.POLLIN)
-            poll.poll(patience * 1000)
+        ending = select.poll()
+        ending.register(self.channel.reading, select.POLLIN)
+        if patience and ending.poll(patience * 1000):
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
         else:
             self._signal()
-        with suppress(OSError):
-            os.killpg(self.pid, signal.SIGKILL)
         self._release()
-        _unreaped.append(self.pid)  # Waiting for its memory to be freed would only cost time.
-        reap()
-
-
-def reap(wait: bool = False) -> None:
-    for pid in list(_unreaped):
-        with suppress(ChildProcessError):
-            if not os.waitpid(pid, 0 if wait else os.WNOHANG)[0]:
-                continue
-        with suppress(ValueError):
-            _unreaped.remove(pid)
+        if wait:
+            with suppress(ChildProcessError):
+                os.waitpid(self.pid, 0)
 
 
 def _descendants(pid: int) -> list[int]:
@@ -199,12 +192,15 @@ def _fork(fds: list[int]) -> int:
 
 def _spawn(fds: list[int]) -> int:
     numbers = [max(fds) + 1 + place for place in range(len(fds))]
-    code = f"import sys; sys.path[:] = {sys.path!r}; from barca.worker.main import serve; serve(*{numbers})"
+    # Some builds of Python lack posix_spawn's own `setsid`.
+    code = (
+        f"import os, sys; os.setsid(); sys.path[:] = {list(map(str, sys.path))!a}; "
+        f"from barca.worker.main import serve; serve(*{numbers})"
+    )
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-P", "-c", code],
         os.environ,
         file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(fds, numbers, strict=True)],
-        setsid=True,
         setsigmask=(),
     )

@@ -8,15 +8,16 @@ from collections.abc import Sequence
 
 from barca.config import Config
 from barca.jobs import Context
-from barca.worker.channel import PREPARE
-from barca.worker.process import Worker, can_fork, reap
-from barca_exec_process.session import Session
+from barca.worker.channel import PREPARE, Worker
+from barca.worker.process import ProcessWorker, can_fork
+from barca.worker.session import Session
 
 
 class Pool:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.size = config.pool_size
+        self.capacity = config.capacity
         self._lock = RLock()
         self._idle: list[Worker] = []
         self._running = 0
@@ -26,19 +27,20 @@ class Pool:
     def prepare(self, files: Sequence[str]) -> None:
         with self._lock:
             if not self._idle and not self._running and self.config.may_fork:
-                self._idle.append(worker := self._start())
+                self._idle.append(worker := self.start_worker())
                 worker.send(PREPARE, list(files[:200]), os.path.join(self.config.home, "cache"))
 
     def open(self, context: Context) -> Session:
         return Session(self, context)
 
-    def _start(self) -> Worker:
-        return Worker(fork=self.config.may_fork and can_fork())
+    def start_worker(self) -> Worker:
+        """An executor whose workers are elsewhere overrides this."""
+        return ProcessWorker(fork=self.config.may_fork and can_fork())
 
     def reserve(self, session: object, weight: int) -> bool:
         """A step that is heavier than the whole capacity runs alone."""
         with self._lock:
-            fits = self._load + weight <= self.config.capacity or not self._running
+            fits = self._load + weight <= self.capacity or not self._running
             if fits and self._running < self.size and next(iter(self._queue), session) is session:
                 self._queue.pop(session, None)
                 self._running += 1
@@ -73,7 +75,7 @@ class Pool:
                     break
                 retire([worker])
             else:
-                worker = self._start()
+                worker = self.start_worker()
         worker.use(context)
         return worker
 
@@ -87,13 +89,11 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
-        retire(idle)
-        if not self.config.may_fork:  # The command line is about to exit, and need not wait.
-            reap(wait=True)
+        retire(idle, wait=not self.config.may_fork)  # The command line is about to exit.
 
 
-def retire(workers: list[Worker]) -> None:
+def retire(workers: list[Worker], wait: bool = True) -> None:
     for worker in workers:
         worker.ask_to_stop()
     for worker in workers:
-        worker.stop(patience=2 if worker.token else 0)
+        worker.stop(patience=2 if worker.token else 0, wait=wait)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from barca.jobs import FAILED, RETURNED, Batch, Chunking, Context, Job, Outcome, Output
 from barca.worker import channel as say
-from barca.worker.process import DIED, OUTPUT, Worker
+from barca.worker.channel import DIED, OUTPUT, Worker
 
 if TYPE_CHECKING:
-    from barca_exec_process.pool import Pool
+    from barca.worker.pool import Pool
 
 
 class _Lease:
@@ -25,6 +25,7 @@ class _Lease:
         self.jobs = deque(batch.jobs)  # Those with no outcome yet; the first is running.
         self.deadline: float | None = None
         self.has_room = True  # A step gives up its room while it waits for its branches.
+        self.is_spent = False  # Its worker is not to be used again.
 
     @property
     def step_ticket(self) -> int:
@@ -40,6 +41,11 @@ class _Fork:
         self.waiting: deque[Job] = deque(batch.jobs)
         self.outcomes: dict[int, dict[str, Any]] = {}
         self.chunking = Chunking()
+
+
+def _retire(worker: Worker) -> None:
+    worker.ask_to_stop()
+    worker.stop(patience=2)
 
 
 class Session:
@@ -134,9 +140,10 @@ class Session:
             elif what == say.FORK:
                 self.forks.append(_Fork(lease, body[0]))
                 self._leave_room(lease)
+            elif what == say.SPENT:
+                lease.is_spent = True
             elif what == say.RETIRE:
-                lease.worker.ask_to_stop()
-                lease.worker.stop(patience=2)
+                _retire(lease.worker)
                 lease.worker = self.pool.take(self.context, new=True)
                 lease.worker.send(say.BATCH, lease.batch.flatten())
             else:
@@ -146,7 +153,9 @@ class Session:
                 self._return_jobs(lease)
         if not lease.jobs:
             self._end(lease)
-            if lease.worker.is_open:
+            if lease.worker.is_open and lease.is_spent:
+                _retire(lease.worker)
+            elif lease.worker.is_open:
                 self.pool.give_back(lease.worker)
 
     def _report(self, lease: _Lease, fields: dict[str, Any]) -> None:

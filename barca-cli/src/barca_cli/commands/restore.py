@@ -1,0 +1,25 @@
+"""`barca restore`."""
+
+from argparse import ArgumentParser, Namespace
+
+from barca import console
+from barca.kernel import Kernel
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="FOLDER", help="a folder that `barca backup` made")
+
+
+def run(kernel: Kernel, arguments: Namespace) -> int:
+    from barca.maintenance.restore import restore
+
+    report = restore(kernel, arguments.source)
+    if arguments.json:
+        console.print_json(report)
+    else:
+        print(f"Restored {report['results']} results and {report['runs']} runs.")
+        if report["previous"]:
+            print(f"The previous ledger is kept at {console.safe(report['previous'])}")
+    if missing := report["missing"]:
+        console.note(f"{len(missing)} artifacts are missing or damaged; see `barca doctor`")
+    return 0

@@ -1,0 +1,83 @@
+"""Deletes the files that no result names, while runs go on.
+
+A run that is in progress may need such a file in three ways, and each has its guard:
+
+- It wrote the file, and has yet to record it. Files as new as the oldest such run stay.
+- It writes the same bytes again after the listing. The store deletes only an unchanged file.
+- It chose an old result before gc removed that row. The file is held until those runs end.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NamedTuple
+
+from barca.errors import StorageError
+from barca.maintenance.access import live_runs
+from barca.protocols import ArtifactStore
+from barca.records import Changes, artifact_name
+from barca.storage.ledger import SqlLedger
+
+_SKEW = 2.0  # Seconds by which a file's time may be behind a run's.
+_PATIENCE = 1.0  # How long to wait for runs to end, before leaving their files to the next gc.
+
+
+class File(NamedTuple):
+    name: str  # An artifact's name, or the path of a local file.
+    size: int
+    written: float
+    is_artifact: bool = True
+
+
+class Sweeper:
+    def __init__(self, ledger: SqlLedger, artifacts: ArtifactStore) -> None:
+        self.ledger = ledger
+        self.artifacts = artifacts
+        self.removed: list[File] = []
+        self.failed: list[dict[str, str]] = []
+        self.spared = 0  # Bytes that only a run in progress keeps.
+
+    def hold(self, names: Collection[str]) -> None:
+        """These files have just lost their rows. Keep them for the runs that began earlier."""
+        deadline = time.monotonic() + _PATIENCE
+        runs = set(live_runs(self.ledger)) if names else set()
+        while runs and time.monotonic() < deadline:
+            time.sleep(0.05)
+            runs &= live_runs(self.ledger).keys()
+        changes = Changes()
+        holds, live = self.ledger.notes("held"), live_runs(self.ledger)
+        changes.notes = {("held", run): None for run in holds if run not in live}
+        for run in runs:
+            changes.notes["held", run] = sorted({*names, *holds.get(run, ())})
+        self.ledger.commit(changes)
+
+    def unused(self, despite: Collection[str] = ()) -> list[File]:
+        """The order matters: whoever wrote a listed file is still live, or has recorded it."""
+        files = [File(*entry) for entry in self.artifacts.entries()]
+        files += [File(*entry, is_artifact=False) for entry in self.artifacts.abandoned()]
+        live = live_runs(self.ledger)
+        rows = self.ledger.query("SELECT DISTINCT format, digest FROM results")
+        named = {artifact_name((format, digest, 0, None)) for format, digest in rows}
+        named.difference_update(despite)
+        held = {name for names in self.ledger.notes("held", list(live)).values() for name in names}
+        since = min(live.values(), default=float("inf")) - _SKEW
+        unnamed = [file for file in files if file.name not in named]
+        free = [file for file in unnamed if file.written < since and file.name not in held]
+        self.spared = sum(file.size for file in unnamed) - sum(file.size for file in free)
+        return free
+
+    def remove(self, files: Collection[File]) -> None:
+        for file in files:
+            try:
+                if file.is_artifact:
+                    self.artifacts.delete(file.name, file.written)
+                else:
+                    with suppress(FileNotFoundError):
+                        os.unlink(file.name)
+            except (OSError, StorageError) as error:
+                self.failed.append({"path": file.name, "error": str(error)})
+            else:
+                self.removed.append(file)
