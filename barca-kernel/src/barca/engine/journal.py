@@ -70,6 +70,14 @@ class Journal:
     def overdue(self) -> bool:
         return len(self._spent) > 500 or time.monotonic() - self.flushed_at > 0.1
 
+    def announce(self) -> None:
+        """Commit the run's own row before any step starts. That shows `gc` that the run is going,
+        and a store that cannot be written fails the run while it has still done nothing."""
+        if self.writable and self.changes.runs:
+            opening = Changes()
+            opening.runs, self.changes.runs = self.changes.runs, []
+            self.ledger.commit(opening)
+
     def flush(self) -> None:
         if self.writable and self.changes:
             self.changes.revision = -1 if self.epoch else self.revision

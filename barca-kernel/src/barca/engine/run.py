@@ -81,6 +81,7 @@ class Run:
         if self._dispatcher is None:
             from barca.engine.dispatch import Dispatcher
 
+            self.journal.announce()
             if self.journal.notes("databases"):
                 self.databases.check_all()
             self._dispatcher = Dispatcher(self)
