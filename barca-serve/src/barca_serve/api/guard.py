@@ -1,0 +1,90 @@
+"""What every request passes first: Host, Origin, the token, `--read-only` and the body's size."""
+
+from __future__ import annotations
+
+import hmac
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from barca.errors import UsageError
+from barca_serve.api.replies import Reply, refusal
+from barca_serve.settings import Settings, host_name, is_loopback
+
+MAX_BODY = 1 << 20
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self.app, self.settings = app, settings
+        self.names = {host_name(name) for name in settings.allowed_hosts}
+        # Elsewhere the names are not known, and the token does what this check is for.
+        self.checks_host = bool(self.names) or is_loopback(settings.host)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        if reply := self._objection(scope, Headers(scope=scope)):
+            return await reply(scope, receive, send)
+        body, more = bytearray(), True
+        while more:
+            if (message := await receive())["type"] != "http.request":
+                return None
+            body += message.get("body", b"")
+            more = message.get("more_body", False)
+            if len(body) > MAX_BODY:
+                return await _too_large()(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def answer(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).setdefault("X-Content-Type-Options", "nosniff")
+            await send(message)
+
+        # Every body is JSON, and `curl -d` does not say so.
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        return await self.app(scope, replay, answer)
+
+    def _objection(self, scope: Scope, headers: Headers) -> Reply | None:
+        host, origin, settings = headers.get("host", ""), headers.get("origin"), self.settings
+        name, remedy = host_name(host), "If that is this server's name, give it to --allow-host."
+        if self.checks_host and not (is_loopback(name) or name in self.names):
+            return refusal(403, UsageError(f"the Host '{host}' is not this server", remedy))
+        if origin is not None:
+            site = origin.partition("://")[2]
+            if not site or not (site.lower() == host.lower() or host_name(site) in self.names):
+                return refusal(403, UsageError(f"the Origin '{origin}' is another site", remedy))
+        if settings.token and not self._has_token(headers.get("authorization", "")):
+            path = scope["path"]
+            if path.startswith(scope["root_path"] + "/"):
+                path = path.removeprefix(scope["root_path"])
+            if path == "/health":
+                return Reply({"status": "ok"})  # For probes, which learn only that it is up.
+            if not (_is_page(path) and scope["method"] in ("GET", "HEAD")):
+                remedy = "Send the header `Authorization: Bearer TOKEN`."
+                error = UsageError("the token is missing or wrong", remedy)
+                return refusal(401, error, {"WWW-Authenticate": "Bearer"})
+        if settings.read_only and scope["method"] not in ("GET", "HEAD"):
+            return refusal(
+                403, UsageError("the server is read-only", "Start it without --read-only.")
+            )
+        length = headers.get("content-length", "")
+        return _too_large() if length.isdecimal() and float(length) > MAX_BODY else None
+
+    def _has_token(self, header: str) -> bool:
+        scheme, _, given = header.partition(" ")
+        matches = hmac.compare_digest(given.strip().encode(), self.settings.token.encode())
+        return matches and scheme.lower() == "bearer"
+
+
+def _is_page(path: str) -> bool:
+    """The UI's own files hold no data, and have to load before it can ask for the token."""
+    return path in ("/", "/ui") or (path.startswith("/ui/") and not path.startswith("/ui/api"))
+
+
+def _too_large() -> Reply:
+    remedy = "Send less: select partition keys as FIRST..LAST, or split the request."
+    return refusal(413, UsageError("the request's body is over 1 MB", remedy))

@@ -1,0 +1,204 @@
+"""The routes that start, show and stop runs."""
+
+import json
+import os
+from typing import Annotated, Any, Literal
+
+from anyio import to_thread
+from fastapi import FastAPI, Query, Response
+from fastapi.responses import FileResponse
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from barca.errors import BarcaError, NotFound, unknown
+from barca.views import history
+from barca_serve import archive
+from barca_serve.api.project import LastEventId
+from barca_serve.api.replies import Reply, Stream, stream
+from barca_serve.errors import Conflict
+from barca_serve.follower import Follower
+from barca_serve.service import Service
+
+Json = dict[str, Any]
+Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
+Count = Annotated[int, Query(ge=0, le=10**9)]
+Key = str | int
+Status = Literal["pending", "running", "success", "failed", "error", "cancelled", "interrupted"]
+SHOWN_LINES = 1000
+
+
+class RunRequest(BaseModel):
+    """The arguments of `barca get` and `barca run`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    command: Literal["get", "run"] = "get"
+    targets: list[Name] = Field([], description="For `get`, none means every asset and sensor.")
+    files: list[Name] = Field([], description="Served pipeline files to narrow the project to.")
+    refresh: list[Name] = []
+    refresh_all: bool = False
+    cascade: bool = True
+    partition: str | list[str] | dict[str, Key | list[Key]] | None = None
+    dry_run: bool = False
+    values: bool = Field(False, description="Put values in the outcome, in place of pointers.")
+    agent: bool = Field(False, description="Has no effect: progress is in the run's events.")
+
+
+class Started(BaseModel):
+    run_id: str
+    status: Status
+    position: int | None = Field(description="Its place in the queue, if it has to wait.")
+
+
+def add_routes(app: FastAPI, service: Service) -> None:
+    _add_starting(app, service)
+    _add_reading(app, service)
+
+
+def _add_starting(app: FastAPI, service: Service) -> None:
+    runner = service.runner
+
+    def start(status: int, **options: Any) -> Reply:
+        asked = {name: v for name, v in options.items() if name not in ("command", "targets")}
+        detail = {"request": asked, "values": options.pop("values", False)}
+        run = runner.accept({**options, "triggered_by": "api", "detail": detail})
+        position = runner.position(run)
+        state = "pending" if position else "running"
+        return Reply({"run_id": run.id, "status": state, "position": position}, status)
+
+    @app.post("/runs", status_code=202, response_model=Started)
+    def start_run(body: RunRequest) -> Reply:
+        """Check a request and queue it. An accepted run survives a restart."""
+        options = body.model_dump(
+            exclude={"command", "targets", "files", "agent"}, exclude_defaults=True
+        )
+        served = service.source.load().files if body.files else []
+        for file in body.files:  # Nothing else on the machine may be loaded.
+            if os.path.normpath(file) not in served:
+                raise unknown("pipeline file", file, served)
+            path = os.path.join(service.kernel.config.root, os.path.normpath(file))
+            options.setdefault("paths", []).append(path)
+        return start(202, command=body.command, targets=body.targets, **options)
+
+    @app.post("/runs/{id}/retry", status_code=202, response_model=Started)
+    def retry_run(id: str) -> Reply:
+        """Start a new run with an earlier one's request. For a tick, that is a tick now."""
+        row = runner.row(id)
+        detail = json.loads(row["detail"] or "{}")
+        if "schedule_id" in detail:
+            return start(202, command="tick", targets=[detail["schedule_id"]])
+        targets = row["job"].split(",") if row["target"] else []
+        return start(202, command=row["command"], targets=targets, **detail.get("request", {}))
+
+    @app.post("/get/{target:path}", response_model=Started)
+    def get_target(target: str) -> Reply:
+        """Bring one asset or sensor up to date, even if it is Manual."""
+        return start(200, command="get", targets=[target], unpin=True)
+
+    @app.post("/run/{target:path}", response_model=Started)
+    def run_target(target: str) -> Reply:
+        """Run one task."""
+        return start(200, command="run", targets=[target])
+
+    @app.post("/run", response_model=Started)
+    def get_everything() -> Reply:
+        """Bring every asset and sensor up to date."""
+        return start(200, command="get", targets=[])
+
+    @app.delete("/runs/{id}")
+    def cancel_run(id: str) -> Reply:
+        """Cancel a run of this server. The steps that finished are kept."""
+        runner.cancel(id).done.wait(10)
+        return Reply({"run_id": id, "status": runner.status(id)})
+
+
+def _add_reading(app: FastAPI, service: Service) -> None:
+    runner, kernel = service.runner, service.kernel
+
+    @app.get("/runs")
+    def list_runs(
+        limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
+        offset: Count = 0,
+        status: Annotated[list[Status] | None, Query(max_length=10)] = None,
+        command: Literal["get", "run", "tick", "poll"] | None = None,
+        triggered_by: Name | None = None,
+        target: Annotated[Name | None, Query(description="The one node that it named.")] = None,
+        since: AwareDatetime | None = None,
+        idle: Annotated[bool, Query(description="Include ticks that only polled.")] = True,
+    ) -> Reply:
+        """Runs, newest first, whoever started them."""
+        filters: Json = {
+            "status": status,
+            "command": [command] if command else None if idle else ["get", "run", "tick"],
+            "triggered_by": triggered_by and [triggered_by],
+            "job": target and [target, *_ids(service, target)],
+            "since": since and since.timestamp(),
+        }
+        given = {name: wanted for name, wanted in filters.items() if wanted is not None}
+        found = history.history(kernel.reader, limit, offset, **given)
+        if not (idle or command):
+            found["idle"] = kernel.reader.count_runs(**{**given, "command": ["poll"]})
+        return Reply({**found, "runs": list(map(archive.with_zones, found["runs"]))})
+
+    @app.get("/runs/{id}")
+    def show_run(id: str, limit: Count = 1000, all: bool = False) -> Reply:
+        """A run, its executed steps and its first log lines; once it has ended, its outcome."""
+        row, ledger = runner.row(id), kernel.reader
+        if row["status"] in archive.UNFINISHED:
+            named = row["job"].split(",") if row["target"] else []
+            summary = {"targets": [{"id": id, "status": row["status"]} for id in named]}
+        else:
+            summary = runner.archive.summary(row)
+        steps = ledger.steps(run_id=id, limit=None if all else limit + 1)
+        shown = steps if all else steps[:limit]
+        return Reply(
+            {
+                **archive.with_zones(history.run_entry(row)),
+                "targets": summary["targets"],
+                "outcome": summary.get("outcome"),
+                "steps": list(map(history.step_entry, shown)),
+                "steps_page": {"truncated": len(shown) < len(steps)},
+                "logs": history.log_lines(ledger.logs(id)[:100])[:SHOWN_LINES],
+            }
+        )
+
+    @app.get("/runs/{id}/events", response_class=Stream, status_code=200)
+    def run_events(id: str, last_event_id: LastEventId = None) -> Stream:
+        """`run_started`, then `log` and `step_finished`, and last `run_finished`."""
+        runner.row(id)
+        follower = Follower(runner, id, -1 if last_event_id is None else last_event_id)
+        return stream(service, lambda: to_thread.run_sync(follower.read))
+
+    @app.get("/runs/{id}/logs")
+    def run_logs(
+        id: str,
+        step: str | None = None,
+        stream: Literal["stdout", "stderr"] | None = None,
+        after: Annotated[int, Query(ge=-1, le=10**15, description="An earlier `cursor`.")] = -1,
+    ) -> Reply:
+        """What the run's steps have printed so far."""
+        status = runner.row(id)["status"]
+        blocks = kernel.reader.logs(id, after)
+        lines, cursor = (
+            history.log_lines(blocks, step, stream),
+            blocks[-1]["seq"] if blocks else after,
+        )
+        return Reply({"run_id": id, "status": status, "logs": lines, "cursor": cursor})
+
+    @app.get("/runs/{id}/output", response_class=Response)
+    def run_output(id: str, target: str | None = None, partition: str = "") -> Response:
+        """The stored bytes of a target's result: by default, of the last target."""
+        if (row := runner.row(id))["status"] in archive.UNFINISHED:
+            raise Conflict(f"run {id} has not finished", "Ask again when it has.")
+        result = runner.archive.output(row, target, partition)
+        kind = "application/json" if result.format == "json" else "application/octet-stream"
+        headers = {"X-Barca-Format": result.format}
+        if result.data is not None:
+            return Response(bytes(result.data), media_type=kind, headers=headers)
+        try:
+            return FileResponse(kernel.path_of(result), media_type=kind, headers=headers)
+        except BarcaError as error:
+            raise NotFound(error.error, error.remediation) from None
+
+
+def _ids(service: Service, name: str) -> list[str]:
+    return [id for id, node in service.source.graph.nodes.items() if node.name == name][:100]

@@ -1,0 +1,103 @@
+"""Everything that a server does, apart from HTTP and waiting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import barca
+from barca.engine.request import Request
+from barca.kernel import Kernel
+from barca.views import history
+from barca.views.nodes import node_status
+from barca.views.times import precise
+from barca_serve.accepted import CANCEL
+from barca_serve.feed import Feed
+from barca_serve.metrics import Metrics
+from barca_serve.runner import Runner
+from barca_serve.scheduler import Scheduler
+from barca_serve.settings import Settings
+from barca_serve.source import Source
+from barca_serve.webhook import Webhook
+
+Json = dict[str, Any]
+
+
+class Service:
+    """The kernel should be tolerant, so that a broken file leaves the other nodes running."""
+
+    def __init__(self, kernel: Kernel, settings: Settings) -> None:
+        self.kernel, self.settings = kernel, settings
+        self.started_at = kernel.clock()
+        self.feed, self.metrics, self.webhook = Feed(), Metrics(), Webhook(settings.webhook)
+        self.source = Source(kernel, settings.paths, self.feed)
+        self.runner = Runner(kernel, settings, self.source, self.feed, self.metrics)
+        self.scheduler = Scheduler(self.runner, self.webhook)
+        self.schedules = not (settings.read_only or settings.no_schedule)
+        self.store_error: str | None = None
+        self.is_closing = False  # Ends the event streams.
+        self._others: dict[str, str] | None = None
+        if not settings.read_only:
+            self.runner.recover()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.runner.running) or self.scheduler.is_busy
+
+    def close(self) -> None:
+        """Cancel what is still running, and wait for it."""
+        self.runner.drain()
+        self.runner.stop_all(CANCEL)
+        for run in list(self.runner.running):
+            run.done.wait()
+        self.scheduler.join()
+        self.webhook.close()
+
+    def health(self) -> Json:
+        runner = self.runner
+        return {
+            "status": "draining" if runner.draining else "ok",
+            "version": barca.__version__,
+            "api_version": 1,
+            "env": self.kernel.config.env,
+            "started_at": precise(self.started_at),
+            "read_only": self.settings.read_only,
+            "timezone": self.settings.timezone,
+            "scheduler": self.schedules,
+            "scheduler_enabled": self.schedules
+            and self.scheduler.is_leader
+            and not runner.draining,
+            "load_errors": self.source.errors,
+            "metadata_error": self.store_error,
+            "queue": {
+                "queued": len(runner.queue),
+                "running": len(runner.running),
+                "max_runs": runner.max_runs,
+            },
+        }
+
+    def state(self) -> list[Json]:
+        report = self.kernel.execute(Request(command="status", graph=self.source.load()))
+        due = {job["id"]: job["next_fire"] for job in self.scheduler.entries()}
+        running = {id: run.id for run in list(self.runner.running) for id, _ in list(run.steps)}
+        return [
+            {**node_status(report, node), "next_run": due.get(id), "running": running.get(id)}
+            for id, node in report.nodes.items()
+        ]
+
+    def notice_other_runs(self) -> None:
+        """Put the runs of the command line and of `barca.get` on the feed."""
+        ledger, known = self.kernel.reader, self._others
+        going = [id for id, status in (known or {}).items() if status == "running"]
+        rows = [*(ledger.runs(run_id=going) if going else ()), *ledger.runs(50)]
+        self._others = {
+            row["run_id"]: history.settled(ledger, row)["status"]
+            for row in rows
+            if row["triggered_by"] not in ("api", "schedule")
+        }
+        for id, status in self._others.items():
+            if known is None or known.get(id) == status:
+                continue
+            if id not in known:
+                self.feed.publish("run_started", run_id=id)
+            if status != "running":
+                self.feed.publish("run_finished", run_id=id, status=status, idle=False)

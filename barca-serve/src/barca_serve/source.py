@@ -1,0 +1,50 @@
+"""The graph being served, and what is wrong with the files that it comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from threading import Lock
+from typing import Any
+
+from barca.errors import UsageError
+from barca.kernel import Kernel
+from barca.model import Graph
+from barca_serve.feed import Feed
+from barca_serve.logs import log
+
+
+class Source:
+    """`graph` and `errors` are those of the last `load`, which every run starts with."""
+
+    def __init__(self, kernel: Kernel, paths: Sequence[str], feed: Feed) -> None:
+        self.kernel, self.feed = kernel, feed
+        self.paths = [kernel.absolute(path) for path in paths]
+        self.listeners: list[Callable[[Graph], None]] = []
+        self.graph = kernel.graph(self.paths)
+        self.errors: list[dict[str, Any]] = []
+        self._lock = Lock()
+        self._note(self.graph.errors)
+
+    def load(self) -> Graph:
+        with self._lock:
+            old = self.graph
+            try:
+                new = self.graph = self.kernel.graph(self.paths)
+            except UsageError as error:
+                self._note([error.envelope])
+                raise
+            if new is not old:
+                for listener in self.listeners:
+                    listener(new)
+            edited = new is not old and (new.digest, new.sources) != (old.digest, old.sources)
+            if edited:
+                log.info("graph reloaded", nodes=len(new.nodes))
+            self._note(new.errors, edited)
+            return new
+
+    def _note(self, errors: list[dict[str, Any]], edited: bool = False) -> None:
+        if edited or errors != self.errors:
+            self.errors = errors
+            for error in errors:
+                log.error("not loaded", error=error["error"], remediation=error["remediation"])
+            self.feed.publish("graph_reloaded", load_errors=errors)

@@ -1,0 +1,47 @@
+"""Tells a URL when a schedule starts failing or recovers. No tick waits for it."""
+
+from __future__ import annotations
+
+import html
+import json
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPException
+from typing import Any
+
+from barca_serve.logs import log
+
+_DELAYS = (0, 0.5, 2)
+_TIMEOUT = 5
+
+
+class Webhook:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._sender = ThreadPoolExecutor(1)  # One, so that a recovery never overtakes its failure.
+        self._closing = False
+
+    def send(self, text: str, **fields: Any) -> None:
+        if self.url:
+            # Chat services show `text`, and would take `<!channel>` in it for a command.
+            self._sender.submit(self._deliver, {**fields, "text": html.escape(text, quote=False)})
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        body, headers = json.dumps(message).encode(), {"Content-Type": "application/json"}
+        for delay in _DELAYS:
+            time.sleep(delay)
+            try:
+                request = urllib.request.Request(self.url, body, headers)
+                urllib.request.urlopen(request, timeout=_TIMEOUT).close()
+                return
+            except (OSError, HTTPException, ValueError) as error:
+                # The URL is a secret, and only these errors are sure not to quote it.
+                why = str(error) if isinstance(error, OSError) else type(error).__name__
+                log.warning("webhook not delivered", error=why)
+            if self._closing:
+                return
+
+    def close(self) -> None:
+        self._closing = True
+        self._sender.shutdown()
