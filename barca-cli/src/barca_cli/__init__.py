@@ -8,6 +8,7 @@ _COMMANDS = {
     "run": "Run tasks, and what they need",
     "list": "List the nodes",
     "plan": "List the steps",
+    "graph": "Draw the graph, in the terminal or as Mermaid or DOT",
     "status": "Show each node's state, and why",
     "show": "Show a node's definitions, results and observed reads",
     "history": "List past runs, or show one",
@@ -18,6 +19,8 @@ _COMMANDS = {
     "backup": "Copy the store and its artifacts to a backup",
     "restore": "Bring a backup back",
     "plugins": "List the installed plugins",
+    "init": "Start a project",
+    "completion": "Print a script that completes commands and names in a shell",
 }
 
 

@@ -2,94 +2,75 @@
 
 from __future__ import annotations
 
-import argparse
 import gc
 import json
 import os
 import signal
 import sys
+from argparse import Namespace
 from contextlib import suppress
-from itertools import pairwise
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import barca
 from barca import console
 from barca.cache import user_cache
 from barca.config import Config
-from barca.errors import BarcaError, Cancelled, StorageError, UsageError, did_you_mean, unknown
+from barca.errors import BarcaError, Cancelled, StorageError, UsageError, unknown
 from barca.installed import Installed
 from barca.kernel import Kernel
 from barca.plugins import Plugins
+from barca_cli import streams
+from barca_cli.parser import PARTS, Parser, wants_json
 
 HOOK = "barca_commands"
-_NOT_BUILT = ("--server", "--batch", "--local")
+# Commands of the Rust implementation, and what stands for each here.
+_ELSEWHERE = {
+    "docs": "See `barca COMMAND --help`, and the docs folder of the repository.",
+    "state": "Use `barca backup` and `barca restore`.",
+    "queue": "See `barca history --status pending,running`.",
+}
+_OVERVIEW = """\
+Barca runs a graph of Python functions, and never does the same work twice.
+
+usage: barca COMMAND [options]
+
+{commands}
+
+to begin:
+  barca init                 write an example project here
+  barca get                  bring every asset up to date
+  barca COMMAND --help       see a command's options and examples
+
+Piped output is JSON. Exit codes: 0 success, 1 a step failed, 2 usage,
+3 Barca or its storage failed, 130 cancelled."""
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, name: str, description: str) -> None:
-        # Left to itself, argparse imports shutil to measure the terminal, on every start.
-        def formatter(prog: str) -> argparse.HelpFormatter:
-            return argparse.RawDescriptionHelpFormatter(prog, max_help_position=30, width=100)
-
-        usage = "%(prog)s [options] [arguments]"
-        super().__init__(
-            f"barca {name}", usage, description, formatter_class=formatter, allow_abbrev=False
-        )
-
-    def error(self, message: str) -> NoReturn:
-        flags = [word.partition("=")[0] for word in message.split() if word.startswith("--")]
-        hint = ""
-        if message.startswith("unrecognized") and flags:
-            if flags[0] in _NOT_BUILT:
-                raise UsageError(f"{flags[0]} is not supported", "Run the command without it.")
-            hint = did_you_mean(flags[0], self._option_string_actions)
-        raise UsageError(message, f"{hint}See `{self.prog} --help`.")
-
-
-def parser_for(name: str, command: Any) -> Parser:
-    parser = Parser(name, command.help + ".")
-    command.configure(parser)
-    common = parser.add_argument_group("common options")
-    common.add_argument("--json", action="store_true", help="print JSON (the default when piped)")
-    common.add_argument(
-        "--pretty", action="store_true", help="print for people (the default on a terminal)"
-    )
-    common.add_argument(
-        "--env", metavar="NAME", help="use this environment's own results and history"
-    )
-    for part in ("executor", "store", "artifacts"):
-        common.add_argument(f"--{part}", metavar="NAME", help=f"in place of `{part}` in barca.toml")
-    return parser
-
-
-def _wants_json(words: list[str]) -> bool:
-    flags = {word.partition("=")[0] for word in words}
-    chosen = {after for flag, after in pairwise(words) if flag in ("-o", "--output")}
-    if flags & {"--json", "--fields"} or "json" in chosen:
-        return True
-    if "--pretty" in flags or "pretty" in chosen:
-        return False
-    return {"json": True, "pretty": False}.get(
-        os.environ.get("BARCA_OUTPUT", ""), not sys.stdout.isatty()
-    )
-
-
-def _overview(plugins: Plugins) -> str:
-    lines = [f"  {name:12}{plugins.named(HOOK, name).help}" for name in _in_order(plugins)]
-    return "\n".join(
-        [
-            "Barca runs a graph of Python functions, and never does the same work twice.",
-            "\nusage: barca COMMAND [options]\n",
-            *lines,
-            "\n`barca COMMAND --help` has the details. Piped output is JSON.",
-            "Exit codes: 0 success, 1 a step failed, 2 usage, 3 Barca or its storage failed, 130 cancelled.",
-        ]
-    )
-
-
-def _in_order(plugins: Plugins) -> list[str]:
+def command_names(plugins: Plugins) -> list[str]:
     entries = sorted(plugins.entries, key=lambda entry: entry["name"] != "cli")
     return [name for entry in entries for name in entry["hooks"].get(HOOK, ())]
+
+
+def _plugins(config: Config) -> Plugins:
+    return Plugins.find(Installed(user_cache(writable=True)), config.disabled)
+
+
+def open_kernel(arguments: Namespace, found: tuple[Config, Plugins] | None = None) -> Kernel:
+    """`found` spares reading the settings and the plugins again."""
+    config = found[0] if found and not arguments.env else Config(env=arguments.env)
+    config.may_fork = True
+    for part in PARTS:
+        setattr(config, part, getattr(arguments, part) or getattr(config, part))
+    if getattr(arguments, "pdb", False):
+        config.executor = "inline"
+    return Kernel(config, plugins=found[1] if found else _plugins(config))
+
+
+def _no_such_command(name: str, commands: list[str]) -> UsageError:
+    if name.startswith("-"):
+        return UsageError(f"{name} comes before any command", f"Write `barca COMMAND {name}`.")
+    if name in _ELSEWHERE:
+        return UsageError(f"`barca {name}` is not supported", _ELSEWHERE[name])
+    return unknown("command", name, commands)
 
 
 def run(words: list[str]) -> int:
@@ -99,42 +80,35 @@ def run(words: list[str]) -> int:
     if (output := os.environ.get("BARCA_OUTPUT")) not in (None, "", "json", "pretty"):
         raise unknown("BARCA_OUTPUT", str(output), ("json", "pretty"))
     config = Config()
-    plugins = Plugins.find(Installed(user_cache(writable=True)), config.disabled)
+    plugins = _plugins(config)
     if not words or words[0] in ("-h", "--help", "help"):
         if len(words) < 2:
-            print(_overview(plugins))
+            lines = [f"  {n:12}{plugins.named(HOOK, n).help}" for n in command_names(plugins)]
+            print(_OVERVIEW.format(commands="\n".join(lines)))
             return 0
         words = [words[1], "--help"]
     name, *rest = ["get", *words] if words[0].endswith(".py") else words
     if name not in (commands := plugins.names(HOOK)):
-        raise unknown("command", name, commands)
+        raise _no_such_command(name, commands)
     command = plugins.named(HOOK, name)
-    arguments = parser_for(name, command).parse_intermixed_args(rest)
-    arguments.json_flag, arguments.json = arguments.json, _wants_json(rest)
-    if arguments.env:
-        config = Config(config.root, arguments.env)
-    config.may_fork = True
-    for part in ("executor", "store", "artifacts"):
-        setattr(config, part, getattr(arguments, part) or getattr(config, part))
-    with Kernel(config, plugins=plugins) as kernel:
+    arguments = Parser(name, command).read(rest)
+    with open_kernel(arguments, (config, plugins)) as kernel:
         code: int = command.run(kernel, arguments)
         sys.stdout.flush()
         kernel.loader.save()
         return code
 
 
-def report(error: BarcaError, as_json: bool) -> None:
+def print_error(error: BarcaError, as_json: bool) -> None:
     if as_json:
         print(json.dumps(error.envelope), file=sys.stderr)
         return
     if traceback := error.details.get("traceback"):
-        print(console.safe(traceback, lines=True), file=sys.stderr)
-    print(
-        console.paint("error:", "red", sys.stderr),
-        console.safe(error.error, lines=True),
-        file=sys.stderr,
-    )
-    print(console.safe(error.remediation), file=sys.stderr)
+        print(console.traceback(traceback, sys.stderr), file=sys.stderr)
+    label = console.paint("error:", "red", sys.stderr)
+    print(label, console.safe(error.error, lines=True), file=sys.stderr)
+    if error.remediation:
+        print(console.safe(error.remediation), file=sys.stderr)
 
 
 def _as_error(error: BaseException) -> BarcaError:
@@ -160,18 +134,20 @@ def main() -> NoReturn:
     gc.disable()
     del sys.path[0 : not sys.flags.safe_path]  # The script's folder is no part of the project.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    streams.install()
     try:
         code = run(sys.argv[1:])
     except SystemExit as done:  # From `--help`.
         code = int(done.code or 0)
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)
     except BaseException as caught:
+        for number in (signal.SIGINT, signal.SIGTERM):  # A second Ctrl-C has nothing left to stop.
+            signal.signal(number, signal.SIG_IGN)
         error = _as_error(caught)
-        report(error, _wants_json(sys.argv[1:]))
         code = error.code
+        with suppress(OSError):
+            sys.stdout.flush()
+        with suppress(OSError):
+            print_error(error, wants_json(sys.argv[1:]))
     with suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()

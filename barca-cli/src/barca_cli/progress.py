@@ -7,6 +7,8 @@ import sys
 import time
 
 from barca import console
+from barca.engine.report import Report
+from barca.engine.state import CACHED, SKIPPED
 from barca.records import Event
 
 
@@ -15,11 +17,17 @@ def _name(event: Event) -> str:
     return console.safe(f"{node}[{key}]" if key else node)
 
 
+def _first_line(text: str | None) -> str:
+    return (text or "").partition("\n")[0]
+
+
 class Progress:
-    def __init__(self, agent: bool, live: bool = True) -> None:
+    def __init__(self, agent: bool, debugging: bool) -> None:
         self.agent = agent
-        self.live = live and sys.stderr.isatty() and not agent
-        self.listens_to = None if self.live or agent else ("log",)
+        self.live = console.is_screen(sys.stderr) and not (agent or debugging)
+        # Under the debugger, steps print by themselves.
+        self.listens_to = ["log"] * (not debugging) + ["step_finished"] * (self.live or agent)
+        self.listens_to += ["step_started", "run_finished"] * self.live
         self.running: dict[str, None] = {}
         self.counts = 0, 0
         self.started = self.drawn = time.monotonic()
@@ -45,16 +53,36 @@ class Progress:
         data, status = event.data, event.data["status"]
         if self.agent:
             step = data["node_id"] + (f"[{data['key']}]" if data["key"] else "")
-            word = "completed" if data["ok"] else status
-            console.note(
-                f"step:{step} {word} {data['elapsed_seconds']:.1f}s ({data['done']}/{data['total']})"
-            )
+            if data["ok"]:
+                count = f"({data['done']}/{data['total']})"
+                console.note(f"step:{step} completed {data['elapsed_seconds']:.1f}s {count}")
+            elif status == "failed":
+                console.note(f"step:{step} failed: {_first_line(data['error'])}")
         elif status == "failed" or (
             data["ok"] and (data["total"] <= 50 or data["elapsed_seconds"] > 1)
         ):
             mark = console.paint("✓" if data["ok"] else "✗", status, sys.stderr)
             took = console.paint(console.seconds(data["elapsed_seconds"]), "dim", sys.stderr)
             self._print(f"{mark} {_name(event)} {took}")
+
+    def sum_up(self, report: Report) -> None:
+        """The lines that end a run under `--agent`."""
+        if not self.agent or report.run.is_dry:
+            return
+        for id, node in report.nodes.items():
+            if node.status == CACHED and not node.forecast:
+                console.note(f"step:{id} cached")
+        ending = {"success": "done in", "cancelled": "cancelled after"}.get(
+            report.status, "failed in"
+        )
+        steps = (
+            f"{report.steps_executed - len(report.failures)}/{report.run.walk.known_steps} steps"
+        )
+        console.note(f"{steps} | {ending} {report.elapsed:.1f}s")
+        if (error := report.error) and report.failures:
+            skipped = sum(node.status == SKIPPED for node in report.nodes.values())
+            rest = f"{skipped} downstream steps skipped (exit {error.code})"
+            console.note(f"run failed: {_first_line(error.error)}; {rest}")
 
     def _print(self, text: str, end: str = "\n") -> None:
         sys.stderr.write("\r\x1b[K" * self.showing + text + end)
@@ -68,7 +96,10 @@ class Progress:
             bar = ("━" * (20 * done // max(total, 1))).ljust(20, "╌")
             line = f"{bar} {done}/{total} {now - self.started:.0f}s  {', '.join(list(self.running)[:8])}"
             width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            self._print(line[: width - 1], end="")
+            line = line[:width]
+            while line and console.width(line) >= width:  # A line that wraps cannot be erased.
+                line = line[:-1]
+            self._print(line, end="")
             sys.stderr.flush()
             self.showing, self.drawn = True, now
         return False

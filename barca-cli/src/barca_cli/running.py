@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
@@ -10,20 +11,17 @@ from typing import Any
 from barca import console
 from barca.engine.report import Report
 from barca.engine.request import Request
-from barca.errors import BarcaError
+from barca.errors import BarcaError, UsageError
 from barca.kernel import Kernel
 from barca.views import outcome
+from barca_cli import streams
 from barca_cli.progress import Progress
 
+# Keys that `--fields` accepts although a step may not have them.
 _STEP_FIELDS = (
-    "reason",
-    "detail",
-    "attempts",
-    "elapsed_seconds",
-    "partitions",
-    "error",
-    "run_hash",
-)
+    "status action reason detail attempts elapsed_seconds partitions error run_hash artifact "
+    "changed warning env weight"
+).split()
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -53,16 +51,35 @@ def configure(parser: ArgumentParser) -> None:
         "-o",
         "--output",
         choices=("value", "path", "json", "pretty"),
+        metavar="value|path",
         help="print only the value, or only its file's path",
     )
+    add("--watch", action="store_true", help="run again on each save of code or of a file it read")
+    add("--pdb", action="store_true", help="open the debugger at a failure or a breakpoint()")
     add("--agent", action="store_true", help="print a plain line on stderr for each step")
     console.add_fields(parser)
 
 
-def request_for(command: str, arguments: Namespace) -> Request:
+def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
+    if arguments.no_cascade and not arguments.refresh:
+        raise UsageError("--no-cascade needs --refresh", "Add `--refresh a,b`, or leave it out.")
+    if arguments.refresh and arguments.refresh_all:
+        raise UsageError("--refresh-all includes what --refresh names", "Give one of the two.")
+    if arguments.pdb and arguments.executor not in (None, "inline"):
+        raise UsageError("--pdb runs the steps in this process", "Leave out --executor.")
+    if arguments.watch:
+        from barca_cli.watching import watch
+
+        return watch(kernel, arguments, lambda current: _attempt(current, command, arguments))
+    _attempt(kernel, command, arguments).check()
+    return 0
+
+
+def _attempt(kernel: Kernel, command: str, arguments: Namespace, **more: Any) -> Report:
+    """Run the command once, and print what came of it, but for its error."""
     targets, paths = console.targets_and_paths(arguments.words)
-    progress = Progress(arguments.agent)
-    return Request(
+    progress = Progress(arguments.agent, arguments.pdb)
+    request = Request(
         command=command,
         targets=targets,
         paths=paths,
@@ -74,24 +91,35 @@ def request_for(command: str, arguments: Namespace) -> Request:
         listener=progress,
         listens_to=progress.listens_to,
         cancelled=progress.draw,
+        **more,
     )
-
-
-def carry_out(kernel: Kernel, request: Request, arguments: Namespace) -> Report:
-    """Run the request and print what came of it. Raises the run's error, if it has one."""
-    report = kernel.execute(request)
+    report = _execute(kernel, request, arguments.pdb)
     try:
         _print(report, arguments)
     except BarcaError as error:
-        if "digest" not in error.details or request.distrusted or request.command != "get":
+        if "digest" not in error.details or more or command != "get":
             raise
-        request.distrusted = {error.details["digest"]: error.details["problem"]}
-        return carry_out(
-            kernel, request, arguments
-        )  # The result could not be loaded: make it again.
+        # The result could not be loaded: make it again.
+        distrusted = {error.details["digest"]: error.details["problem"]}
+        return _attempt(kernel, command, arguments, distrusted=distrusted)
+    sys.stdout.flush()
+    progress.sum_up(report)
     for warning in report.warnings:
         console.note(f"note: {warning['message']}")
-    return report.check()
+    if report.error and report.error.error.endswith("BdbQuit") and not arguments.pdb:
+        report.error.remediation = "A worker has no terminal. Add --pdb to stop at breakpoint()."
+    return report
+
+
+def _execute(kernel: Kernel, request: Request, debug: bool) -> Report:
+    if kernel.config.executor != "inline":
+        return kernel.execute(request)
+    with streams.stdout_on_stderr():
+        if not debug:
+            return kernel.execute(request)
+        from barca_cli.debugging import Session
+
+        return Session(kernel).execute(request)
 
 
 def _print(report: Report, arguments: Namespace) -> None:
@@ -107,16 +135,11 @@ def _print(report: Report, arguments: Namespace) -> None:
         _print_forecast(outcome.forecast(report))
     else:
         _print_summary(report)
-    if arguments.agent and not report.run.is_dry:
-        ending = "done" if not report.error else report.status
-        console.note(
-            f"{report.steps_executed}/{report.run.walk.known_steps} steps | {ending} in {report.elapsed:.1f}s"
-        )
 
 
 def _shown(report: Report) -> dict[str, str]:
     named = {name: node.id for name, node in report.run.plan.named.items()}
-    return named or {id: id for id in report.targets[-1:]}
+    return named or {report.nodes[id].spec.label: id for id in report.targets[-1:]}
 
 
 def _print_bare(report: Report, wanted: str) -> None:
@@ -124,7 +147,7 @@ def _print_bare(report: Report, wanted: str) -> None:
     if wanted == "path":
         for id in shown.values():
             for result in report.results(id).values():
-                print(report.run.kernel.path_of(result))
+                sys.stdout.buffer.write(os.fsencode(report.run.kernel.path_of(result)) + b"\n")
         return
     values = {name: outcome.final_output(report, id, "value") for name, id in shown.items()}
     console.print_json(values if len(values) > 1 else next(iter(values.values()), None))
@@ -142,21 +165,37 @@ def _print_forecast(forecast: dict[str, Any]) -> None:
     print("\n{will_run} will run, {cached} cached, {unknown} unknown".format(**forecast["summary"]))
 
 
+def _brief(value: Any) -> Any:
+    """A pointer to a file, as its path and size."""
+    pointer = value.get("_barca_artifact") if isinstance(value, dict) else None
+    return f"{pointer['path']} ({console.size(pointer['size_bytes'])})" if pointer else value
+
+
+def _preview(report: Report, id: str) -> str:
+    node = report.nodes[id]
+    if node.count > outcome.MANY_KEYS:
+        return f"{node.count} keys (-o value prints them all)"
+    value = outcome.final_output(report, id, None)
+    if node.spec.dimensions:
+        value = {key: _brief(part) for key, part in value.items()}
+    elif _brief(value) is not value:
+        return str(_brief(value))
+    if len(text := json.dumps(value, ensure_ascii=False)) <= 72:
+        return text
+    lines = json.dumps(value, indent=2, ensure_ascii=False).split("\n")
+    if len(lines) <= 30 and len(text) <= 2000:
+        return "\n".join(lines)
+    return "\n".join([*(line[:200] for line in lines[:20]), "… (-o value prints it all)"])
+
+
 def _print_summary(report: Report) -> None:
     for name, id in _shown(report).items():
         if report.target_status(id) == "success":
-            value = outcome.final_output(report, id, None)
-            pointer = value.get("_barca_artifact") if isinstance(value, dict) else None
-            text = json.dumps(value, indent=2, ensure_ascii=False)
-            if pointer:
-                text = f"{pointer['path']} ({console.size(pointer['size_bytes'])})"
-            elif len(lines := text.split("\n")) > 40:
-                text = "\n".join([*lines[:30], "… (-o value prints it all)"])
-            print(console.paint(console.safe(name), "bold"), "=", console.safe(text, lines=True))
+            text = console.safe(_preview(report, id), lines=True)
+            print(console.paint(console.safe(name), "bold"), "=", text)
     for step in report.failures[1:10]:
         console.note(report.failure(step).error)
     counts = f"{report.steps_executed} ran, {report.steps_cached} cached"
     failed = f", {len(report.failures)} failed" * bool(report.failures)
     status = console.paint(report.status, report.status)
     print(f"{status}: {counts}{failed} in {console.seconds(report.elapsed)} (run {report.run_id})")
-    sys.stdout.flush()

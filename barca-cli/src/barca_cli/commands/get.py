@@ -1,13 +1,24 @@
 """`barca get`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from barca import console
 from barca.kernel import Kernel
 from barca_cli import running
 
-configure = running.configure
+EXAMPLES = {
+    "": "bring every asset and sensor up to date",
+    "total -o value": "compute only what `total` needs, and print its value",
+    "total --dry-run": "see what would run, and why",
+    "sales --partition day=2026-03-01..2026-03-07": "compute only these keys",
+    "total --watch": "run again on each save",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    running.configure(parser)
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    running.carry_out(kernel, running.request_for("get", arguments), arguments)
-    return 0
+    return running.run(kernel, "get", arguments)

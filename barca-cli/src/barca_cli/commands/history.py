@@ -11,10 +11,15 @@ from barca.views.history import history, run_detail
 
 _STATUSES = ("success", "failed", "cancelled", "error", "pending", "running", "interrupted")
 
+EXAMPLES = {
+    "--status failed --since 24h": "list the last day's failed runs",
+    "6b3904625a8ff234": "show one run's steps and tracebacks",
+}
+
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="?", help="a run's id, to see its steps")
+    add("run", nargs="?", metavar="RUN", help="a run's id, to see its steps")
     add("--status", type=console.names, metavar="a,b", help=f"only these: {', '.join(_STATUSES)}")
     add("--target", metavar="NODE", help="only the runs that named this node alone")
     add(
@@ -30,6 +35,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     console.add_limit(parser)
     console.add_fields(parser)
+    console.add_examples(parser, EXAMPLES)
 
 
 def _since(text: str, now: float) -> float:
@@ -76,8 +82,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     )
     if document.get("steps"):
         _print_steps(document["steps"])
-    if document["truncated"]:
-        print("\nThere are more; see --limit and --all.")
+    console.print_hint(document)
     return 0
 
 
@@ -96,4 +101,4 @@ def _print_steps(steps: list[dict[str, Any]]) -> None:
     console.print_table(("STEP", "KEY", "STATUS", "TIME", "WHY"), rows, status=2)
     for step in [step for step in steps if step["error_traceback"]][:5]:
         print(f"\n{console.paint(console.safe(step['node_id']), 'bold')}")
-        print(console.safe(step["error_traceback"], lines=True), end="")
+        print(console.traceback(step["error_traceback"]))

@@ -6,6 +6,11 @@ from barca import console
 from barca.kernel import Kernel
 from barca.views.nodes import listing
 
+EXAMPLES = {
+    "": "list every node of the project",
+    "reports/ --fields id,kind": "list one folder's nodes, as short JSON",
+}
+
 
 def configure(parser: ArgumentParser) -> None:
     console.add_paths(parser)
@@ -14,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     console.add_limit(parser)
     console.add_fields(parser)
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
@@ -23,11 +29,14 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
 
         document["nodes"] = inactive(kernel.reader, kernel.graph())
         document["total"] = len(document["nodes"])
-    console.shorten(document, "nodes", arguments, ("schedule", "next_fire", "description", "tags"))
+    console.shorten(
+        document, "nodes", arguments, ("schedule", "next_fire", "description", "tags"), 100
+    )
     nodes = document["nodes"]
     if arguments.json:
         console.print_json(document)
-    elif arguments.inactive:
+        return 0
+    if arguments.inactive:
         console.print_table(
             ("NODE", "LAST SEEN AT"), [(node["id"], node["location"]) for node in nodes]
         )
@@ -37,9 +46,10 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
                 n["id"],
                 n["kind"],
                 n.get("schedule") or n["freshness"],
-                ", ".join(i.rpartition(":")[2] for i in n["inputs"]),
+                console.few([id.rpartition(":")[2] for id in n["inputs"]]),
             )
             for n in nodes
         ]
         console.print_table(("NODE", "KIND", "FRESHNESS", "INPUTS"), rows)
+    console.print_hint(document)
     return 0

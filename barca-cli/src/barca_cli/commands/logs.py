@@ -7,13 +7,26 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from barca import console
+from barca.errors import NotFound, did_you_mean
 from barca.kernel import Kernel
-from barca.views.history import find_run, log_lines
+from barca.protocols import Ledger
+from barca.views.history import find_run, history, log_lines
+from barca_cli import streams
+
+EXAMPLES = {
+    "": "print the latest run's output",
+    "-f --step train": "follow one node's output until the run ends",
+}
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="?", help="a run's id (default: the latest)")
+    add(
+        "run",
+        nargs="?",
+        metavar="RUN",
+        help="a run's id (default: the latest; with -f, the latest that is running)",
+    )
     add(
         "-f",
         "--follow",
@@ -23,11 +36,16 @@ def configure(parser: ArgumentParser) -> None:
     add("--step", metavar="NODE", help="only this node's lines")
     add("--stream", choices=("stdout", "stderr"), help="only this stream's lines")
     add("--timestamps", action="store_true", help="put the time before each line")
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
     ledger = kernel.reader
-    run_id, seen = find_run(ledger, arguments.run)["run_id"], -1
+    going = history(ledger, 1, status=["running"])["runs"] if arguments.follow else []
+    row = find_run(ledger, arguments.run or (going[0]["run_id"] if going else None))
+    run_id, seen = row["run_id"], -1
+    if arguments.step and row["status"] not in ("pending", "running"):
+        _check_step(ledger, run_id, arguments.step)
     while True:
         status = find_run(ledger, run_id)["status"]  # Before the lines, so that none is missed.
         blocks = ledger.logs(run_id, seen)
@@ -42,8 +60,22 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
         if status not in ("pending", "running"):
             return {"success": 0, "cancelled": 130}.get(status, 1)
         sys.stdout.flush()
+        if sys.stdout.fileno() in streams.unread:
+            return 0
         seen = blocks[-1]["seq"] if blocks else seen
         time.sleep(0.1)
+
+
+def _check_step(ledger: Ledger, run_id: str, name: str) -> None:
+    """No lines for a name may mean a silent step, or a mistake."""
+    steps = ledger.steps(run_id=run_id)
+    blanks = [{**step, "stream": "", "ts": 0, "text": ""} for step in steps]
+    if not log_lines(blanks + ledger.logs(run_id), name):
+        hint = did_you_mean(name, {step["node"].rpartition(":")[2] for step in steps})
+        raise NotFound(
+            f"no step named '{name}' ran in run {run_id}",
+            f"{hint}`barca history {run_id}` lists its steps; a cached one has no log.",
+        )
 
 
 def _text(line: dict[str, Any], timestamps: bool) -> str:

@@ -7,10 +7,15 @@ from barca.engine.request import Request
 from barca.kernel import Kernel
 from barca.views.nodes import plan
 
+EXAMPLES = {
+    "total": "list the steps that `total` needs; `barca get --dry-run` says which would run",
+}
+
 
 def configure(parser: ArgumentParser) -> None:
     console.add_targets(parser)
     parser.add_argument("--partition", action="append", metavar="DIM=KEYS", help="only these keys")
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:

@@ -6,9 +6,13 @@ import barca
 from barca import console
 from barca.kernel import Kernel
 
+EXAMPLES = {
+    "": "list each plugin and what it provides",
+}
+
 
 def configure(parser: ArgumentParser) -> None:
-    """It has only the common options."""
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:

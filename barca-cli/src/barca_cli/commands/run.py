@@ -1,13 +1,23 @@
 """`barca run`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from barca import console
 from barca.kernel import Kernel
 from barca_cli import running
 
-configure = running.configure
+EXAMPLES = {
+    "publish": "run the task, after bringing its inputs up to date",
+    "publish --refresh orders": "first recompute `orders` and the assets below it",
+    "publish --pdb": "open the debugger if it fails",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    running.configure(parser)
+    parser.usage = "%(prog)s TASK[,TASK...] [PATH ...] [options]"
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    running.carry_out(kernel, running.request_for("run", arguments), arguments)
-    return 0
+    return running.run(kernel, "run", arguments)

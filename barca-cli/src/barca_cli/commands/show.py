@@ -5,22 +5,35 @@ from typing import Any
 
 from barca import console
 from barca.kernel import Kernel
+from barca.views.changes import changes
 from barca.views.lineage import lineage
+
+EXAMPLES = {
+    "total": "show its code, its past definitions and results, and what it read",
+    "total --diff": "show what has changed since its last result",
+}
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("node", help="a node's name or id; it may be one that no longer exists")
     console.add_paths(parser)
+    parser.add_argument(
+        "--diff", action="store_true", help="show what has changed since its last result"
+    )
     console.add_limit(parser)
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    limit = 2**62 if arguments.all else arguments.limit or (100 if arguments.json else 10)
-    document = lineage(kernel, arguments.node, arguments.paths, limit)
-    if arguments.json:
-        console.print_json(document)
+    if arguments.diff:
+        document = changes(kernel, arguments.node, arguments.paths)
     else:
-        _print(document)
+        limit = (100 if arguments.json else 10) if arguments.limit is None else arguments.limit
+        document = lineage(
+            kernel, arguments.node, arguments.paths, 2**62 if arguments.all else limit
+        )
+    show = console.print_json if arguments.json else _print_changes if arguments.diff else _print
+    show(document)
     return 0
 
 
@@ -28,10 +41,31 @@ def _heading(text: str) -> None:
     print("\n" + console.paint(text, "bold"))
 
 
-def _print(node: dict[str, Any]) -> None:
+def _print_state(node: dict[str, Any]) -> None:
     cache = node.get("cache", {"state": "inactive", "detail": "no file defines it any more"})
     title, state = console.paint(console.safe(node["id"]), "bold"), cache["state"]
     print(f"{title}  {console.paint(state, state)}: {console.safe(cache['detail'])}")
+
+
+def _print_changes(node: dict[str, Any]) -> None:
+    _print_state(node)
+    if since := node["since"]:
+        verb = "Changes" if node["changed"] else "Nothing has changed"
+        print(f"{verb} since its result of {since['created_at']} UTC (run {since['run_id']})")
+    for part in node["code"]:
+        _heading(console.safe(f"{part['name']} ({part['change']})"))
+        for line in console.safe(part["diff"], lines=True).splitlines():
+            print(console.paint(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")))
+    for title in ("inputs", "reads"):
+        if node[title]:
+            _heading(title.title())
+        for entry in node[title]:
+            where = f" ({console.few(entry['keys'], 3)})" if entry["keys"] else ""
+            print(" ", console.safe(entry["detail"] + where))
+
+
+def _print(node: dict[str, Any]) -> None:
+    _print_state(node)
     if node.get("description"):
         print(console.safe(node["description"], lines=True))
     print("\n" + console.safe(node["definitions"][0]["source"], lines=True))

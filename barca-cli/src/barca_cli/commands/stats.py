@@ -7,17 +7,22 @@ from barca.kernel import Kernel
 from barca.views.history import stats
 from barca.views.lineage import find_lineage
 
+EXAMPLES = {
+    "total": "show its run times, and its last ten runs",
+}
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("node", help="a node's name or id")
     console.add_paths(parser)
     console.add_fields(parser)
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
     id, _ = find_lineage(kernel.reader, kernel.graph(arguments.paths), arguments.node)
     found = stats(kernel.reader, id)
-    console.shorten(found, "recent_runs", arguments)
+    console.shorten(found, "recent_runs", arguments, ("cpu_seconds", "max_rss_bytes"))
     if arguments.json:
         console.print_json(found)
         return 0

@@ -1,13 +1,19 @@
 """`barca status`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from barca import console
 from barca.engine.request import Request
 from barca.errors import unknown
 from barca.kernel import Kernel
+from barca.views import html as table
 from barca.views.nodes import STATES, status
+
+_MAY_LACK = ("partitions", "description", "tags", "last_failure", "schedule")
+EXAMPLES = {
+    "--problems": "show what is stale, has failed or has never run",
+    "total": "show `total` and all that it needs",
+}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,37 +26,29 @@ def configure(parser: ArgumentParser) -> None:
     )
     console.add_limit(parser)
     console.add_fields(parser)
+    console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
     targets, paths = console.targets_and_paths(arguments.words)
     wanted = arguments.state or STATES
-    for state in set(wanted) - set(STATES):
+    for state in set(wanted) - {*STATES, "unsynced"}:
         raise unknown("state", state, STATES)
-    if arguments.problems:
-        wanted = set(wanted) - {"cached", "always_runs"}
     document = status(kernel.execute(Request(command="status", targets=targets, paths=paths)))
-    document["nodes"] = [node for node in document["nodes"] if node["cache"]["state"] in wanted]
-    console.shorten(document, "nodes", arguments, ("partitions", "description", "tags"))
+    nodes = [node for node in document["nodes"] if node["cache"]["state"] in wanted]
+    document["nodes"] = list(filter(table.needs_attention, nodes)) if arguments.problems else nodes
+    if arguments.state or arguments.problems:
+        asked = {"states": arguments.state, "problems": arguments.problems}
+        document["filter"] = {name: value for name, value in asked.items() if value}
+        document["total"] = len(document["nodes"])
+    console.shorten(document, "nodes", arguments, _MAY_LACK, 100)
     if arguments.json:
         console.print_json(document)
         return 0
-    console.print_table(
-        ("NODE", "STATE", "KEYS", "LAST RESULT (UTC)", "WHY"),
-        map(_row, document["nodes"]),
-        status=1,
-    )
-    counts = [
-        f"{count} {state.replace('_', ' ')}"
-        for state, count in document["summary"].items()
-        if count
-    ]
-    print("\n" + (", ".join(counts) or "no nodes"))
+    if document["nodes"]:
+        columns = [name.upper() for name in table.COLUMNS]
+        console.print_table(columns, map(table.row, document["nodes"]), status=1)
+        console.print_hint(document)
+        print()
+    print(table.summary(document))
     return 0
-
-
-def _row(node: dict[str, Any]) -> tuple[Any, ...]:
-    cache, parts, last = node["cache"], node.get("partitions"), node["last_materialization"]
-    why = "" if cache["state"] in ("cached", "always_runs") else cache["detail"]
-    keys = parts and f"{parts['cached']}/{parts['total']}"
-    return node["id"], cache["state"], keys, last and last["created_at"], why

@@ -1,0 +1,94 @@
+"""`--pdb`: steps run in this process, and stop in the debugger at a failure or a `breakpoint()`."""
+
+from __future__ import annotations
+
+import pdb
+import sys
+from bdb import BdbQuit
+from contextlib import redirect_stderr, redirect_stdout
+from traceback import format_exception_only, walk_tb
+from types import FrameType
+from typing import Any
+
+from barca import console, observe, reads
+from barca.engine.report import Report
+from barca.engine.request import Request
+from barca.kernel import Kernel
+from barca.layout import Layout
+
+
+class Session:
+    """One run under the debugger."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.layout = Layout(kernel.config.root, kernel.outer_path, kernel.libraries)
+        self.streams = sys.stdout, sys.stderr  # A step's own go to its log.
+        self.has_quit = False
+
+    def execute(self, request: Request) -> Report:
+        executor: Any = self.kernel.executor
+        executor.echo, executor.on_failure = sys.stderr.buffer, self.post_mortem
+        request.cancelled = lambda: self.has_quit
+        plain, pdb.set_trace = pdb.set_trace, self.set_trace  # `breakpoint()` looks it up there.
+        try:
+            report = self.kernel.execute(request)
+        finally:
+            pdb.set_trace = plain
+        if self.has_quit and report.failures:  # The failure is the news, not the leaving.
+            report.status, report.error = "failed", report.failure(report.failures[0])
+        return report
+
+    def is_users(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        return file.startswith("/") and self.layout.is_project(file)
+
+    def set_trace(self, *, header: str | None = None, **_: Any) -> None:
+        if self.has_quit:
+            raise BdbQuit
+        if observe.observer:  # Its values can be changed at the prompt.
+            observe.observer.note(reads.ONCE, "it was stopped in the debugger")
+        debugger = _Debugger(self)
+        if header:
+            debugger.message(header)
+        debugger.set_trace(sys._getframe(1))
+
+    def post_mortem(self, error: BaseException) -> None:
+        traceback = error.__traceback__
+        while traceback and not self.is_users(traceback.tb_frame):
+            traceback = traceback.tb_next
+        if traceback is None or self.has_quit:
+            return
+        debugger = _Debugger(self)
+        debugger.message(console.safe("".join(format_exception_only(error)).strip(), lines=True))
+        debugger.message("`continue` goes on with the run, and `quit` ends it.")
+        debugger.start = [f for f, _ in walk_tb(traceback) if self.is_users(f)][-1]
+        debugger.reset()
+        debugger.interaction(None, traceback)
+
+
+class _Debugger(pdb.Pdb):
+    start: FrameType | None = None  # Where to open, if the error was raised in a library.
+
+    def __init__(self, session: Session) -> None:
+        with observe.untracked():
+            super().__init__(nosigint=True)
+        # Given to the constructor, a stream would turn off line editing.
+        self.session, self.stdout = session, session.streams[0]
+
+    def get_stack(self, f: Any, t: Any) -> tuple[list[tuple[FrameType, int]], int]:
+        stack, place = super().get_stack(f, t)
+        frames = [frame for frame, _ in stack]
+        if self.start in frames:
+            place = frames.index(self.start)
+        ours = next((n for n in range(place + 1) if self.session.is_users(frames[n])), 0)
+        return stack[ours:], place - ours
+
+    def interaction(self, frame: Any, traceback: Any) -> None:
+        out, err = self.session.streams
+        with observe.untracked(), redirect_stdout(out), redirect_stderr(err):
+            super().interaction(frame, traceback)
+
+    def set_quit(self) -> None:
+        self.session.has_quit = True
+        super().set_quit()

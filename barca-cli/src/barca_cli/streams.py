@@ -1,0 +1,58 @@
+"""Standard streams that take any text in any locale, and that outlive their readers."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_PLAIN = dict(zip("✓✗━╌─│├┼┤┴╰╯●○←…", "+x#.-|++++`'*o<~", strict=True))
+unread: set[int] = set()  # The descriptors whose reader has left.
+
+
+class _Outlet(io.FileIO):
+    """A reader that stops early, like `head`, neither stops a run nor changes its exit code."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            unread.add(self.fileno())
+            return len(data)
+
+
+def _in_ascii(error: Any) -> tuple[str, int]:
+    text = error.object[error.start : error.end]
+    return "".join(_PLAIN.get(char) or ascii(char)[1:-1] for char in text), error.end
+
+
+def install() -> None:
+    codecs.register_error("barca", _in_ascii)
+    for fd, name in enumerate(("stdin", "stdout", "stderr")):
+        if (
+            old := getattr(sys, name)
+        ) is None:  # Closed: the next file opened would take its place.
+            os.open(os.devnull, os.O_RDWR)
+        if fd:
+            raw = io.BufferedWriter(_Outlet(fd, "w", closefd=False))
+            eager = not old or old.line_buffering or old.write_through
+            setattr(sys, name, io.TextIOWrapper(raw, old and old.encoding, "barca", None, eager))
+
+
+@contextmanager
+def stdout_on_stderr() -> Iterator[None]:
+    """For steps that run in this process: a piped stdout is to carry the result alone."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    if not os.isatty(1):
+        os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
