@@ -6,6 +6,12 @@ import pytest
 
 # (module-level code, what the node returns). In each, 111 becomes 222.
 SEEN = {
+    "late-lambda": ("N = 0\nf = lambda: N\nN = 111", "f()"),
+    "late-generator": ("N = 0\ng = (N for _ in 'a')\nN = 111\nM = next(g)", "M"),
+    "maybe-rebound": ("t = 111\nif not t:\n    t = 0\nN = t", "N"),
+    "loop-variable": ("A = {}\nfor d in [A]:\n    d['n'] = 111", "A['n']"),
+    "nested-setting": ("import bisect\nC = {'a': []}\nx = bisect.insort(C['a'], 111)", "C['a'][0]"),
+    "misleading-name": ("def join(): return []\nL = join()\nx = L.append(111)", "L[0]"),
     "default": ("def f(n=111): return n", "f()"),
     "keyword-default": ("def f(*, n=111): return n", "f()"),
     "method": ("class A:\n    def n(self): return 111\nclass B(A): pass", "B().n()"),
@@ -162,6 +168,12 @@ def test_an_edit_in_another_file_is_seen(project, kernel, files, setup, expressi
 
 # In each, the node returns 1, and an edit from 111 to 222 is out of its reach.
 UNSEEN = {
+    "reused-with-name": (
+        "import io\nwith io.StringIO('111') as f: OTHER = f.read()\nwith io.StringIO('1') as f: N = int(f.read())",
+        "N",
+    ),
+    "reused-temporary": ("t = 111\nOTHER = t\nt = 1\nN = t\nt = 111", "N"),
+    "setting-passed-on": ("import math\nC = {'a': 1}\nOTHER = math.gcd(C['a'], 111)", "C['a']"),
     "unused-helper": ("def f(): return 1\ndef g(): return 111", "f()"),
     "shadowed": ("x = 111\ndef f(x): return x", "f(1)"),
     "comment": ("def f():\n    return 1  # 111", "f()"),

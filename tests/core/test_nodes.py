@@ -99,12 +99,14 @@ def test_a_wrong_graph_is_refused_with_its_place_and_nothing_is_written(
 EVERYTHING = """
     import barca as b, functools
     from flows.source import raw as upstream, REGIONS
-    TRIES = 3
+    TRIES = 1 + 2
+    OFTEN = Schedule("*/5 * * * *", max_failures=2)
     def timed(f):
         return functools.wraps(f)(lambda *a, **k: f(*a, **k))
-    @sensor(freshness=Schedule("*/5 * * * *", max_failures=2), timeout_seconds=1.5)
+    @sensor(freshness=OFTEN, timeout_seconds=1.5)
     def feed(): return {"a": 1}
-    @b.asset(name="kept", inputs={"n": upstream, "_f": feed}, retries=TRIES, env=["B", "A"], tags={"t": [1]})
+    WIRING = dict(n=upstream, _f=feed)
+    @b.asset(name="kept", inputs=WIRING, retries=TRIES, env=["B", "A"], tags={"t": [1]})
     @sink("out.json")
     def named(n, _f, other=1): return n
     @asset(partitions={"r": partitions(REGIONS), "y": partitions((2025, -1))}, freshness=Manual, max_age="1h")
@@ -208,3 +210,12 @@ def test_a_graph_may_be_deeper_than_python_s_stack(project):
     steps = [f"@asset(inputs={{'n': a{i}}})\ndef a{i + 1}(n): return n + 1\n" for i in range(1500)]
     project.pipeline("@asset\ndef a0(): return 0\n" + "".join(steps))
     assert project.get("a1500") == 1500
+
+
+def test_each_of_many_files_may_import_the_one_before(project):
+    project.pipeline("@asset\ndef a0(): return 0", "f0.py")
+    for n in range(1, 250):
+        step = f"@asset(inputs={{'x': a{n - 1}}})\ndef a{n}(x): return x + 1"
+        project.pipeline(f"from f{n - 1} import a{n - 1}\n{step}", f"f{n}.py")
+    project.get("a248")
+    assert project.get("a249") == 249

@@ -57,6 +57,10 @@ READERS = {
         "        return self.t\nONE = S()",
         "ONE.get()",
     ),
+    "by-library-object": (
+        "import jinja2\nPAGES = jinja2.Environment(loader=jinja2.FileSystemLoader('data'))",
+        "PAGES.get_template('n').render()",
+    ),
     "tracked": ("", "barca.track('data/n') or unseen('data/n')"),
     "tracked-folder": ("", "barca.track('data') or unseen('data/n')"),
     "tracked-pattern": ("", "barca.track('d*/n') or unseen('data/n')"),

@@ -107,6 +107,7 @@ def test_dimensions_multiply_in_declared_order(project, kernel):
         (["region=eu"], ["eu1", "eu2", "eu3"]),
         (["day=2026-01-01,2026-01-03", "region=us"], ["us1", "us3"]),
         (["day=2026-01-02..2026-01-03"], ["eu2", "eu3", "us2", "us3"]),
+        (["day=2026-01-03..2026-02-01", "region=us"], ["us3"]),
         (['{"region": "eu", "day": ["2026-01-01"]}'], ["eu1"]),
     ],
 )

@@ -158,3 +158,16 @@ def test_a_kernel_notices_that_its_store_was_deleted(project, kernel):
     shutil.rmtree(project.root / ".barca")
     kernel.get("out"), project.get("out")
     assert project.calls() == ["out", "out"]
+
+
+def test_an_asset_that_calls_barca_itself_is_never_served_stale(project):
+    project.pipeline("""
+        import barca
+        @asset
+        def inner(): return open("n").read()
+        @asset
+        def outer(): return barca.get("inner")
+    """)
+    for text in "12":
+        project.write("n", text)
+        assert project.get("outer") == text

@@ -50,11 +50,14 @@ class Installed:
         """(name, target, distribution, version) of every plugin, sorted."""
         from importlib_metadata import distributions
 
-        return sorted(
-            (point.name, point.value, distribution.name, distribution.version)
-            for distribution in distributions(path=self.folders)
-            for point in distribution.entry_points.select(group=GROUP)
-        )
+        found: dict[str, list[tuple[str, str, str, str]]] = {}
+        for each in distributions(path=self.folders):
+            if points := each.entry_points.select(group=GROUP):
+                # Of two copies of a distribution, Python imports the first on the path.
+                found.setdefault(
+                    each.name, [(p.name, p.value, each.name, each.version) for p in points]
+                )
+        return sorted(point for points in found.values() for point in points)
 
     @property
     def packages(self) -> dict[str, list[tuple[str, str, int]]]:

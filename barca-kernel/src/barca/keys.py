@@ -159,9 +159,20 @@ def select(keys: Sequence[Any], wanted: Sequence[str]) -> tuple[list[Any], list[
             elif dots and first in places and last in places:
                 low, high = sorted((places[first][0], places[last][-1]))
                 chosen.update(range(low, high + 1))
+            elif between := dots and _between(keys, first, last):
+                chosen.update(between)
             else:
                 missing.append(part)
     return [keys[place] for place in sorted(chosen)], missing
+
+
+def _between(keys: Sequence[Any], first: str, last: str) -> list[int]:
+    """The places of the numbers or dates in a range whose ends need not be keys themselves."""
+    if first.isdecimal() and last.isdecimal():
+        texts = enumerate(map(text_of, keys))
+        return [n for n, text in texts if text.isdecimal() and int(first) <= int(text) <= int(last)]
+    dated = first[:4].isdecimal() and last[:4].isdecimal()
+    return [n for n, key in enumerate(keys) if dated and first <= text_of(key)[: len(last)] <= last]
 
 
 def no_such_key(name: str, text: str, keys: Sequence[Any]) -> UsageError:

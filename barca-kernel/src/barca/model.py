@@ -19,8 +19,8 @@ ENTRY = "entry"  # The list or dict that a dimension takes its keys from.
 Dimension = tuple[str, tuple[Any, ...] | None, str | None]
 # (path, options).
 SinkSpec = tuple[str, dict[str, Any]]
-# (file, first line, last line, may keep what it reads for later calls).
-Site = tuple[str, int, int, bool]
+# (file, first line, last line, may keep what it reads for later calls, the objects it names).
+Site = tuple[str, int, int, bool, tuple[str, ...]]
 # Every hashed file, by its path from the root: (digest, is a pipeline file, skipped lines). The
 # lines end the top-level statements that drive Barca, such as `barca.get(...)`; no worker runs them.
 Sources = dict[str, tuple[str, bool, list[int]]]
@@ -146,6 +146,14 @@ class Graph:
         """These nodes and all that they need."""
         return ancestors(self.nodes, ids)
 
+    def made_from(self, ids: Iterable[str]) -> set[str]:
+        """As `below`, but not past a gate, which is no part of what it lets by."""
+        found = set(ids)
+        for id, node in self.nodes.items():
+            if any(name is not None and upstream in found for name, upstream, _ in node.inputs):
+                found.add(id)
+        return found
+
     def below(self, ids: Iterable[str]) -> set[str]:
         """These nodes and all that need them."""
         found = set(ids)
@@ -176,7 +184,10 @@ def key_positions(node: NodeSpec, upstream: NodeSpec) -> list[int] | None:
         return derived
     if all(name in names for name, _, _ in upstream.dimensions):
         return [names.index(name) for name, _, _ in upstream.dimensions]
-    return None
+    # Under another name, both may take their keys from the same node.
+    source = upstream.dimensions[0][2] if len(upstream.dimensions) == 1 else None
+    alike = [place for place, (_, _, s) in enumerate(node.dimensions) if s and s == source]
+    return alike if len(alike) == 1 else None
 
 
 def names_of(nodes: Iterable[NodeSpec]) -> dict[str, list[NodeSpec]]:

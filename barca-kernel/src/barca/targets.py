@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from barca import keys, observe
+from barca import keys, observe, reads
 from barca.engine.report import Report
 from barca.engine.request import Request
 from barca.errors import NotFound, StepFailed, UsageError, unknown
@@ -135,9 +135,15 @@ def values(
             f"barca.{command}() was called while a worker imported the project",
             'Move the call under `if __name__ == "__main__":`.',
         )
+    if observe.observer:  # Inside a step, whose result now depends on another graph's.
+        observe.observer.note(reads.ONCE, f"it calls barca.{command}(), in place of having inputs")
+    with observe.untracked():
+        return _values(kernel, request_for(kernel, command, target, files, options), target)
+
+
+def _values(kernel: Kernel, request: Request, target: Targets) -> Any:
     from barca.runtime.values import Lost
 
-    request = request_for(kernel, command, target, files, options)
     while True:
         report = kernel.execute(request).check()
         try:
@@ -147,7 +153,7 @@ def values(
             return _value(report, report.targets[-1]) if report.targets else None
         except Lost as lost:
             digest, problem = lost.args
-            if request.distrusted or command != "get":
+            if request.distrusted or request.command != "get":
                 remedy = "Return a value that this process can load, or choose another serializer=."
                 raise StepFailed(f"the result {problem}", remedy) from lost
             request.distrusted = {digest: problem}

@@ -64,11 +64,13 @@ class Databases:
         kept = []
         for read in found:
             if read[0] == reads.DATABASE:
-                _, name, before, (_, wrote) = read
+                _, name, before, (after, wrote) = read
                 known = self.journal.note(SPACE, name)
                 state = known if known and overlapped else self._state(name, before)
                 if wrote:
-                    state = {**state, "left": self.run.probe.fingerprint(reads.DATABASE, name)}
+                    if overlapped:  # Another step may have written since.
+                        after = self.run.probe.fingerprint(reads.DATABASE, name)
+                    state = {**state, "left": after}
                     if not self.run.kernel.kind(spec.kind).cached:
                         state["count"] += 1
                         state["tasks"] = {**state["tasks"], spec.id: state["count"]}

@@ -67,6 +67,8 @@ class Walk:
             if run.is_dry or id in plan.forecast:
                 node.forecast = True
             for parameter, source, how in spec.inputs if mode != GIVEN else ():
+                if parameter is None and (mode == PINNED or id in plan.forecast):
+                    continue  # It is not going to run, and a gate does not make it stale.
                 if (upstream := nodes.get(source)) is None:
                     node.blind = True
                     continue

@@ -28,9 +28,18 @@ def read_project(loader: Loader, files: list[str]) -> Project:
     return Project(code, files, kernel.plugins, loader.tolerant)
 
 
-def build_graph(loader: Loader, files: list[str], narrowed: bool) -> tuple[Graph, Project]:
+def build_graph(
+    loader: Loader, files: list[str], narrowed: bool, others: list[str]
+) -> tuple[Graph, Project]:
+    """`others` are the files to search for gates, which the asked ones need not import."""
     project = read_project(loader, files)
     asked = [module.file for module in project.asked]
+    searched = project.code.seen
+    if others and (gates := project.users_of(loader.gate_packages(), others)):
+        known = [module.path for module in project.modules if module.path in searched]
+        if not set(gates) <= set(known):
+            files = list(dict.fromkeys(files + known + gates))
+            project = read_project(loader, files)
     try:
         nodes, imported_at = _index(loader, project)
         unresolved = any(error.get("unresolved") for error in project.errors)
@@ -57,7 +66,7 @@ def build_graph(loader: Loader, files: list[str], narrowed: bool) -> tuple[Graph
         "reads": project.reads,
         "errors": project.errors,
         "imported_at": imported_at,
-        "seen": project.code.seen,
+        "seen": {**searched, **project.code.seen},
         "probed": project.code.layout.probed,
     }
     return Graph(nodes, facts), project

@@ -6,8 +6,19 @@ from collections.abc import Iterable
 
 from barca.index import vocabulary as words
 from barca.index.codebase import Codebase, Target
+from barca.index.expressions import is_flat
 from barca.index.modules import Module
 from barca.index.statement import CLASS, DEF, IMPORT, OTHER, Statement
+
+
+class _Execution:
+    def __init__(self, direct: list[Target]) -> None:
+        self.reached = dict.fromkeys(direct)
+        self.lent: set[Target] = set()  # Handed on or changed, rather than only looked into.
+        self.stores: list[Target] = []
+        self.changes = False  # It may change what it reaches.
+        self.ambient = False
+        self.drives = any(target in words.DRIVERS for target in direct)
 
 
 class Effects:
@@ -45,47 +56,65 @@ class Effects:
         return False
 
     def _examine(self, statement: Statement) -> None:
-        module = statement.module
         direct = self._targets(statement, statement.uses_now)
         if not self.drivers.isdisjoint(direct):
             self.drivers.add(statement)
             return
-        reached = dict.fromkeys(direct)
-        active = statement.mutates_now or self._opaque(statement, statement.calls_now)
-        ambient = statement.form == OTHER and (statement.ambient or statement.wild)
-        stores = self._targets(statement, statement.stores) if statement.form == OTHER else []
-        drives = any(target in words.DRIVERS for target in direct)
-        pending = (
-            [t for t in direct if isinstance(t, Statement)] if statement.calls_now or active else []
-        )
+        run = self._follow(statement, direct)
+        if run.drives and not statement.declares and statement.form == OTHER:
+            self.drivers.add(statement)
+            return
+        if self._declares(statement):
+            self.declaring.add(statement.module)
+        if run.changes:
+            mutable = [
+                t for t in run.reached if isinstance(t, Statement) and self._may_change(t, run)
+            ]
+            for target in dict.fromkeys(mutable + run.stores):
+                if isinstance(target, Statement) and target is not statement:
+                    self.changers.setdefault(target, []).append(statement)
+        if statement.keeps and statement.form == OTHER:
+            self.memoised.update(target for target in direct if isinstance(target, Statement))
+        outside = any(isinstance(target, str) for target in run.stores)
+        if run.ambient or outside or not statement.binds or self._acts_outside(statement):
+            self.ambient.add(statement)
+
+    def _follow(self, statement: Statement, direct: list[Target]) -> _Execution:
+        """All that running a statement may do, through the functions that it calls."""
+        run = _Execution(direct)
+        run.changes = statement.mutates_now or self._opaque(statement, statement.calls_now)
+        run.lent.update(self._lent(statement))
+        if statement.form == OTHER:
+            run.ambient = statement.ambient or statement.wild
+            run.stores += self._targets(statement, statement.stores)
+        calls_any = statement.calls_now or run.changes
+        pending = [target for target in direct if isinstance(target, Statement) and calls_any]
         for other in pending:
             uses, calls, mutates = other.uses, other.calls, other.mutates
             if other.setup and statement.form != OTHER:  # Decorating does not run the wrapper.
                 uses, calls, mutates = other.setup
             targets = self._targets(other, uses)
-            if other.form != OTHER and not other.decorators:
-                active = active or mutates or self._opaque(other, calls)
-                ambient = ambient or other.ambient or other.wild
-                stores += self._targets(other, other.stores)
-                drives = drives or (not other.declares and not words.DRIVERS.isdisjoint(targets))
-            fresh = [target for target in targets if target not in reached]
-            reached.update(dict.fromkeys(fresh))
+            run.lent.update(self._lent(other))
+            if other.form != OTHER:
+                run.changes |= mutates or self._opaque(other, calls)
+                run.ambient |= other.ambient or other.wild
+                run.stores += self._targets(other, other.stores)
+                is_plain = not (other.declares or other.decorators)
+                run.drives |= is_plain and not words.DRIVERS.isdisjoint(targets)
+            fresh = [target for target in targets if target not in run.reached]
+            run.reached.update(dict.fromkeys(fresh))
             pending += [target for target in fresh if isinstance(target, Statement)]
-        if drives and not statement.declares and statement.form == OTHER:
-            self.drivers.add(statement)
-            return
-        if self._declares(statement):
-            self.declaring.add(module)
-        if active:
-            mutable = [t for t in reached if isinstance(t, Statement) and t.creates]
-            for target in dict.fromkeys(mutable + stores):
-                if isinstance(target, Statement) and target is not statement:
-                    self.changers.setdefault(target, []).append(statement)
-        if statement.keeps and statement.form == OTHER:
-            self.memoised.update(target for target in direct if isinstance(target, Statement))
-        outside = any(isinstance(target, str) for target in stores)
-        if ambient or outside or not statement.binds or self._acts_outside(statement):
-            self.ambient.add(statement)
+        return run
+
+    def _lent(self, statement: Statement) -> list[Target]:
+        return self._targets(statement, set(statement.uses).difference(statement.peeks))
+
+    def _may_change(self, target: Statement, run: _Execution) -> bool:
+        if is_flat(target.value):
+            return target in run.lent
+        # A project function may have the name of one whose result cannot change.
+        callees = self._targets(target, target.calls_now) if target.form == OTHER else ()
+        return target.creates or any(isinstance(t, Statement) and t.form == DEF for t in callees)
 
     def _acts_outside(self, statement: Statement) -> bool:
         """Whether a loop or a block holds a bare call to something other than a project object."""

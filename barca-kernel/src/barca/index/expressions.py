@@ -8,6 +8,7 @@ from typing import Any
 
 UNKNOWN = ("unknown",)
 _SEQUENCES = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}  # As `operator` names them.
 
 
 def chain_of(node: ast.AST) -> str:
@@ -35,7 +36,16 @@ def encode(node: ast.AST | None, special: Callable[[str, ast.Call], Any] | None 
             [encode(argument, special) for argument in node.args],
             [(word.arg, encode(word.value, special), word.lineno) for word in node.keywords],
         )
+    if type(node) is ast.BinOp and type(node.op) in _OPERATORS:
+        return _OPERATORS[type(node.op)], encode(node.left, special), encode(node.right, special)
     if type(node) is ast.UnaryOp and type(node.op) is ast.USub:
         number = node.operand.value if type(node.operand) is ast.Constant else None
         return ("constant", -number) if isinstance(number, int | float) else UNKNOWN
     return ("name", name) if node and (name := chain_of(node)) else UNKNOWN
+
+
+def is_flat(expression: Any) -> bool:
+    """Whether it is a list or dict of constants, which nothing can change by looking inside."""
+    form, items = (*(expression or UNKNOWN), ())[:2]
+    values = [value for _, value in items] if form == "dict" else items
+    return form in ("dict", "list") and all(value[0] == "constant" for value in values)

@@ -144,8 +144,8 @@ def _wire(node: NodeSpec, nodes: dict[str, NodeSpec], kinds: dict[str, NodeKind]
             )
         if upstream.dimensions or source in sources or mode != WHOLE:
             inputs[place] = _with_mode(node, upstream, parameter, mode, source in sources)
-    if inputs:  # In an order that does not depend on how they were written.
-        node.inputs = tuple(sorted(inputs, key=lambda given: given[0] or ""))
+    if inputs:  # In an order that does not depend on how they were written; gates last.
+        node.inputs = tuple(sorted(inputs, key=lambda given: (given[0] is None, given[0] or "")))
 
 
 def _with_mode(
@@ -171,7 +171,8 @@ def _check_parameters(node: NodeSpec, kind: NodeKind) -> None:
     for name, _, _ in node.dimensions:
         if name in filled:
             raise UsageError(f"{node.name}: '{name}' is an input and a dimension", "Rename one.")
-        filled.append(name)
+        if kind.takes_keys or name in node.parameters:
+            filled.append(name)
     for name in () if node.takes_any else filled:
         if name not in node.parameters and not name.startswith("_"):
             free = [parameter for parameter in node.parameters if parameter not in filled]

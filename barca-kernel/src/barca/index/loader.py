@@ -39,18 +39,24 @@ class Loader:
         name = f"graph {list(paths)} {self.tolerant}"
         with self.lock:
             files = candidates(self.kernel.config, paths)
+            others = candidates(self.kernel.config, []) if paths and self.gate_packages() else []
             graph = self._graphs.get(name) or self._cached(name)
-            if graph is None or not self._is_current(graph, files):
+            if graph is None or not self._is_current(graph, files + others):
                 if expect_work:
                     self.kernel.executor.prepare(files)
                 from barca.index.build import build_graph
 
-                graph, self._projects[name] = build_graph(self, files, bool(paths))
-                graph.facts.update(name=name, candidates=files, setting=self._setting())
+                graph, self._projects[name] = build_graph(self, files, bool(paths), others)
+                graph.facts.update(name=name, candidates=files + others, setting=self._setting())
                 if not graph.imported_at and not self.kernel.plugins.extra:
                     self._unsaved[name] = graph
             self._graphs[name] = graph
             return graph
+
+    def gate_packages(self) -> set[str]:
+        """The packages whose nodes count even in files that a command does not name."""
+        kinds = map(self.kernel.kind, self.kernel.plugins.names("barca_node_kinds"))
+        return {kind.decorator.partition(".")[0] for kind in kinds if kind.gates}
 
     def project(self, graph: Graph) -> Project:
         """The parsed source behind a graph, which a cached graph does not come with."""

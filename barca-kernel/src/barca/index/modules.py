@@ -11,7 +11,8 @@ from typing import Any
 
 from barca.digests import digest
 from barca.errors import UsageError
-from barca.index.reader import Api, Reader, is_main_guard
+from barca.index.reader import Reader, is_main_guard
+from barca.index.scopes import Api
 from barca.index.statement import Statement
 
 Chunks = dict[str, list[dict[str, Any]]]  # The statements of each piece of text, by its digest.

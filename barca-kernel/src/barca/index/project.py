@@ -77,7 +77,7 @@ class Project:
         direct = [code.module(path) for path in paths if imports_any(code.read(path), packages)]
         found = [m for m in direct if m.has_nodes or (m.error and _names_api(m, code))]
         # A file can also make nodes with a factory or a decorator that another file exports.
-        exporters = [m for m in direct if not m.has_nodes or any(s.declares for s in m.statements)]
+        exporters = [m for m in direct if _exports(m)]
         rest = [path for path in paths if code.modules.get(path) not in found]
         while rest and (exporters or len(paths) == 1):
             names = {_stem(module.path) for module in exporters}
@@ -90,6 +90,16 @@ class Project:
             found += [m for m in users if m in declaring and not _only_drives(m, code)]
             exporters = users
         return sorted(found, key=lambda module: module.file)
+
+    def users_of(self, packages: set[str], paths: Sequence[str]) -> list[str]:
+        """The files that import one of these packages, or a factory that is built on one."""
+        code, found = self.code, dict[str, Module]()
+        while packages:
+            rest = [path for path in paths if path not in found and os.access(path, os.R_OK)]
+            users = {p: code.module(p) for p in rest if imports_any(code.read(p), packages)}
+            found.update(users)
+            packages = {_stem(path) for path, module in users.items() if _exports(module)}
+        return list(found)
 
     def module(self, file: str) -> Module:
         return self._by_file.get(file) or self.code.module(self.code.layout.absolute(file))
@@ -124,6 +134,10 @@ class Project:
             node.packages = tuple(sorted({*node.packages, *reached.packages}))
         if reached.conflicts:
             node.conflicts = reached.conflicts
+
+
+def _exports(module: Module) -> bool:
+    return not module.has_nodes or any(statement.declares for statement in module.statements)
 
 
 def _stem(path: str) -> str:

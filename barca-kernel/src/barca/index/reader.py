@@ -4,61 +4,32 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import barca
 from barca.digests import digest
 from barca.index import vocabulary as words
 from barca.index.expressions import chain_of, encode
+from barca.index.scopes import (
+    CALL,
+    CLASS_BODY,
+    COMPREHENSION,
+    FUNCTION,
+    KEEP,
+    LATER,
+    MODULE,
+    NOW,
+    PEEK,
+    STORE,
+    USE,
+    WRAPPER,
+    Api,
+    Scope,
+)
 from barca.index.statement import CLASS, DEF, IMPORT, IMPORTED
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_MODULE, _FUNCTION, _CLASS, _COMPREHENSION = range(4)
-_USE, _CALL, _STORE, _KEEP = "uses", "calls", "stores", "keeps"
-_NOW, _LATER, _WRAPPER = range(3)  # When a piece of code runs, relative to the import.
-
-
-class Api:
-    """The names by which a module knows Barca, as of the statement being read."""
-
-    def __init__(self, decorators: Iterable[str]) -> None:
-        self.decorators = frozenset(decorators)
-        self.packages = {name.partition(".")[0] for name in self.decorators}
-        self.aliases: dict[str, str] = {}
-        self.state = repr(sorted(self.decorators))
-
-    def target(self, chain: str) -> str:
-        if chain.startswith(IMPORTED):
-            return chain[1:]
-        root, dot, rest = chain.partition(".")
-        return self.aliases[root] + dot + rest if root in self.aliases else ""
-
-    def update(self, facts: dict[str, Any]) -> None:
-        imports = facts.get("imports", ())
-        if not imports and self.aliases.keys().isdisjoint(facts.get("binds", ())):
-            return
-        for name in facts.get("binds", ()):
-            self.aliases.pop(name, None)
-        for name, target in imports:
-            if target == "barca" and name == "*":
-                self.aliases.update({name: f"barca.{name}" for name in barca.__all__})
-            elif target.partition(".")[0] in self.packages:
-                self.aliases[name] = target
-        self.state = repr((sorted(self.decorators), sorted(self.aliases.items())))
-
-
-class _Scope:
-    __slots__ = ("bound", "declared", "imports", "kind", "mentions", "outer", "stateful")
-
-    def __init__(self, kind: int, outer: _Scope | None) -> None:
-        self.kind = kind
-        self.outer = outer
-        self.bound: dict[str, None] = {}
-        self.declared: tuple[str, ...] = ()  # By `global` or `nonlocal`.
-        self.stateful: tuple[str, ...] = ()  # Parameters whose object outlives the call.
-        self.imports: list[tuple[str, str]] = []
-        self.mentions: list[tuple[str, str, int]] = []  # (how, chain, when).
 
 
 class Reader:
@@ -66,8 +37,8 @@ class Reader:
         self.api = api
         self.out: list[str] = []  # The statement's tokens, for its digest.
         self.facts: dict[str, Any] = {}
-        self.scope = self.module = _Scope(_MODULE, None)
-        self.when = _NOW
+        self.scope = self.module = Scope(MODULE, None)
+        self.when = NOW
         self.mutates: set[int] = set()
 
     def statement(self, node: ast.stmt) -> dict[str, Any]:
@@ -86,8 +57,8 @@ class Reader:
                 facts["form"] = IMPORT
             elif isinstance(node, ast.Assign | ast.AnnAssign):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                if all(type(target) is ast.Name for target in targets):
-                    facts["value"] = encode(node.value)
+                if node.value and all(type(target) is ast.Name for target in targets):
+                    facts["value"] = encode(node.value, self._keys)
         return self._finish()
 
     def _finish(self) -> dict[str, Any]:
@@ -98,7 +69,7 @@ class Reader:
         if module.imports:
             facts["imports"] = tuple(module.imports)
         if self.mutates:
-            facts.update(mutates=True, mutates_now=_NOW in self.mutates)
+            facts.update(mutates=True, mutates_now=NOW in self.mutates)
         if not module.mentions:
             return facts
 
@@ -108,15 +79,18 @@ class Reader:
             }
             return tuple(sorted(found))
 
-        for how in (_USE, _CALL):
-            facts[how], facts[f"{how}_now"] = chains(how, _WRAPPER), chains(how, _NOW)
-        facts[_STORE] = chains(_STORE, _WRAPPER)
-        if any(when == _WRAPPER for _, _, when in module.mentions):
-            early = bool(self.mutates - {_WRAPPER})
-            facts["setup"] = chains(_USE, _LATER), chains(_CALL, _LATER), early
-        if any(how == _KEEP and when != _NOW for how, _, when in module.mentions):
+        for how in (USE, CALL):
+            facts[how], facts[f"{how}_now"] = chains(how, WRAPPER), chains(how, NOW)
+        facts[STORE] = chains(STORE, WRAPPER)
+        if peeked := chains(PEEK, WRAPPER):
+            counts = Counter([mention[:2] for mention in module.mentions])
+            facts[PEEK] = tuple(c for c in peeked if counts[PEEK, c] == counts[USE, c])
+        if any(when == WRAPPER for _, _, when in module.mentions):
+            early = bool(self.mutates - {WRAPPER})
+            facts["setup"] = chains(USE, LATER), chains(CALL, LATER), early
+        if any(how == KEEP and when != NOW for how, _, when in module.mentions):
             facts["keeps"] = True
-        if any(self.api.target(chain) in self.api.decorators for chain in facts[_USE]):
+        if any(self.api.target(chain) in self.api.decorators for chain in facts[USE]):
             facts["declares"] = True
         return facts
 
@@ -155,7 +129,7 @@ class Reader:
     def _mention(self, how: str, chain: str) -> None:
         self.scope.mentions.append((how, chain, self.when))
 
-    def _bind(self, name: str, scope: _Scope) -> None:
+    def _bind(self, name: str, scope: Scope) -> None:
         if name not in scope.declared:
             scope.bound[name] = None
 
@@ -167,14 +141,14 @@ class Reader:
         for mention in scope.mentions:
             how, chain, when = mention
             root, dot, rest = chain.partition(".")
-            if root not in scope.bound or scope.kind == _CLASS:
+            if root not in scope.bound or scope.kind == CLASS_BODY:
                 outer.mentions.append(mention)
-            elif how == _KEEP and root in scope.stateful:
+            elif how == KEEP and root in scope.stateful:
                 self.facts.update(keeps=True, creates=True)
             if root in scope.bound:
                 targets = [target for name, target in scope.imports if name == root]
                 outer.mentions += [(how, IMPORTED + t + dot + rest, when) for t in targets]
-                if how == _CALL and not targets:
+                if how == CALL and not targets:
                     self.mutates.add(when)
 
     # Names
@@ -185,7 +159,7 @@ class Reader:
     def _name(self, node: ast.Name) -> None:
         self.out.append(node.id)
         if type(node.ctx) is ast.Load:
-            self.scope.mentions.append((_USE, node.id, self.when))
+            self.scope.mentions.append((USE, node.id, self.when))
             if node.id in words.WILD_NAMES:
                 self.facts["wild"] = True
             elif node.id in words.REFLECTIONS:
@@ -198,7 +172,7 @@ class Reader:
             self._store_into(node)
         if chain := chain_of(node):
             self.out.append(chain)
-            self._mention(_USE, chain)
+            self._mention(USE, chain)
         else:
             self._fields(node)
         for attribute in chain.split(".") if chain else [node.attr]:
@@ -210,6 +184,8 @@ class Reader:
     def _subscript(self, node: ast.Subscript) -> None:
         if type(node.ctx) is not ast.Load:
             self._store_into(node)
+        elif chain := chain_of(node.value):
+            self._mention(PEEK, chain)
         self.out.append("[")
         self.visit(node.value)
         self.visit(node.slice)
@@ -218,17 +194,17 @@ class Reader:
         self.mutates.add(self.when)
         while not (chain := chain_of(node)) and isinstance(node, ast.Attribute | ast.Subscript):
             node = node.value
-        self._mention(_STORE, chain or "self")
-        self._mention(_KEEP, chain or "self")
+        self._mention(STORE, chain or "self")
+        self._mention(KEEP, chain or "self")
         if "environ" in chain.split("."):
             self.facts["ambient"] = True
-        if self.when == _NOW and self.scope.kind == _MODULE:
+        if self.when == NOW and self.scope.kind == MODULE:
             self._add("bare", chain)
 
     def _augmented(self, node: ast.AugAssign) -> None:
         self.mutates.add(self.when)
         if type(node.target) is ast.Name:
-            self._mention(_USE, node.target.id)
+            self._mention(USE, node.target.id)
         self._fields(node)
 
     def _declare(self, node: ast.Global | ast.Nonlocal) -> None:
@@ -238,7 +214,7 @@ class Reader:
         self.facts.update(keeps=True, creates=True)
         if type(node) is ast.Global:
             self.module.bound.update(dict.fromkeys(node.names))
-            self.module.mentions += [(_USE, name, self.when) for name in node.names]
+            self.module.mentions += [(USE, name, self.when) for name in node.names]
 
     def _named(self, node: Any) -> None:
         """`except ... as name`, and the patterns of `match`."""
@@ -248,7 +224,7 @@ class Reader:
 
     def _walrus(self, node: ast.NamedExpr) -> None:
         scope = self.scope
-        while scope.kind == _COMPREHENSION and scope.outer:
+        while scope.kind == COMPREHENSION and scope.outer:
             scope = scope.outer
         self._bind(node.target.id, scope)
         self._fields(node)
@@ -269,7 +245,7 @@ class Reader:
                 self._bind(name, self.scope)
             scope = self.module if name in self.scope.declared else self.scope
             scope.imports.append((name, target))
-            self._add("loads" if self.when == _NOW else "lazy_loads", loaded)
+            self._add("loads" if self.when == NOW else "lazy_loads", loaded)
 
     # Calls and new objects
 
@@ -278,19 +254,20 @@ class Reader:
         method = node.func.attr if type(node.func) is ast.Attribute else ""
         name = method or callee
         if method in words.PURE_METHODS or (not method and callee in words.PURE_FUNCTIONS):
-            self._mention(_CALL, callee + "?")  # Pure, unless the project has such a function.
+            self._mention(PEEK, callee)
+            self._mention(CALL, callee + "?")  # Pure, unless the project has such a function.
         elif callee:
-            self._mention(_CALL, callee)
+            self._mention(CALL, callee)
         else:
             self.mutates.add(self.when)
         if method in words.MUTATORS and callee:
-            self._mention(_KEEP, callee)
+            self._mention(KEEP, callee)
         if name in words.AMBIENT or (method in words.MUTATORS and "environ" in callee):
             self.facts["ambient"] = True
-        if callee in words.WILD_WITHOUT_ARGUMENTS and not node.args and self.when == _NOW:
+        if callee in words.WILD_WITHOUT_ARGUMENTS and not node.args and self.when == NOW:
             self.facts["wild"] = True
-        if self.when == _NOW:
-            if self.scope.kind != _CLASS or name in words.CONTAINERS:
+        if self.when == NOW:
+            if self.scope.kind != CLASS_BODY or name in words.CONTAINERS:
                 lookup = name == "get" and "environ" in callee
                 if name not in words.FROZEN_RESULTS and not lookup:
                     self.facts["creates"] = True
@@ -303,22 +280,49 @@ class Reader:
 
     def _expression(self, node: ast.Expr) -> None:
         if type(node.value) is not ast.Constant:
-            if self.when == _NOW and self.scope.kind == _MODULE:
+            if self.when == NOW and self.scope.kind == MODULE:
                 self._add("bare", chain_of(getattr(node.value, "func", node.value)))
             self._fields(node)
         elif isinstance(node.value.value, str):
             self.facts["doc"] = digest(self.facts.get("doc", ""), node.value.value)
 
     def _display(self, node: ast.AST) -> None:
-        if self.when == _NOW:
+        if self.when == NOW:
             self.facts["creates"] = True
         self._fields(node)
 
     def _comprehension(self, node: Any) -> None:
         self.visit(node.generators[0].iter)  # Evaluated outside, where its targets do not shadow.
-        self.scope = _Scope(_COMPREHENSION, self.scope)
+        if type(node) is ast.GeneratorExp:
+            self.facts["defers"] = True
+        self.scope = Scope(COMPREHENSION, self.scope)
         self._display(node)
         self._leave()
+
+    def _block(self, node: ast.With | ast.For) -> None:
+        """Inside a top-level `with ... as f` or `for f in`, `f` is not any other statement's."""
+        heads = node.items if isinstance(node, ast.With) else [node.iter, node.target]
+        self.out.append(type(node).__name__)
+        self._each(heads)
+        mentions, start = self.scope.mentions, len(self.scope.mentions)
+        self._each(node.body)
+        if self.scope.kind == MODULE:
+            targets = [getattr(head, "optional_vars", None) for head in heads] + [
+                getattr(node, "target", None)
+            ]
+            own = {
+                n.id
+                for t in targets
+                if isinstance(t, ast.Name | ast.Tuple)
+                for n in getattr(t, "elts", [t])
+                if isinstance(n, ast.Name)
+            }
+            mentions[start:] = [
+                (how, chain, when)
+                for how, chain, when in mentions[start:]
+                if how != USE or when != NOW or chain.partition(".")[0] not in own
+            ]
+        self._each(getattr(node, "orelse", ()))
 
     def _if(self, node: ast.If) -> None:
         if is_main_guard(node):
@@ -331,12 +335,12 @@ class Reader:
     def _annotation(self, node: ast.expr | None) -> None:
         if node is None:
             return
-        when, self.when = self.when, max(self.when, _LATER)
+        when, self.when = self.when, max(self.when, LATER)
         self._each([node])
         for part in ast.walk(node):
             if isinstance(part, ast.Constant) and isinstance(part.value, str):
                 for chain in re.findall(r"[^\W\d][\w.]*", part.value):
-                    self._mention(_USE, chain)
+                    self._mention(USE, chain)
         self.when = when
 
     def _annotated(self, node: ast.AnnAssign) -> None:
@@ -354,7 +358,7 @@ class Reader:
                     self.facts["declares"] = True
                 continue
             self._each([node])
-            self._mention(_CALL, callee)
+            self._mention(CALL, callee)
             if words.is_memoiser(callee):
                 self.facts["keeps"] = True
             if top_level:
@@ -390,7 +394,7 @@ class Reader:
             self._bind(node.name, self.scope)
             self._decorators(node.decorator_list, top_level)
             self._annotation(node.returns)
-            self.when = _WRAPPER if when != _NOW and arguments.vararg else max(when, _LATER)
+            self.when = WRAPPER if when != NOW and arguments.vararg else max(when, LATER)
             if top_level:
                 required = tuple([a.arg for a in named if not defaults.get(a.arg)])
                 self.facts["signature"] = (
@@ -402,8 +406,10 @@ class Reader:
                     self.facts["top"] = node.decorator_list[0].lineno
             else:
                 self.out.append(node.name)
-        in_class = self.scope.kind == _CLASS
-        self.scope = scope = _Scope(_FUNCTION, self.scope)
+        if not top_level:
+            self.facts["defers"] = True
+        in_class = self.scope.kind == CLASS_BODY
+        self.scope = scope = Scope(FUNCTION, self.scope)
         scope.bound = dict.fromkeys(names)
         if defaults:
             made = ast.Dict | ast.List | ast.Set | ast.Call
@@ -412,7 +418,7 @@ class Reader:
             )
         if in_class and getattr(node, "name", "") not in ("__init__", "__post_init__"):
             scope.stateful += tuple(names[:1])
-        elif not top_level and self.when == _WRAPPER and scope.outer:
+        elif not top_level and self.when == WRAPPER and scope.outer:
             scope.outer.stateful += tuple(scope.outer.bound)  # A wrapper's closure.
         self._each([node.body] if isinstance(node, ast.Lambda) else node.body)
         self._leave()
@@ -424,10 +430,10 @@ class Reader:
         self._decorators(node.decorator_list, top_level=False)
         self._each([*node.bases, *node.keywords])
         for base in [*node.bases, *(word.value for word in node.keywords)]:
-            self._mention(_CALL, chain_of(base))  # `__init_subclass__` and metaclasses run now.
+            self._mention(CALL, chain_of(base))  # `__init_subclass__` and metaclasses run now.
         if node.keywords:
             self.facts["creates"] = True
-        self.scope = _Scope(_CLASS, self.scope)
+        self.scope = Scope(CLASS_BODY, self.scope)
         self._each(node.body)
         self._leave()
 
@@ -449,6 +455,8 @@ _SPECIAL: dict[type, Callable[[Reader, Any], None]] = {
     ast.Call: Reader._call,
     ast.Expr: Reader._expression,
     ast.If: Reader._if,
+    ast.With: Reader._block,
+    ast.For: Reader._block,
     ast.ClassDef: Reader._class,
     **dict.fromkeys((ast.Global, ast.Nonlocal), Reader._declare),
     **dict.fromkeys((ast.Import, ast.ImportFrom), Reader._import),

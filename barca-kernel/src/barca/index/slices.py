@@ -40,7 +40,7 @@ class Slice:
         out.append(self._number([s for s in timeline if s in effects.ambient], ordered=True))
         for statement in self.statements:  # It grows as names are followed.
             out.append(statement.digest)
-            out += [self._edges(statement.module, chain) for chain in statement.uses]
+            out += [self._edges(statement.module, chain, statement) for chain in statement.uses]
             if statement.wild:
                 out.append(self._edges(statement.module, EVERYTHING))
             out.append(self._changers(statement))
@@ -53,16 +53,18 @@ class Slice:
         own = {*sys.stdlib_module_names, "barca"}
         self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - own))
         self.conflicts = tuple(sorted(self._conflicts))
-        held = any(statement.form == OTHER and statement.calls_now for statement in self.statements)
+        held = any(s.form == OTHER and s.calls_now and s.creates for s in self.statements)
         self.sites = tuple(site for s in self.statements if (site := self.site(s, held)))
 
     def _load(self, modules: Iterable[Module]) -> None:
         self.lazy += [module for module in modules if module not in self.modules]
 
-    def _edges(self, module: Module, chain: str) -> str:
+    def _edges(self, module: Module, chain: str, user: Statement | None = None) -> str:
         if chain == EVERYTHING:
             return self._number(list(self.code.whole(module, set())))
         targets = self.code.resolve(module, chain)
+        if len(targets) > 1 and user and user.form == OTHER and not user.defers:
+            targets = _in_force(targets, user, chain.partition(".")[0])
         self._load(t.module for t in targets if isinstance(t, Statement))
         return self._number(targets, ordered=len(targets) > 1)
 
@@ -96,7 +98,8 @@ class Slice:
             keeps = any(isinstance(target, Statement) and target.keeps for target in found)
         if keeps or statement.calls_now or statement.mutates_now or statement.loads:
             start = statement.offset + statement.start
-            return statement.module.file, start, statement.last_line, keeps
+            objects = statement.binds if statement.form == OTHER and statement.creates else ()
+            return statement.module.file, start, statement.last_line, keeps, objects
         return None
 
     def reflection(self, own: Statement | None, module: Module, name: str) -> str:
@@ -118,6 +121,15 @@ class Slice:
         for statement in self.statements:
             parts.setdefault(statement.label, []).append(statement)
         return parts
+
+
+def _in_force(targets: list[Target], user: Statement, name: str) -> list[Target]:
+    """Of several statements that bind a name, those whose value a top-level statement can see."""
+    plain = [s for s in user.module.binders.get(name, ()) if s.form == OTHER and not s.defers]
+    before = [s for s in plain if s.first_line < user.first_line and s.value]
+    since = before[-1].first_line if before else 0
+    unseen = [s for s in plain if not since <= s.first_line <= user.first_line]
+    return [target for target in targets if target not in unseen]
 
 
 class Slices:

@@ -31,6 +31,7 @@ class Statement(Record):
     lazy_loads: tuple[str, ...] = ()  # Those that its functions import.
 
     uses: tuple[str, ...] = ()
+    peeks: tuple[str, ...] = ()  # Those uses that only ever look inside, as `X[key]` does.
     calls: tuple[str, ...] = ()
     mutates: bool = False  # It stores into an object, or calls something that cannot be followed.
     stores: tuple[str, ...] = ()  # What it assigns into, as in `helpers.LIMIT = 5`.
@@ -43,6 +44,7 @@ class Statement(Record):
     setup: tuple[tuple[str, ...], tuple[str, ...], bool] | None = None
 
     creates: bool = False  # What it binds may be a new, mutable object.
+    defers: bool = False  # It holds a function or a generator, which may run at any later time.
     ambient: bool = False  # It changes process-wide state, such as the environment.
     keeps: bool = False  # It may remember values from one call to the next.
     wild: bool = False  # It reaches names that it does not spell, as with `globals()`.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import operator
 from functools import cache
 from typing import Any
 
@@ -53,12 +54,12 @@ class _Evaluator:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.code = project.code
-        self.at: Statement
+        self.within: list[Statement] = []  # The node, and the constants being evaluated for it.
         self.computed: list[str] = []  # As `NodeSpec.steady_keys`, for each computed dimension.
 
     def node(self, statement: Statement) -> NodeSpec:
         module, name = statement.module, statement.binds[0]
-        self.at, self.computed = statement, []
+        self.within, self.computed = [statement], []
         if len(module.binders[name]) > 1:
             raise Uncertain
         node = NodeSpec(name=name, file=module.file, line=statement.first_line)
@@ -90,11 +91,15 @@ class _Evaluator:
         if form == "keys":
             return self._keys(module, *expression[1:])
         try:
+            if form in ("add", "sub", "mul"):
+                left, right = (self.value(module, side) for side in expression[1:])
+                if form == "add" or {type(left), type(right)} <= {int, float}:
+                    return getattr(operator, form)(left, right)
             if form == "dict":
                 return {self.value(module, k): self.value(module, v) for k, v in expression[1]}
             if form in _SEQUENCES:
                 return _SEQUENCES[form]([self.value(module, item) for item in expression[1]])
-        except TypeError:  # Something unhashable.
+        except TypeError:  # Importing will say what is wrong.
             pass
         raise Uncertain
 
@@ -106,6 +111,8 @@ class _Evaluator:
             names = [name for name, found in module.binders.items() if found[0].decorators]
             remedy = did_you_mean(chain, names) + "Define or import it above this line."
             raise UsageError(f"the name '{chain}' is not defined", remedy)
+        if not targets and chain == "dict":
+            return dict
         if len(targets) != 1:
             raise Uncertain
         target = targets[0]
@@ -118,16 +125,23 @@ class _Evaluator:
         attribute = chain.rpartition(".")[2]
         if "." in chain and attribute not in target.binds:
             raise Uncertain
-        if target.module is self.at.module and target.first_line >= self.at.first_line:
+        user = self.within[-1]
+        if target.module is user.module and target.first_line >= user.first_line:
             if not target.decorators:
                 raise Uncertain
             # Linking reports a cycle if there is one; otherwise this is the error.
-            self.project.premature.append((self.at, attribute))
+            self.project.premature.append((user, attribute))
         if target.decorators:
             return target
-        if target.value is None or target in self.project.effects.changers or target.uses:
+        if target.value is None or target in self.project.effects.changers or target in self.within:
             raise Uncertain
-        return self.value(target.module, target.value)
+        self.within.append(target)
+        try:
+            return self.value(target.module, target.value)
+        except UsageError:  # Importing reports it at its own line.
+            raise Uncertain from None
+        finally:
+            self.within.pop()
 
     def _call(self, module: Module, callee: str, arguments: list[Any], keywords: list[Any]) -> Any:
         function = self._name(module, callee)

@@ -19,7 +19,7 @@ class Functions:
         self.broken: dict[str, BaseException] = {}  # Files whose import stopped half way.
         self.drifted: set[str] = set()  # Generated nodes that came out unlike what was hashed.
         self._generated: dict[str, dict[str, Declaration]] = {}
-        self._checked: set[str] = set()
+        self._closures: dict[int, str] = {}
 
     def failed(self, node: NodeSpec | None) -> bool:
         return node is not None and node.file in self.broken
@@ -37,17 +37,9 @@ class Functions:
         if not node.generated:
             return getattr(module, node.name)  # type: ignore[no-any-return]
         function = self.declaration(node).function
-        if node.id not in self._checked:
-            self._check(node, function)
-        return function
-
-    def _check(self, node: NodeSpec, function: Callable[..., Any]) -> None:
-        from barca.index.functions import Describer
-
-        self._checked.add(node.id)
-        describer = Describer(self.runtime.hash_value, self.runtime.layout)
-        if describer.describe(function)[0] != node.closure:
+        if self._closures[id(function)] != node.closure:
             self.drifted.add(node.id)
+        return function
 
     def declaration(self, node: NodeSpec) -> Declaration:
         """What the decorator recorded. The node's file has been imported."""
@@ -57,8 +49,12 @@ class Functions:
         if not node.generated:
             return next(found for found in declared if found.line >= node.line)
         if node.file not in self._generated:
+            from barca.index.functions import Describer
             from barca.index.imported import function_name
 
+            # All at once, since running one of them may change what another closes over.
+            describer = Describer(self.runtime.hash_value, self.runtime.layout)
+            self._closures |= {id(d.function): describer.describe(d.function)[0] for d in declared}
             self._generated[node.file] = {
                 found.options.get("name") or f"{node.file}:{function_name(found.function)}": found
                 for found in declared

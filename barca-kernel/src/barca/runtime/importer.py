@@ -39,7 +39,7 @@ class Importer:
         self.layout = observer.layout
         self.plugins = plugins
         self.adapters = set(plugins.names("barca_library_adapters"))
-        self.modules: dict[str, ModuleType] = {}  # By file.
+        self.modules = observer.modules
         self.loaded: dict[str, Read] = {}  # Each file's content, as it was run.
         self.imports: dict[str, dict[str, None]] = {}  # The files that each one imports.
         self.uses_libraries = False  # Beyond Python's and Barca's own.
@@ -230,7 +230,14 @@ class Importer:
             self.look_from(file)
             self.environment.use(list(self.closure([file])))
             if file not in self.modules:
-                self._import(self.layout.absolute(file))
+                # Each file may import the one before it, and each import is several frames deep.
+                limit = sys.getrecursionlimit()
+                sys.setrecursionlimit(raised := limit + 12 * len(self.sources))
+                try:
+                    self._import(self.layout.absolute(file))
+                finally:
+                    if sys.getrecursionlimit() == raised:
+                        sys.setrecursionlimit(limit)
             self.environment.keep()
             self.current = file
             os.chdir(self.layout.root)

@@ -7,7 +7,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from barca import reads
@@ -29,7 +29,8 @@ class Observer:
         self.recording: Recording | None = None
         self.importing = False
         self.importing_thread = 0
-        self.keepers: Sequence[Site] = ()  # The running step's helpers that may memoise.
+        self.sites: Sequence[Site] = ()  # Those of the running step that may memoise.
+        self.modules: dict[str, ModuleType] = {}  # The project's, by file.
         self.unhashed: set[str] = set()  # Project modules that no slice covers.
         self.database_writers: set[str] = set()
         # Reads made at import or behind a memoised helper: by file, then by place.
@@ -57,7 +58,7 @@ class Observer:
     def note(self, kind: str, name: str) -> None:
         if (recording := self.recording) is None or paused.get():
             return
-        places = self._places() if self.importing or self.keepers or self.unhashed else []
+        places = self._places() if self.importing or self.sites or self.unhashed else []
         if recording.everything or places or kind == reads.DATABASE:
             with untracked():
                 recording.add(kind, name)
@@ -65,24 +66,38 @@ class Observer:
                 recording.places.setdefault(place, set()).add((kind, name))
 
     def _places(self) -> list[Place]:
-        """The frames on the stack whose code may hold on to what is being read."""
+        """The code and the objects on the stack that may hold on to what is being read."""
         places: list[Place] = []
         frame: FrameType | None = sys._getframe(2)
         if self.importing and get_ident() != self.importing_thread:
             frame = sys._current_frames().get(self.importing_thread)  # A thread that it started.
+        callee = None
         while frame:
-            path, line = frame.f_code.co_filename, frame.f_lineno
+            path = frame.f_code.co_filename
             if path.startswith(os.sep) and self.layout.is_project(path):
                 file, top = self.layout.relative(path), frame.f_code.co_name == "<module>"
-                kept = any(
-                    file == f and first <= line <= last for f, first, last, _ in self.keepers
-                )
+                line = frame.f_lineno
+                kept = any(s[3] and s[0] == file and s[1] <= line <= s[2] for s in self.sites)
                 if self.importing or kept or file in self.unhashed:
                     places.append((file, line, top))
+                if callee:
+                    places += self._holders(callee)
                 if top:
                     break
+                callee = None
+            else:
+                callee = frame
             frame = frame.f_back
         return places
+
+    def _holders(self, callee: FrameType) -> Iterator[Place]:
+        """A library's object at a module's top level may memoise, as a template loader does."""
+        code, package = callee.f_code, str(callee.f_globals.get("__name__")).partition(".")[0]
+        if code.co_varnames[:1] == ("self",) and package not in sys.stdlib_module_names:
+            owner = callee.f_locals.get("self")
+            for file, first, _, _, names in self.sites:
+                if any(getattr(self.modules.get(file), name, None) is owner for name in names):
+                    yield file, first, True
 
     def path(self, kind: str, path: Any) -> None:
         if (recording := self.recording) is None or paused.get():
@@ -161,7 +176,7 @@ class Observer:
                 self.finish(recording)
 
     def at_sites(self, sites: Iterable[Site]) -> Iterator[Read]:
-        for file, first, last, keeps in sites:
+        for file, first, last, keeps, _ in sites:
             for (_, line, top), kept in self.shared.get(file, {}).items():
                 if first <= line <= last and (top or keeps):
                     yield from kept.values()

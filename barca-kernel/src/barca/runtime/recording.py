@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterable
 
@@ -59,6 +60,8 @@ class Recording:
             kind, name = key
             changed = False
             if kind == reads.DATABASE:
+                if os.path.exists(self.probe.path(name + "-wal")):
+                    gc.collect()  # A connection that was dropped changes the file when it closes.
                 after = self.probe.fingerprint(kind, name)
                 wrote = after != read[2] and (name in database_writers or name in self.written)
                 read = kind, name, read[2], (after, wrote)

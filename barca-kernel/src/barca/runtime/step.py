@@ -119,7 +119,8 @@ class Runtime:
         def work() -> Outcome:
             given = self.inputs.load(node, function, arguments)
             for (name, _, _), value in zip(node.dimensions, key, strict=True):
-                given[name] = value
+                if kind.takes_keys or name in node.parameters:
+                    given[name] = value
             return self.store(node, kind.result(self.call(function, given)), kind.polled)
 
         outcome = self.observed(node, kind.cached, work)
@@ -139,9 +140,9 @@ class Runtime:
     def observed(self, node: NodeSpec, everything: bool, work: Callable[[], Outcome]) -> Outcome:
         """Do a step's work, note what it reads, and put the process back as it was."""
         observer = self.observer
-        outer = observer.recording, observer.keepers
+        outer = observer.recording, observer.sites
         recording = observer.recording = Recording(self.probe, everything)
-        observer.keepers = [site for site in node.sites if site[3]]
+        observer.sites = [site for site in node.sites if site[3] or site[4]]
         before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
         token = paused.set(False)
         try:
@@ -162,7 +163,7 @@ class Runtime:
             outcome = self._failed(error)
         finally:
             paused.reset(token)
-            observer.recording, observer.keepers = outer
+            observer.recording, observer.sites = outer
             sys.stdout, sys.stderr, sys.stdin, sys.path[:] = before
             os.chdir(self.context.root)
             self.importer.environment.restore()
