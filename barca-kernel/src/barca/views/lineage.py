@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from barca import reads
-from barca.engine.definitions import source_of
+from barca.engine.definitions import helpers_of, source_of
 from barca.engine.request import Request
 from barca.errors import NotFound
 from barca.model import Graph, NodeSpec
@@ -48,8 +48,55 @@ def observed(result: Result) -> list[Json]:
     ]
 
 
-def lineage(kernel: Kernel, name: str, paths: Sequence[str] = (), limit: int = 100) -> Json:
-    graph, ledger = kernel.graph(paths), kernel.reader
+def snapshots(kernel: Kernel, graph: Graph, id: str) -> list[Json]:
+    """Newest first. A live definition that no run has recorded yet has no `created`."""
+    rows = kernel.reader.definitions(id)
+    node = graph.nodes.get(id)
+    recorded = rows and (rows[0]["definition"], rows[0]["location"])
+    if node and recorded != (node.definition, node.location):
+        source = source_of(kernel.loader.project(graph), node)
+        place = {"location": node.location, "line": node.line}
+        rows.insert(0, {"definition": node.definition, **place, "source": source, "created": None})
+    return rows
+
+
+def _sources(kernel: Kernel, graph: Graph, id: str, snapshot: Json) -> dict[str, str]:
+    """The function's source under "", and each helper's under its label."""
+    if snapshot["created"] is None:
+        live = helpers_of(kernel.loader.project(graph), graph.nodes[id])
+        helpers = {label: source for label, (_, source) in live.items()}
+    else:
+        ledger, name = kernel.reader, snapshot["helpers"]
+        parts = ledger.notes("parts", [name]).get(name, {})
+        sources = ledger.notes("source", list(parts.values()))
+        helpers = {label: sources.get(part, "") for label, part in parts.items()}
+    return {"": snapshot["source"], **helpers}
+
+
+def source_changes(kernel: Kernel, graph: Graph, id: str, old: Json, new: Json) -> list[Json]:
+    """How two `snapshots` differ: a unified diff of the function, then one of each helper."""
+    from difflib import unified_diff
+
+    before, after = _sources(kernel, graph, id, old), _sources(kernel, graph, id, new)
+    changes = []
+    for label in sorted({*before, *after}):
+        was, now = before.get(label, "").splitlines(), after.get(label, "").splitlines()
+        if lines := list(unified_diff(was, now, lineterm=""))[2:]:
+            change = "changed" if was and now else "added" if now else "removed"
+            name = label or new["location"]
+            changes.append({"name": name, "change": change, "diff": "\n".join(lines)})
+    return changes
+
+
+def lineage(
+    kernel: Kernel,
+    name: str,
+    paths: Sequence[str] = (),
+    limit: int = 100,
+    graph: Graph | None = None,
+) -> Json:
+    """`graph` spares a caller that has the current one a second look at the project."""
+    graph, ledger = graph or kernel.graph(paths), kernel.reader
     id, node = find_lineage(ledger, graph, name)
     definitions = [
         {
@@ -60,17 +107,13 @@ def lineage(kernel: Kernel, name: str, paths: Sequence[str] = (), limit: int = 1
             "created_at": timestamp(row["created"]),
             "live": False,
         }
-        for row in ledger.definitions(id)
+        for row in snapshots(kernel, graph, id)
     ]
     found: Json = {"id": id, "active": node is not None}
     if node:
         report = kernel.execute(Request(command="status", targets=[id], graph=graph))
         found.update(node_status(report, report.nodes[id]))
-        live = {"definition_hash": node.definition, "location": node.location}
-        if not definitions or any(definitions[0][field] != value for field, value in live.items()):
-            source = source_of(kernel.loader.project(graph), node)
-            definitions.insert(0, {**live, "line": node.line, "source": source, "created_at": None})
-        definitions[0]["live"] = True
+        definitions[0].update(live=True, line=node.line)
     results = ledger.materializations(id, limit=limit)
     heads = {(head.key, head.uid) for head in ledger.heads([id], list({r.key for r in results}))}
     materializations = [

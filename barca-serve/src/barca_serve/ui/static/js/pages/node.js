@@ -1,0 +1,70 @@
+// One node: its state and why, and a tab each for its value, keys, code and history.
+
+import { nodeActions } from "../actions.js";
+import { link, remember } from "../address.js";
+import { get } from "../api.js";
+import { h, render } from "../dom.js";
+import { icon } from "../icons.js";
+import { poke } from "../live.js";
+import { verdict } from "../node/about.js";
+import { definitionsTab } from "../node/definitions.js";
+import { overviewTab } from "../node/overview.js";
+import { partitionsTab } from "../node/partitions.js";
+import { resultsTab, stepsTab } from "../node/history.js";
+import { badge } from "../widgets.js";
+
+// A tab is a function of the page's `params` and `redraw`. It returns { load?, view }.
+const TABS = {
+  overview: ["Overview", overviewTab],
+  partitions: ["Partitions", partitionsTab],
+  definitions: ["Definitions", definitionsTab],
+  results: ["Results", resultsTab],
+  timings: ["Timings", stepsTab],
+};
+
+export function nodePage(root, params) {
+  let [node, extra, shown] = [null, null, ""];
+  const tabs = Object.fromEntries(Object.entries(TABS).map(([name, [, make]]) => [name, make(params, show)]));
+  const namesOf = (node) => Object.keys(TABS).filter((name) => name !== "partitions" || node.partitioned);
+
+  function tabLink(name) {
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      remember("node", Object.assign(params, { tab: name }));
+      poke();
+    };
+    const href = link("node", { id: node.id, tab: name });
+    return h("a", { href, onclick, "aria-current": name === shown ? "page" : null }, TABS[name][0]);
+  }
+
+  function show() {
+    const inGraph = link("graph", { focus: node.id, node: node.id });
+    render(
+      root,
+      h(
+        "header.title",
+        h("h1", node.name),
+        badge(node.state),
+        h("span.spacer"),
+        node.active && [h("a.button", { href: inGraph }, icon("focus"), "Show in graph"), nodeActions(node)],
+      ),
+      h("p.description", node.description),
+      verdict(node),
+      h("nav.tabs", { "aria-label": "Sections" }, namesOf(node).map(tabLink)),
+      h("div.stack", { "data-key": shown }, tabs[shown].view(node, extra)),
+    );
+  }
+
+  return {
+    async load() {
+      const found = await get("ui/api/node", { id: params.id, results: params.results });
+      const name = namesOf(found).includes(params.tab) ? params.tab : "overview";
+      return [found, await tabs[name].load?.(found), name];
+    },
+    draw(loaded) {
+      [node, extra, shown] = loaded;
+      show();
+    },
+  };
+}

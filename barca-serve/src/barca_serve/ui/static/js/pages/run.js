@@ -1,0 +1,72 @@
+// One run: its failures, the timeline of its steps, and its log.
+
+import { act } from "../actions.js";
+import { go } from "../address.js";
+import { get } from "../api.js";
+import { h, render } from "../dom.js";
+import { count, duration } from "../format.js";
+import { Log } from "../run/log.js";
+import { isGoing, runTitle, trigger } from "../run/names.js";
+import { failures, timeline } from "../run/steps.js";
+import { badge, button, notice, time } from "../widgets.js";
+
+export function runPage(root, params) {
+  const path = `runs/${encodeURIComponent(params.id)}`;
+  const log = new Log(params.id, show);
+  let data = null;
+  let chosen = "";
+
+  function choose(step) {
+    chosen = step;
+    show();
+  }
+
+  async function retry() {
+    const run = await act("POST", `${path}/retry`);
+    if (run) go("run", { id: run.run_id });
+  }
+
+  function action(run) {
+    if (run.cancellable) return button("Cancel", () => act("DELETE", path), { symbol: "cross", class: "acts" });
+    if (isGoing(run)) return h("span.muted", "Another process runs it");
+    const label = run.status === "success" ? "Run again" : "Retry";
+    return button(label, retry, { symbol: "refresh", class: run.status === "success" ? "acts" : "acts primary" });
+  }
+
+  function figures(run) {
+    const ended = !isGoing(run) && [
+      ["Took", duration(run.elapsed_seconds)],
+      ["Steps run", count(run.steps_executed)],
+      ["Cached", count(run.steps_cached)],
+    ];
+    const all = [["Started", time(run.started_at)], ["Started by", trigger(run)], ...(ended || []), ["Id", h("code", run.run_id)]];
+    return h("dl.card.figures", all.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  }
+
+  function show() {
+    const { run, steps } = data;
+    const unexplained = run.error && !steps.some((step) => step.status === "failed");
+    render(
+      root,
+      h("header.title", h("h1", runTitle(run)), badge(run.status), h("span.spacer"), action(run)),
+      figures(run),
+      h("div.stack.optional", unexplained && notice(run.status === "cancelled" ? "plain" : "bad", run.error), failures(steps, chosen)),
+      timeline(data, chosen, choose),
+      log.view(chosen, () => choose("")),
+    );
+  }
+
+  return {
+    // No event tells of a line in the log.
+    isBusy: () => data && isGoing(data.run),
+    async load() {
+      const found = await get("ui/api/timeline", { run: params.id });
+      await log.load(); // Second, so that a run that has ended comes with all of its lines.
+      return found;
+    },
+    draw(loaded) {
+      data = loaded;
+      show();
+    },
+  };
+}

@@ -1,0 +1,72 @@
+// A run's steps: when each ran, and why those that failed did.
+
+import { h } from "../dom.js";
+import { count, duration, plural, shortName } from "../format.js";
+import { icon } from "../icons.js";
+import { look } from "../states.js";
+import { card, empty, nodeLink } from "../widgets.js";
+import { isGoing, stepId } from "./names.js";
+
+const MOST_FAILURES = 5;
+
+function failure(step) {
+  const line = (text) => h("span", { class: /^[\s|]*File "/.test(text) && "frame" }, text, "\n");
+  return h(
+    "section.card.failure",
+    { "data-tone": "bad" },
+    h("header", h("h2", nodeLink(step.node_id, shortName(stepId(step))), " failed"), step.attempts > 1 && `after ${step.attempts} attempts`),
+    h("p.message", step.error),
+    step.error_traceback && h("pre.traceback", { tabindex: 0 }, step.error_traceback.trimEnd().split("\n").map(line)),
+  );
+}
+
+/** The first few failures, or that of the chosen step. */
+export function failures(steps, chosen) {
+  const all = steps.filter((step) => step.status === "failed");
+  const mine = all.filter((step) => stepId(step) === chosen);
+  const shown = all.length > MOST_FAILURES && mine.length ? mine : all.slice(0, MOST_FAILURES);
+  const more = all.length - shown.length;
+  return [shown.map(failure), more > 0 && h("p.muted", `${count(more)} more failed. Choose one in the timeline to see why.`)];
+}
+
+export function timeline({ run, steps, truncated }, chosen, onChoose) {
+  if (!steps.length) {
+    return card(h("h2", "Timeline"), empty(isGoing(run) ? "No step has finished yet" : "No step ran to its end"));
+  }
+  const ordered = steps.toSorted((a, b) => a.started - b.started);
+  const begin = ordered[0].started;
+  const span = Math.max(...steps.map((step) => step.started + step.elapsed_seconds)) - begin;
+  const share = (seconds) => `${((99.5 * seconds) / (span || 1)).toFixed(2)}%`;
+
+  function row(step) {
+    const { label, tone, icon: symbol } = look(step.status);
+    const id = stepId(step);
+    const ran = step.attempts > 0 || step.status === "running";
+    const attributes = {
+      "data-tone": tone,
+      "aria-pressed": id === chosen,
+      "aria-label": `${shortName(id)}: ${label}`,
+      title: [id, step.error ?? step.detail].filter(Boolean).join("\n"),
+      tabindex: id === (chosen || stepId(ordered[0])) ? 0 : -1,
+      onclick: () => onChoose(id === chosen ? "" : id),
+    };
+    return h(
+      "button",
+      attributes,
+      icon(symbol),
+      h("span.step", shortName(id)),
+      h("span.track", ran && h("i", { style: { left: share(step.started - begin), width: share(step.elapsed_seconds) } })),
+      h("span.muted.right", ran ? duration(step.elapsed_seconds) : label),
+    );
+  }
+
+  function onkeydown(event) {
+    const next = { ArrowUp: event.target.previousSibling, ArrowDown: event.target.nextSibling }[event.key];
+    if (!next) return;
+    event.preventDefault();
+    next.focus();
+  }
+
+  const summary = `${truncated ? "The first " : ""}${plural(steps.length, "step")} over ${duration(span)}`;
+  return card([h("h2", "Timeline"), h("span.muted", summary)], h("div.timeline", { onkeydown }, ordered.map(row)));
+}

@@ -1,0 +1,34 @@
+// How each state of a node, a step, a run or a schedule looks. Any other state shows as its name.
+
+import { capital } from "./format.js";
+
+const LOOKS = {
+  failed: ["Failed", "bad", "cross"],
+  stale: ["Stale", "warn", "stale"],
+  partial: ["Partial", "warn", "half"],
+  never_run: ["Never run", "plain", "ring"],
+  unknown: ["Unknown", "maybe", "question"],
+  cached: ["Fresh", "good", "check"],
+  always_runs: ["Not cached", "other", "bolt"],
+  running: ["Running", "busy", "spin"],
+  pending: ["Queued", "busy", "clock"],
+  success: ["Succeeded", "good", "check"],
+  error: ["Error", "bad", "cross"],
+  interrupted: ["Interrupted", "warn", "stale"],
+  blocked: ["Blocked", "warn", "stale"],
+  active: ["Active", "good", "clock"],
+  paused: ["Paused", "warn", "pause"],
+  failing: ["Failing", "bad", "cross"],
+  current: ["Current", "good", "check"],
+  live: ["Live", "good", "check"],
+};
+
+/** The states of nodes, most urgent first. */
+export const NODE_STATES = Object.keys(LOOKS).slice(0, 7);
+
+export function look(state) {
+  const [label, tone, icon] = Object.hasOwn(LOOKS, state)
+    ? LOOKS[state]
+    : [capital(state.replaceAll("_", " ")), "plain", "dash"];
+  return { label, tone, icon };
+}
