@@ -20,6 +20,12 @@ _SCHEMA: Schema = {
     "disable_plugins": list,
     "discovery": {"include": list, "exclude": list},
     "execution": {"pool_size": int, "capacity": int},
+    "server": {
+        "drain_timeout": float,
+        "max_runs": int,
+        "capacity": int,
+        "run_timeout_seconds": float,
+    },
     "plugins": dict,
 }
 _TYPE_NAMES = {

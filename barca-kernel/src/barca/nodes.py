@@ -205,10 +205,11 @@ def sink(
     serializer: str | None = None,
     partition_by: Sequence[str] | None = None,
     rows_per_file: int | None = None,
+    escape_formulas: bool | None = None,
 ) -> Sink:
     """Keep a copy of the node's current result at `path`. A trailing `/` makes a dataset."""
     options = dict(serializer=serializer, partition_by=partition_by, rows_per_file=rows_per_file)
-    return Sink(path, options)
+    return Sink(path, {**options, "escape_formulas": escape_formulas})
 
 
 class Decorator:

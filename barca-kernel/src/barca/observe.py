@@ -64,6 +64,17 @@ def variable(name: str) -> None:
         observer.note(reads.VARIABLE, name)
 
 
+def spoiled() -> None:
+    """Say that the step has changed this process for good, so that no other step may run in it."""
+    if observer:
+        observer.spoiled = True
+
+
+def is_lasting() -> bool:
+    """Whether the calling code is an import or a memoised helper, whose work later steps rely on."""
+    return bool(observer and (observer.importing or observer.places()))
+
+
 def duckdb_connection() -> Any:
     """DuckDB's default connection, on which inputs are bound. What import sets up on it stays."""
     from importlib import import_module

@@ -99,9 +99,9 @@ class Pickle:
         return True
 
     def dump(self, value: Any, out: Writer) -> None:
-        import pickle
+        from barca.runtime.values import pickle_into
 
-        pickle.dump(value, out, protocol=5)
+        pickle_into(value, out)
 
     def load(self, artifact: Artifact) -> Any:
         import pickle

@@ -89,7 +89,9 @@ class Decider:
             versions: list[str] = self._versions(node, step, shared) if None in shared else shared  # type: ignore[assignment]
             step.run_hash = digest(node.spec.definition, step.key, *versions)
             step.basis = "".join([version[:BASIS] for version in versions])
-        if mode == PINNED or (mode == AS_IS and head and not self.validity.lost(head)):
+        if mode == PINNED or (
+            mode == AS_IS and (node.blind or (head and not self.validity.lost(head)))
+        ):
             return self._pinned(node, step, trouble)
         if trouble:
             return self._held_up(node, step, trouble)

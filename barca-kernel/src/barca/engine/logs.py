@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import count
 from typing import TYPE_CHECKING
 
 from barca import keys
@@ -26,7 +25,6 @@ class Logs:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._open: dict[int, _Open] = {}
-        self._sequence = count()
 
     def add(self, output: Output, node: str, key: str) -> None:
         log = self._open.setdefault(output.ticket, _Open(node, key))
@@ -56,7 +54,7 @@ class Logs:
     def line(self, node: str, key: str, text: str, stream: str = "stderr") -> None:
         """`text` is one or more whole lines."""
         run, text = self.run, storable(text)
-        row = run.id, next(self._sequence), node, key, stream, run.kernel.clock(), text
+        row = run.id, next(run.sequence), node, key, stream, run.kernel.clock(), text
         run.journal.changes.logs.append(row)
         if run.hears("log"):
             for line in text.split("\n"):

@@ -73,9 +73,9 @@ class Recorder:
                 "run_hash": step.run_hash,
                 "at": self.run.kernel.clock(),
             }
-            self.journal.put("failures", name, {"error": outcome.error[:1000], **about})
-        elif self.journal.notes("failures").get(name):
-            self.journal.put("failures", name, None)
+            self.journal.put("failed", name, {"error": outcome.error[:1000], **about})
+        elif self.journal.notes("failed").get(name):
+            self.journal.put("failed", name, None)
 
     def _warn_if_unrepeatable(self, step: Step, head: Result, kept: str) -> None:
         spec = step.node.spec

@@ -25,6 +25,7 @@ class Request(Record):
     distrusted: Mapping[str, str] = {}  # By digest: why the caller could not load a result.
 
     run_id: str = ""  # For a run that was accepted earlier.
+    first_seq: int = 0  # Where its steps and log lines go on from, if it was started before.
     triggered_by: str = "manual"
     detail: Mapping[str, Any] = {}  # JSON to keep with the run.
     graph: Graph | None = None  # In place of the current graph of `paths`.

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from barca import keys
@@ -13,7 +14,7 @@ from barca.engine.journal import Journal
 from barca.engine.plan import Plan
 from barca.engine.report import Report
 from barca.engine.request import Request
-from barca.engine.state import FAILED, PENDING, UNKNOWN, USABLE, Step
+from barca.engine.state import BLOCKED, FAILED, PENDING, UNKNOWN, USABLE, Step
 from barca.engine.validity import Validity
 from barca.engine.walk import Restart, Walk
 from barca.errors import Cancelled
@@ -60,7 +61,7 @@ class Run:
         self.trusts_seals = not request.distrusted
         self._remade: set[tuple[str, str]] = set()
         self._recorded: dict[tuple[str, str], Any] = {}
-        self._rows = 0
+        self.sequence = count(request.first_seq)  # Orders its steps and log lines together.
         self._dispatcher: Dispatcher | None = None
         self._databases: Databases | None = None
         self._plugins_listen = not self.is_dry and kernel.plugins.implemented("barca_event")
@@ -214,9 +215,22 @@ class Run:
         report = Report(self, time.monotonic() - self._clock, problem)
         if not self.is_dry:
             self.validity.remember_stamps()
+            self._reset_schedules()
             self.journal.changes.runs.append(report.row())
         self.kernel.loader.save()
         return report
+
+    def _reset_schedules(self) -> None:
+        """Asking for a scheduled node, or one that failed under it, resets its failure count."""
+        if self.request.triggered_by != "schedule":
+            asked = {node.id for node in self.plan.named.values()}
+            for job, failures in self.journal.ledger.notes("failures").items():
+                needed = (
+                    id in self.plan.modes and id not in self.plan.forecast
+                    for id in failures["nodes"]
+                )
+                if job in asked or any(needed):
+                    self.journal.put("failures", job, None)
 
     # What the walk and the dispatcher report
 
@@ -228,6 +242,8 @@ class Run:
         name, outcome = (step.node.spec.id, step.key), step.outcome
         if step.node.forecast or step.status in (PENDING, UNKNOWN):
             return
+        if step.status == BLOCKED and self.plan.is_tick:  # Every idle tick would add the same rows.
+            return
         if self._recorded.get(name, step) is outcome:  # It was recorded in an earlier pass.
             return
         self._recorded[name] = outcome
@@ -238,9 +254,8 @@ class Run:
             error, traceback = storable(outcome.error), storable(outcome.traceback)
         started = (outcome and outcome.started) or time.time()
         elapsed = outcome.elapsed if outcome else 0.0
-        self._rows += 1
         self.journal.changes.steps.append(
-            (self.id, self._rows, *name, step.status, self.why(step), step.run_hash, step.attempts,
+            (self.id, next(self.sequence), *name, step.status, self.why(step), step.run_hash, step.attempts,
              started, elapsed, error, traceback)
         )  # fmt: skip
         if self.hears("step_finished"):

@@ -51,6 +51,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "deterministic": ("True or False", lambda v: type(v) is bool),
     "inputs": ("a dict of parameter names to nodes", lambda v: isinstance(v, Mapping)),
     "partitions": ("a dict of dimension names to keys", lambda v: isinstance(v, Mapping)),
+    "escape_formulas": ("True or False", lambda v: type(v) is bool),
     "partition_by": ("a list of column names", _names),
     "rows_per_file": ("a whole number, at least 1", lambda v: type(v) is int and v >= 1),
 }
@@ -182,6 +183,6 @@ def _sink(sink: Sink, plugins: Plugins) -> SinkSpec:
         _check(name, value)
         if name == "serializer":
             _check_serializer(value, plugins)
-        elif not path.endswith("/"):
+        elif name != "escape_formulas" and not path.endswith("/"):
             raise UsageError(f"{name}= needs a dataset sink", "End the sink's path with '/'.")
     return path, options

@@ -11,6 +11,7 @@ from barca import observe, reads
 from barca.errors import StepFailed
 from barca.jobs import OK, Batch, Outcome
 from barca.model import NodeSpec
+from barca.records import Blob
 
 if TYPE_CHECKING:
     from barca.runtime.step import Runtime
@@ -75,7 +76,10 @@ def _on_workers(runtime: Runtime, caller: Batch, calls: Iterable[Callable[[], An
         import cloudpickle
 
         try:
-            jobs = [(n, (), (cloudpickle.dumps(call), tracked)) for n, call in enumerate(calls)]
+            jobs = [
+                (n, (), (_packed(runtime, cloudpickle.dumps(call)), tracked))
+                for n, call in enumerate(calls)
+            ]
         except Exception as error:
             raise StepFailed(
                 f"a parallel() branch cannot be sent to a worker: {error}",
@@ -101,10 +105,16 @@ def _on_workers(runtime: Runtime, caller: Batch, calls: Iterable[Callable[[], An
     return results
 
 
-def run_branch(runtime: Runtime, node: NodeSpec, pickled: bytes, tracked: bool) -> Outcome:
+def _packed(runtime: Runtime, call: bytes) -> bytes | Blob:
+    """A call with large arguments goes through the artifact store, as a large value does."""
+    return call if len(call) < 1 << 20 else runtime.values.dump(call, "pickle")
+
+
+def run_branch(runtime: Runtime, node: NodeSpec, packed: bytes | Blob, tracked: bool) -> Outcome:
     from pickle import loads
 
     runtime.functions.of(node)
+    pickled = packed if isinstance(packed, bytes) else runtime.values.load(packed)
     returned = False
 
     def work() -> Outcome:

@@ -27,6 +27,7 @@ class Observer:
         self.layout = layout
         self.probe = probe
         self.recording: Recording | None = None
+        self.spoiled = False  # See `barca.observe.spoiled`.
         self.importing = False
         self.importing_thread = 0
         self.sites: Sequence[Site] = ()  # Those of the running step that may memoise.
@@ -58,16 +59,18 @@ class Observer:
     def note(self, kind: str, name: str) -> None:
         if (recording := self.recording) is None or paused.get():
             return
-        places = self._places() if self.importing or self.sites or self.unhashed else []
+        places = self.places()
         if recording.everything or places or kind == reads.DATABASE:
             with untracked():
                 recording.add(kind, name)
             for place in places:
                 recording.places.setdefault(place, set()).add((kind, name))
 
-    def _places(self) -> list[Place]:
+    def places(self) -> list[Place]:
         """The code and the objects on the stack that may hold on to what is being read."""
         places: list[Place] = []
+        if not (self.importing or self.sites or self.unhashed):
+            return places
         frame: FrameType | None = sys._getframe(2)
         if self.importing and get_ident() != self.importing_thread:
             frame = sys._current_frames().get(self.importing_thread)  # A thread that it started.

@@ -63,6 +63,8 @@ class Runtime:
         """Whether this process would give what a new one would."""
         if self._run_id is None:
             return True
+        if self.observer.spoiled:
+            return False
         node = batch.node
         if self.functions.broken and (
             batch.run_id != self._run_id or not self.functions.failed(node)

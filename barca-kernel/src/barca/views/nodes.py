@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from barca import keys
@@ -10,7 +11,7 @@ from barca.engine.state import BLOCKED, CACHED, UNKNOWN, NodeRun, Step
 from barca.model import Graph, NodeSpec
 from barca.records import Result
 from barca.views.outcome import PREVIEW, Json, telling_step
-from barca.views.times import timestamp
+from barca.views.times import precise, timestamp
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -36,17 +37,41 @@ def describe(node: NodeSpec) -> Json:
     return entry
 
 
+def _next_fire(kernel: Kernel, node: NodeSpec) -> datetime | None:
+    """By this machine's clocks. A server may have been given another time zone."""
+    if not node.freshness_settings:
+        return None
+    now = datetime.fromtimestamp(kernel.clock()).astimezone()
+    return kernel.policy(node.freshness).next_fire(node.freshness_settings, now)
+
+
+def _schedule(kernel: Kernel, node: NodeSpec, fire: datetime) -> Json:
+    """What `barca serve` has noted of a scheduled node."""
+    spaces = "schedule", "failures", "paused"
+    ticks, failures, pause = (kernel.reader.notes(s, [node.id]).get(node.id, {}) for s in spaces)
+    count, cap = failures.get("count", 0), node.freshness_settings.get("max_failures", 5)
+    paused = bool(pause) and (pause["until"] is None or pause["until"] > kernel.clock())
+    return {
+        "cron": node.freshness_settings.get("cron"),
+        "next_fire": precise(fire.timestamp()),
+        "last_fired": precise(ticks["last_fired"]) if ticks.get("last_fired") else None,
+        "last_status": ticks.get("last_status"),
+        "skip_reason": ticks.get("skip_reason"),
+        "failures": count,
+        "max_failures": cap,
+        "failing": count >= cap,
+        "paused": paused,
+        "paused_until": precise(pause["until"]) if paused and pause["until"] else None,
+    }
+
+
 def listing(kernel: Kernel, graph: Graph) -> Json:
     nodes = []
     for node in graph.nodes.values():
         nodes.append(entry := describe(node))
-        if node.freshness_settings:
-            from datetime import datetime
-
-            now = datetime.fromtimestamp(kernel.clock()).astimezone()
-            if fire := kernel.policy(node.freshness).next_fire(node.freshness_settings, now):
-                entry["schedule"] = node.freshness_settings.get("cron")
-                entry["next_fire"] = fire.strftime("%Y-%m-%d %H:%M:%S")
+        if fire := _next_fire(kernel, node):
+            entry["schedule"] = node.freshness_settings.get("cron")
+            entry["next_fire"] = fire.strftime("%Y-%m-%d %H:%M:%S")
     return {"root": kernel.config.root, "nodes": nodes, "total": len(nodes), "truncated": False}
 
 
@@ -94,7 +119,7 @@ def _cache(report: Report, node: NodeRun) -> Json:
 def step_failure(report: Report, step: Step) -> Json | None:
     """The step's last failure, if the step is still as it was then and has no valid result."""
     node = step.node
-    failure: Json | None = report.run.journal.notes("failures").get(f"{node.spec.id}\n{step.key}")
+    failure: Json | None = report.run.journal.notes("failed").get(f"{node.spec.id}\n{step.key}")
     if failure and node.kind.cached:
         if failure["run_hash"] != step.run_hash or (step.status == CACHED and not step.stale):
             return None
@@ -102,7 +127,7 @@ def step_failure(report: Report, step: Step) -> Json | None:
 
 
 def _last_failure(report: Report, node: NodeRun) -> Json | None:
-    steps = node.steps.values() if report.run.journal.notes("failures") else ()
+    steps = node.steps.values() if report.run.journal.notes("failed") else ()
     found = [(failure, step) for step in steps if (failure := step_failure(report, step))]
     if not found:
         return None
@@ -138,6 +163,8 @@ def node_status(report: Report, node: NodeRun) -> Json:
             where = f"{failure['partition']}: " if failure["partition"] else ""
             detail = f"{where}its last attempt failed: {failure['error']}"
             entry["cache"].update(reason="failed", detail=detail)
+    if fire := _next_fire(report.run.kernel, node.spec):
+        entry["schedule"] = _schedule(report.run.kernel, node.spec, fire)
     entry["last_materialization"] = materialization(head) if head else None
     return entry
 
