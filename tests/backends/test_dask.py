@@ -1,0 +1,257 @@
+import json
+import os
+import signal
+from contextlib import closing
+
+import psutil
+import pytest
+from backends import services
+from harness import eventually, is_running
+
+from barca import Kernel, testing
+from barca.engine.request import Request
+from barca.errors import BarcaError, StepFailed, UsageError
+from barca.installed import Installed
+from barca.testing.executor import executed, lines, listen, write
+
+
+class TestOnACluster(testing.IsolatedExecutorContract):
+    @pytest.fixture
+    def executor(self):
+        return "dask"
+
+    @pytest.fixture
+    def settings(self, cluster):
+        return f'[plugins.dask]\nscheduler = "{cluster.address}"\nenv = ["CONTRACT"]'
+
+
+@pytest.fixture
+def configure(new_project, cluster, tmp_path):
+    """Points the project at workers that cannot see its folder."""
+
+    def configure(more="", address=cluster.address):
+        new_project.write("barca.toml", f"""
+            executor = "dask"
+            artifacts = "fsspec"
+            [plugins.fsspec]
+            url = "file://{tmp_path}/artifacts"
+            [plugins.dask]
+            scheduler = "{address}"
+            {more}
+        """)  # fmt: skip
+        return new_project.root
+
+    return configure
+
+
+def test_the_local_cluster_stays_on_loopback_and_dies_with_its_coordinator(project):
+    project.pipeline("""
+        import os
+        @asset
+        def held():
+            called(os.getpid())
+            wait_for("never")
+    """)
+    project.env["BARCA_POOL_SIZE"] = "1"
+    running = project.start("get", "held", "--executor", "dask")
+    (step,) = eventually(project.calls, 60)
+    family = psutil.Process(running.pid).children(recursive=True)
+    sockets = [found for process in family for found in process.net_connections()]
+    assert {end.ip for found in sockets for end in (found.laddr, found.raddr) if end} == {
+        "127.0.0.1"
+    }
+    assert int(step) in [process.pid for process in family]
+    running.kill()
+    eventually(lambda: not any(is_running(process.pid) for process in family))
+
+
+def test_a_script_without_a_guard_uses_the_local_cluster(project):
+    project.write("data.txt", "7")
+    project.pipeline("""
+        def times(n): return n * int(open("data.txt").read())
+        @asset
+        def fan(): called("fan"); return parallel_map(times, [1, 2])
+    """)
+    project.write("script.py", "import barca\nprint(barca.get('fan'), barca.get('fan'))")
+    project.env.update(BARCA_EXECUTOR="dask", BARCA_POOL_SIZE="1")
+    assert project.python("import runpy; runpy.run_path('script.py')") == "[7, 14] [7, 14]"
+    assert project.calls() == ["fan"]
+
+
+def test_source_and_included_files_are_shipped(new_project, configure, tmp_path, monkeypatch):
+    new_project.write("../library/outside.py", "FACTOR = 2")
+    monkeypatch.syspath_prepend(tmp_path / "library")
+    new_project.write("data/a.txt", "3")
+    with Kernel(configure('include = ["data"]')) as kernel:
+        write(kernel, """
+            import outside
+            from barca import sink
+            @asset(partitions={"name": partitions(sorted(os.listdir("data")))})
+            def scaled(name): return int(open(f"data/{name}").read()) * outside.FACTOR
+            @asset(inputs={"values": collect(scaled)})
+            @sink("out.json")
+            def total(values): return sum(values)
+        """)  # fmt: skip
+        assert (kernel.get("total"), kernel.get("total"), executed(kernel)) == (6, 6, 0)
+        new_project.write("data/a.txt", "4")
+        assert kernel.get("total") == json.loads(new_project.read("out.json")) == 8
+
+
+def test_a_step_that_missed_an_unsent_file_or_variable_fails(new_project, configure, monkeypatch):
+    new_project.write("data/a.txt", "")
+    monkeypatch.setenv("ONLY_HERE", "1")
+    with Kernel(configure()) as kernel:
+        write(kernel, f"""
+            import glob
+            from barca import sensor
+            @asset
+            def opens(): return open("data/a.txt").read()
+            @asset
+            def asks(): return os.path.exists("data/a.txt")
+            @sensor
+            def lists(): return glob.glob("data/*")
+            @asset
+            def variable(): return os.environ.get("ONLY_HERE")
+            @asset
+            def reaches_back(): return open({str(new_project.root / "data/a.txt")!r}).read()
+        """)  # fmt: skip
+        for name in ("opens", "asks", "lists", "variable", "reaches_back"):
+            with pytest.raises(StepFailed, match=r"under \[plugins.dask\]"):
+                kernel.get(name)
+
+
+def test_only_the_variables_that_were_asked_for_are_sent(configure, monkeypatch):
+    for name in ("SENT_DECLARED", "SENT_BY_PATTERN", "SENT_NEVER"):
+        monkeypatch.setenv(name, "1")
+    with Kernel(configure('env = ["SENT_BY_*"]')) as kernel:
+        write(kernel, """
+            @asset
+            def first(): return os.environ["SENT_BY_PATTERN"]
+            @asset(inputs={"first": first}, env=["SENT_DECLARED", "ONLY_THERE"])
+            def seen(first): return sorted(n for n in os.environ if n[:5] in ("SENT_", "ONLY_"))
+        """)  # fmt: skip
+        assert kernel.get("seen") == kernel.get("seen") == ["SENT_BY_PATTERN", "SENT_DECLARED"]
+        assert executed(kernel) == 0
+
+
+def test_what_cannot_be_verified_is_never_served_again(configure, tmp_path, monkeypatch):
+    for name in ("shared", "private"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").write_text(name)
+    version = Installed.version
+    monkeypatch.setattr(Installed, "version", lambda i, m: version(i, m) + "!" * (m == "orjson"))
+    with Kernel(configure('shared_folders = ["../shared"]')) as kernel:
+        write(kernel, f"""
+            @asset
+            def shared(): return open("{tmp_path}/shared/file").read()
+            @asset
+            def same_package(): import xxhash; return xxhash.VERSION
+            @asset
+            def private(): return open("{tmp_path}/private/file").read()
+            @asset
+            def absent(): return os.path.exists("{tmp_path}/private/absent")
+            @asset
+            def variable(): return os.environ["ONLY_THERE"]
+            @asset
+            def other_package(): import orjson; return orjson.__version__
+        """)  # fmt: skip
+        doubted = ["private", "absent", "variable", "other_package"]
+        assert kernel.get([*doubted, "shared", "same_package"])["variable"] == "the worker's"
+        nodes = {node["name"]: json.dumps(node["cache"]) for node in kernel.status()["nodes"]}
+        assert {name for name in nodes if "Dask worker" in nodes[name]} == set(doubted)
+        kernel.get([*doubted, "shared", "same_package"])
+        assert executed(kernel) == len(doubted)
+
+
+def test_a_shared_project_folder_is_used_in_place(cluster, tmp_path):
+    settings = f'[plugins.dask]\nscheduler = "{cluster.address}"\nshared_folders = ["."]'
+    (tmp_path / "barca.toml").write_text(settings)
+    (tmp_path / "in.txt").write_text("text")
+    with Kernel(tmp_path, executor="dask") as kernel:
+        write(kernel, "@asset\ndef a(): return open('in.txt').read() * 1000")
+        assert kernel.get("a") == kernel.get("a") == "text" * 1000
+        assert executed(kernel) == 0
+
+
+def test_branches_run_on_several_machines_at_once(configure, tmp_path):
+    with Kernel(configure()) as kernel:
+        write(kernel, f"""
+            def meet(n):
+                with untracked():
+                    os.mkdir(f"{tmp_path}/met{{n}}")
+                    while not os.path.exists(f"{tmp_path}/met{{1 - n}}"):
+                        time.sleep(0.01)
+                return os.getppid()
+            @asset(timeout_seconds=60)
+            def fan(): return parallel_map(meet, [0, 1])
+        """)  # fmt: skip
+        assert len(set(kernel.get("fan"))) == 2
+
+
+def test_a_dead_dask_worker_fails_its_own_task_which_is_not_run_again(configure, tmp_path):
+    with Kernel(configure()) as kernel:
+        write(kernel, f"""
+            @task(partitions={{"n": partitions(range(40))}})
+            def act(n):
+                with open("{tmp_path}/acts", "a") as file:
+                    print(n, file=file)
+                if n == 25:
+                    os.kill(os.getppid(), 9)
+                    time.sleep(60)
+        """)  # fmt: skip
+        (failure,) = kernel.execute(Request(command="run", targets=["act"])).failures
+    assert failure.values == (25,)
+    assert "Dask worker" in failure.outcome.error
+    assert sorted(map(int, (tmp_path / "acts").read_text().split())) == list(range(40))
+
+
+def test_a_file_left_on_a_worker_is_pointed_out(configure):
+    with Kernel(configure()) as kernel:
+        write(kernel, "@task\ndef t(): open('report.txt', 'w').close()")
+        events = listen(kernel)
+        kernel.run("t")
+    assert lines(events) == [
+        "report.txt is in a Dask worker's copy of the project, and is not kept"
+    ]
+
+
+def test_artifacts_that_workers_cannot_see_are_one_error(configure):
+    with Kernel(configure(), artifacts="local") as kernel:
+        write(kernel, "@asset\ndef a(): return 1")
+        with pytest.raises(BarcaError, match="artifact store"):
+            kernel.get("a")
+
+
+def test_an_unreachable_scheduler_is_one_error(new_project, configure):
+    address = f"tcp://127.0.0.1:{services.free_port()}"
+    configure("wait_seconds = 0.5", address)
+    new_project.write("pipeline.py", "from barca import asset\n@asset\ndef a(): return 1")
+    (line,) = new_project.barca("get", "a", "--json", code=3).stderr.splitlines()
+    assert address in json.loads(line)["error"]
+
+
+def test_a_scheduler_that_dies_is_one_error_and_finished_steps_are_kept(new_project, configure):
+    new_project.write("pipeline.py", """
+        import time
+        from barca import asset
+        @asset
+        def first(): return 1
+        @asset(inputs={"first": first})
+        def second(first): time.sleep(60)
+    """)  # fmt: skip
+    with closing(services.Dask(workers=1)) as doomed, Kernel(new_project.root) as kernel:
+        configure(address=doomed.address)
+        running = new_project.start("get", "second", "--json")
+        eventually(lambda: kernel.reader.has_results("pipeline.py:first"), 60)
+        os.killpg(doomed.process.pid, signal.SIGKILL)
+        (line,) = running.communicate(timeout=60)[1].splitlines()
+    assert running.returncode == 3
+    assert doomed.address in json.loads(line)["error"]
+    assert new_project.json("get", "first")["steps_executed"] == 0
+
+
+@pytest.mark.parametrize("setting", ["slots = 0", "wait_seconds = -1", "includes = []"])
+def test_a_bad_setting_is_refused(tmp_path, setting):
+    (tmp_path / "barca.toml").write_text(f"[plugins.dask]\n{setting}")
+    with pytest.raises(UsageError, match=setting.split()[0]):
+        assert Kernel(tmp_path, executor="dask").executor
