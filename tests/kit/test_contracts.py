@@ -1,11 +1,13 @@
 """The kernel's and the core packages' parts pass the contracts that plugin authors get."""
 
+import json
 from datetime import date
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from barca import Kernel, testing
+from barca import Kernel, hookimpl, testing
 from barca.config import Config
 from barca_store_sqlite.ledger import open_ledger
 
@@ -62,3 +64,15 @@ class TestPickle(testing.SerializerContract):
     @pytest.fixture
     def examples(self):
         return [(1, 2), {1: date(2020, 1, 2)}, bytearray(100_000)]
+
+
+def test_a_serializer_that_changes_values_fails_its_contract(barca_kernel, tmp_path):
+    lossy = SimpleNamespace(
+        accepts=lambda value: True,
+        dump=lambda value, out: out.write(json.dumps(value, default=str).encode()),
+        load=lambda artifact: json.loads(artifact.read()),
+    )
+    plugin = SimpleNamespace(barca_serializers=hookimpl(lambda: {"lossy": lossy}))
+    stored = barca_kernel(tmp_path, plugins=[plugin]).values
+    with pytest.raises(AssertionError):
+        testing.SerializerContract().test_it_refuses_what_it_would_change(stored, "lossy")

@@ -3,6 +3,7 @@
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 hookimpl = pluggy.HookimplMarker("barca")
 hookspec = pluggy.HookspecMarker("barca")
+IMPORTED_AT = time.time()  # Every plugin imports this module, so none was loaded before then.
 
 # Indexing and hashing
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from _thread import RLock
 from collections.abc import Iterable
 from importlib import import_module
@@ -12,12 +11,12 @@ from typing import Any
 import pluggy
 
 from barca import hookspecs
-from barca.digests import digest
-from barca.errors import BarcaError, UsageError, did_you_mean, unknown
-from barca.installed import Installed, modified
+from barca.digests import digest, stamp
+from barca.errors import BarcaError, UsageError, did_you_mean
+from barca.installed import Installed
 
 API_VERSION = 1  # A plugin may state `BARCA_API = 1`; one that states another is refused.
-BUILTIN = ("builtin", "barca.builtin.plugin", "barca-kernel", "")
+BUILTIN = "builtin"
 REGISTRIES = {
     "barca_ledgers": "store",
     "barca_artifact_stores": "artifact store",
@@ -28,7 +27,11 @@ REGISTRIES = {
     "barca_commands": "command",
     "barca_library_adapters": "library adapter",
 }
-Entry = dict[str, Any]  # name, target, distribution, version, file, modified, hooks.
+# An exception in another hook fails a step, and comes with that step's traceback.
+_OUTSIDE_STEPS = ("barca_index", "barca_link", "barca_hash_definition", "barca_event")
+# name, and hooks: the names registered through each hook that it implements. An installed plugin
+# also has target, distribution, version, code (its file or folder) and stamps (by file).
+Entry = dict[str, Any]
 
 
 def resolve(target: str) -> Any:
@@ -40,7 +43,34 @@ def resolve(target: str) -> Any:
 
 def lazy(target: str) -> Any:
     """A function that imports `module:function` when it is first called."""
-    return lambda *arguments: resolve(target)(*arguments)
+
+    def call(*arguments: Any) -> Any:
+        try:
+            function = resolve(target)
+        except (ImportError, AttributeError, SyntaxError) as error:
+            raise BarcaError(
+                f"the plugin code {target} cannot be loaded: {type(error).__name__}: {error}",
+                "Install the libraries that it needs (see docs/plugins.md), or upgrade it.",
+            ) from error
+        return function(*arguments)
+
+    return call
+
+
+def stamp_of(file: str) -> str:
+    try:
+        return stamp(os.stat(file))
+    except OSError:
+        return ""
+
+
+class _Objects(list[Any]):
+    """Plugins that were given as objects. Pickling keeps those that a worker needs."""
+
+    entries: list[Entry]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return resolve("barca.plugin_objects:pack")(self, self.entries) if self else (list, ())
 
 
 class Plugins:
@@ -50,63 +80,43 @@ class Plugins:
 
     def __init__(self, table: list[Entry], extra: Iterable[Any] = ()) -> None:
         self.table = table
-        self.extra = list(extra)
-        self._manager = pluggy.PluginManager("barca")
-        self._manager.add_hookspecs(hookspecs)
+        self._manager = _new_manager()
         self._lock = RLock()
         self._callers: dict[str, Any] = {}
         self._named: dict[tuple[str, str], Any] = {}
-        self._objects = {f"plugins[{i}]": plugin for i, plugin in enumerate(self.extra)}
-        self.entries = table + [self._describe({"name": name}) for name in self._objects]
+        self._objects: dict[str, Any] = {}
+        for plugin in extra:
+            name = getattr(plugin, "__name__", type(plugin).__name__)
+            if not any(entry["target"] == name for entry in table):  # It is installed as well.
+                self._objects[f"{name} (plugins[{len(self._objects)}])"] = plugin
+        self.extra = _Objects(self._objects.values())
+        self.extra.entries = [self.describe({"name": name}) for name in self._objects]
+        self.entries = table + self.extra.entries
 
     @classmethod
     def find(
         cls, installed: Installed, disabled: Iterable[str] = (), extra: Iterable[Any] = ()
     ) -> Plugins:
         disabled = sorted(disabled)
-        key = f"plugins {disabled} {__file__} {os.environ.get('PYTHONPATH')}"
+        # The same entry points can lead to other files, as when two checkouts share an environment.
+        key = f"plugin table {disabled} {__file__} {os.environ.get('PYTHONPATH')}"
         table = installed.load(key)
-        if not table or any(modified(entry["file"]) != entry["modified"] for entry in table):
-            table = cls([])._scan(installed, disabled)
-            installed.save(key, table)
+        if not table or any(stamp_of(f) != was for e in table for f, was in e["stamps"].items()):
+            from barca.plugin_table import is_settled, scan
+
+            if is_settled(table := scan(installed, disabled)):
+                installed.save(key, table)
         plugins = cls(table, extra)
         plugins.installed = installed
         return plugins
 
-    def _scan(self, installed: Installed, disabled: list[str]) -> list[Entry]:
-        points = [BUILTIN, *installed.entry_points()]
-        for name in disabled:
-            if name not in (names := {point[0] for point in points}):
-                raise unknown("plugin in disable_plugins", name, names)
-        table: dict[str, Entry] = {}
-        for name, target, distribution, version in points:
-            if name in table and table[name]["target"] != target:
-                raise BarcaError(
-                    f"{table[name]['distribution']} and {distribution} both have a plugin '{name}'",
-                    "Uninstall one of them.",
-                )
-            if name not in table and name not in disabled:
-                entry: Entry = dict(
-                    name=name, target=target, distribution=distribution, version=version
-                )
-                table[name] = self._describe(entry)
-        owners: dict[tuple[str, str], str] = {}
-        for name, entry in table.items():
-            entry["file"] = sys.modules[entry["target"].partition(":")[0]].__file__ or ""
-            entry["modified"] = modified(entry["file"])
-            for hook, item in [(h, item) for h, items in entry["hooks"].items() for item in items]:
-                if (owner := owners.setdefault((hook, item), name)) != name:
-                    raise BarcaError(
-                        f"the plugins '{owner}' and '{name}' both have the "
-                        f"{REGISTRIES[hook]} '{item}'",
-                        "Uninstall one, or name it in disable_plugins in barca.toml.",
-                    )
-        return list(table.values())
-
-    def _describe(self, entry: Entry) -> Entry:
+    def describe(self, entry: Entry) -> Entry:
         """Add the hooks that a plugin implements, with the names that it registers."""
         plugin = self._load(entry)
         hooks = [caller.name for caller in self._manager.get_hookcallers(plugin) or ()]
+        for name in vars(self._manager.hook):
+            if name not in hooks and callable(getattr(plugin, name, None)):
+                raise _broken(entry, f"cannot be used: its {name} is not marked with @hookimpl")
         names = {
             hook: list(self._offer(entry, hook)) if hook in REGISTRIES else [] for hook in hooks
         }
@@ -117,13 +127,17 @@ class Plugins:
         with self._lock:
             if (plugin := self._manager.get_plugin(name)) is None:
                 try:
-                    plugin = self._objects.get(name) or resolve(entry["target"])
+                    plugin = resolve(entry["target"]) if "target" in entry else self._objects[name]
                     if (wanted := getattr(plugin, "BARCA_API", API_VERSION)) != API_VERSION:
                         raise ValueError(f"it needs plugin API {wanted}, and this is {API_VERSION}")
+                    if isinstance(plugin, type):
+                        raise TypeError("it is a class, not a module or an instance")
                     self._manager.register(plugin, name)
                     self._manager.check_pending()
-                except Exception as error:
-                    raise _broken(entry, error) from error
+                except (Exception, SystemExit) as error:
+                    if self._manager.has_plugin(name):
+                        self._manager.unregister(name=name)
+                    raise _broken(entry, "cannot be used", error) from error
         return plugin
 
     def _offer(self, entry: Entry, hook: str) -> dict[str, Any]:
@@ -133,23 +147,43 @@ class Plugins:
             offers = [impl.function() for impl in impls if impl.plugin is plugin]
             return {name: item for offer in offers for name, item in offer.items()}
         except Exception as error:
-            raise _broken(entry, error) from error
+            raise _broken(entry, f"failed in {hook}", error) from error
 
     def hook(self, name: str) -> Any:
         """The caller for a hook, with every plugin that implements it loaded."""
         if name not in self._callers:
             with self._lock:
-                found = [(e["name"], self._load(e)) for e in self.entries if name in e["hooks"]]
+                found = {e["name"]: self._load(e) for e in self.entries if name in e["hooks"]}
                 # pluggy calls in reverse order of registration. Plugins were loaded in order of
                 # need, so a hook that several share gets a manager with them in the table's order.
-                manager = self._manager
-                if len(found) > 1:
-                    manager = pluggy.PluginManager("barca")
-                    manager.add_hookspecs(hookspecs)
-                    for plugin_name, plugin in found:
-                        manager.register(plugin, plugin_name)
-                self._callers[name] = getattr(manager.hook, name)
+                manager = _new_manager() if len(found) > 1 else self._manager
+                for plugin_name, plugin in found.items() if len(found) > 1 else ():
+                    manager.register(plugin, plugin_name)
+                caller = getattr(manager.hook, name)
+                blames = name in _OUTSIDE_STEPS and found.keys() - {BUILTIN}
+                self._callers[name] = self._blaming(caller) if blames else caller
         return self._callers[name]
+
+    def _blaming(self, caller: Any) -> Any:
+        """The caller, with errors that name the plugin at fault."""
+
+        def call(**arguments: Any) -> Any:
+            try:
+                return caller(**arguments)
+            except BarcaError:
+                raise
+            except Exception as error:
+                from traceback import walk_tb
+
+                impls = caller.get_hookimpls()
+                owners = {getattr(i.function, "__code__", None): i.plugin_name for i in impls}
+                names = [owners.get(frame.f_code) for frame, _ in walk_tb(error.__traceback__)]
+                if (name := next(filter(None, reversed(names)), BUILTIN)) == BUILTIN:
+                    raise
+                entry = next(entry for entry in self.entries if entry["name"] == name)
+                raise _broken(entry, f"failed in {caller.name}", error) from error
+
+        return call
 
     def implemented(self, hook: str) -> bool:
         return any(hook in entry["hooks"] for entry in self.entries)
@@ -172,36 +206,34 @@ class Plugins:
         return self._named[hook, name]
 
     def digest(self) -> str:
-        return digest(*[f"{entry['target']}:{entry['modified']}" for entry in self.table])
+        return digest(repr(self.table))
 
     def code_paths(self) -> list[str]:
         """Where Barca and its plugins are. They are not project code, however they are installed."""
-        paths = []
-        for entry in self.table:
-            depth = entry["target"].partition(":")[0].count(".")
-            path, name = os.path.split(entry["file"])
-            if depth == 0 and name != "__init__.py":
-                paths.append(entry["file"])
-                continue
-            for _ in range(depth - (name != "__init__.py")):
-                path = os.path.dirname(path)
-            paths.append(path + os.sep)
-        return paths
+        return [entry["code"] for entry in self.table if entry["code"]]
 
 
-def _broken(entry: Entry, error: Exception) -> BarcaError:
-    source = f" of {entry['distribution']}" if "distribution" in entry else ""
+def _new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("barca")
+    manager.add_hookspecs(hookspecs)
+    return manager
+
+
+def _broken(entry: Entry, problem: str, error: BaseException | None = None) -> BarcaError:
+    name, cause = entry["name"], f": {type(error).__name__}: {error}" if error else ""
+    if "distribution" not in entry:
+        return BarcaError(f"the plugin '{name}' {problem}{cause}", "Correct it, or leave it out.")
     return BarcaError(
-        f"the plugin '{entry['name']}'{source} cannot be used: {type(error).__name__}: {error}",
-        f'Upgrade or uninstall it, or put disable_plugins = ["{entry["name"]}"] in barca.toml.',
+        f"the plugin '{name}' of {entry['distribution']} {problem}{cause}",
+        f'Upgrade or uninstall it, or put disable_plugins = ["{name}"] in barca.toml.',
     )
 
 
 def _missing(hook: str, name: str, names: list[str]) -> UsageError:
     return UsageError(
         f"no {REGISTRIES[hook]} named '{name}' is installed",
-        f"{did_you_mean(name, names)}Install the package that provides it (see docs/plugins.md), "
-        f"or choose from: {', '.join(sorted(names)) or '(none)'}.",
+        f"{did_you_mean(name, names)}Install or enable the plugin that provides it "
+        f"(see docs/plugins.md), or choose from: {', '.join(sorted(names)) or '(none)'}.",
     )
 
 

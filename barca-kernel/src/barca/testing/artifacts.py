@@ -84,6 +84,18 @@ class ArtifactStoreContract:
         store.delete(gone)
         store.discard(gone)
 
+    def test_a_file_that_was_put_again_escapes_deletion(self, store: ArtifactStore) -> None:
+        put(store)
+        ((name, _, written),) = store.entries()
+        store.delete(name, written - 60)
+        assert read(store, name) == DATA
+        store.delete(name, written)
+        assert list(store.entries()) == []
+
+    def test_a_file_that_is_being_written_is_not_abandoned(self, store: ArtifactStore) -> None:
+        Path(store.stage()).write_bytes(DATA)
+        assert list(store.abandoned()) == []
+
     def test_a_pickled_copy_is_the_same_store(self, store: ArtifactStore) -> None:
         ours = put(store)
         copy = pickle.loads(pickle.dumps(store))
