@@ -26,8 +26,8 @@ from distributed import Client
 
 from barca import Kernel
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from backends import services
+sys.path[:0] = [str(Path(__file__).parent.parent / name) for name in ("tests", "tests/backends")]
+import services  # noqa: E402
 
 CHAIN, KEYS, LARGE, WORKERS, GOAL = 300, 10_000, 100, 2, 2.0
 PIPELINE = f"""

@@ -1,5 +1,6 @@
 """PostgreSQL, S3 and Dask for the tests and the benchmark. Each listens on loopback only."""
 
+import atexit
 import os
 import shutil
 import signal
@@ -16,7 +17,13 @@ from harness import eventually
 
 PASSWORD = "dummy-p4ssword"
 SECRET_KEY = "dummy-s3cret-key"
+# Bound but not listening. A client that was given no endpoint is refused here, and never tries AWS.
+_DEAD_END = socket.socket()
+_DEAD_END.bind(("127.0.0.1", 0))
+atexit.register(_DEAD_END.close)
+DEAD_PORT = _DEAD_END.getsockname()[1]
 AWS = {
+    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{DEAD_PORT}",
     "AWS_ACCESS_KEY_ID": "dummy",
     "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
     "AWS_DEFAULT_REGION": "us-east-1",

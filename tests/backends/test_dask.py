@@ -223,7 +223,7 @@ def test_artifacts_that_workers_cannot_see_are_one_error(configure):
 
 
 def test_an_unreachable_scheduler_is_one_error(new_project, configure):
-    address = f"tcp://127.0.0.1:{services.free_port()}"
+    address = f"tcp://127.0.0.1:{services.DEAD_PORT}"
     configure("wait_seconds = 0.5", address)
     new_project.write("pipeline.py", "from barca import asset\n@asset\ndef a(): return 1")
     (line,) = new_project.barca("get", "a", "--json", code=3).stderr.splitlines()

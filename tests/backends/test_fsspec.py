@@ -4,7 +4,7 @@ from pathlib import Path
 
 import fsspec
 import pytest
-from backends.services import SECRET_KEY, free_port
+from backends.services import DEAD_PORT, SECRET_KEY
 
 from barca import Kernel, testing
 from barca.config import Config
@@ -92,7 +92,6 @@ def test_the_cache_drops_its_oldest_files(tmp_path):
 
 
 def test_a_sink_uses_the_same_endpoint(project, s3, s3_settings, files, bucket):
-    project.env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{free_port()}"
     project.write("barca.toml", f'artifacts = "fsspec"\n{s3_settings}')
     project.pipeline(f'@asset\n@sink("s3://{bucket}/out/a.json")\ndef a(): return [1]')
     project.get("a")
@@ -101,7 +100,7 @@ def test_a_sink_uses_the_same_endpoint(project, s3, s3_settings, files, bucket):
 
 def test_an_unreachable_store_is_one_error_without_credentials(project, s3_settings, s3):
     project.env["AWS_MAX_ATTEMPTS"] = "1"
-    closed = f"http://user:in-the-url@127.0.0.1:{free_port()}"
+    closed = f"http://user:in-the-url@127.0.0.1:{DEAD_PORT}"
     settings = s3_settings.replace(f'"{s3.endpoint}"', f'"{closed}", token = "in-the-options"')
     project.write("barca.toml", f'artifacts = "fsspec"\n{settings}')
     project.pipeline(PIPELINE)

@@ -5,7 +5,7 @@ from functools import partial
 
 import psycopg
 import pytest
-from backends.services import PASSWORD, free_port, listens
+from backends.services import DEAD_PORT, PASSWORD, free_port, listens
 from harness import eventually
 
 from barca import Kernel, testing
@@ -143,7 +143,7 @@ def test_a_run_whose_session_was_ended_records_nothing_without_its_claims(team, 
 def test_errors_name_the_cause_but_not_the_password(
     tmp_path, postgres, monkeypatch, url, kind, says
 ):
-    url = url.format(password=PASSWORD, port=postgres.port, closed=free_port())
+    url = url.format(password=PASSWORD, port=postgres.port, closed=DEAD_PORT)
     monkeypatch.setenv("BARCA_POSTGRES_URL", url)
     with pytest.raises(kind, match=says) as failure:
         open_ledger(Config(tmp_path), True)

@@ -35,7 +35,6 @@ def test_tables_on_dask_postgres_and_s3(
     dask = f'[plugins.dask]\nscheduler = "{cluster.address}"\n'
     source = PIPELINE.format(marker=tmp_path / "killed", bucket=bucket)
     for project in (new_project, colleague):
-        project.env["AWS_ENDPOINT_URL"] = s3.endpoint
         project.write("barca.toml", chosen + postgres_settings + s3_settings + dask)
         project.write("rules.py", "def price(units): return units * 3")
         project.write("pipeline.py", source)
