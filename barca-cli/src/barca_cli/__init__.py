@@ -15,7 +15,7 @@ _COMMANDS = {
     "logs": "Print what a run's steps printed",
     "stats": "Show how often and how long a node has run",
     "gc": "Remove old results, never a current one",
-    "doctor": "Check the store and its artifacts",
+    "doctor": "Check the project, the plugins and the store",
     "backup": "Copy the store and its artifacts to a backup",
     "restore": "Bring a backup back",
     "plugins": "List the installed plugins",

@@ -30,7 +30,10 @@ def _labels(nodes: Nodes) -> dict[str, str]:
 
 
 def _in_reading_order(nodes: Nodes) -> list[str]:
-    """Each node right after what it needs, which keeps lanes short."""
+    """Each node right after what it needs, the deepest input first, which keeps lanes short."""
+    depths: dict[str, int] = {}
+    for id, node in nodes.items():
+        depths[id] = 1 + max((depths[up] for up in node["inputs"]), default=0)
     read = {id for node in nodes.values() for id in node["inputs"]}
     pending = [(id, False) for id in reversed(nodes) if id not in read]
     ordered: dict[str, None] = {}
@@ -39,7 +42,8 @@ def _in_reading_order(nodes: Nodes) -> list[str]:
         if is_ready:
             ordered[id] = None
         elif id not in ordered:
-            pending += [(id, True), *((up, False) for up in reversed(nodes[id]["inputs"]))]
+            inputs = sorted(nodes[id]["inputs"][::-1], key=depths.__getitem__)
+            pending += [(id, True), *((up, False) for up in inputs)]
     return list(ordered)
 
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from difflib import unified_diff
 from functools import cache
 from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.engine.decide import BASIS
-from barca.engine.definitions import basis_names, helpers_of, source_of
+from barca.engine.definitions import basis_names
 from barca.engine.request import Request
 from barca.engine.run import Run
 from barca.engine.state import CACHED, USABLE, NodeRun, Step
 from barca.model import NodeSpec
 from barca.records import Result
+from barca.views.lineage import snapshots, source_changes
 from barca.views.nodes import materialization, node_status
 from barca.views.outcome import PREVIEW, Json
 
@@ -56,7 +56,7 @@ def changes(kernel: Kernel, name: str, paths: Sequence[str] = ()) -> Json:
         "id": spec.id,
         "cache": node_status(report, node)["cache"],
         "since": materialization(since) if since else None,
-        "changed": any(found.values()),
+        "changed": bool(recoded) or any(found.values()),
         **found,
     }
 
@@ -94,24 +94,6 @@ def _pieces(basis: str) -> list[str]:
 
 
 def _code(run: Run, spec: NodeSpec, since: Result) -> list[Json]:
-    snapshots = run.journal.ledger.definitions(spec.id)
-    old = next((row for row in snapshots if row["definition"] == since.definition), None)
-    if old is None:
-        return []
-    project = run.kernel.loader.project(run.graph)
-    before, after = run.journal.note("parts", old["helpers"]) or {}, helpers_of(project, spec)
-    parts = [_part(spec.location, old["source"], source_of(project, spec))]
-    if old["source"] == source_of(project, spec) and old["helpers"] != spec.helpers:
-        parts = []
-    for label in sorted({*before, *after}):
-        digest, source = after.get(label, (None, None))
-        if before.get(label) != digest:
-            was = run.journal.note("source", before[label]) or "" if label in before else None
-            parts.append(_part(label, was, source))
-    return parts
-
-
-def _part(name: str, old: str | None, new: str | None) -> Json:
-    lines = unified_diff((old or "").splitlines(), (new or "").splitlines(), lineterm="")
-    change = "added" if old is None else "removed" if new is None else "changed"
-    return {"name": name, "change": change, "diff": "\n".join(list(lines)[2:])}
+    rows = snapshots(run.kernel, run.graph, spec.id)
+    old = next((row for row in rows if row["definition"] == since.definition), None)
+    return source_changes(run.kernel, run.graph, spec.id, old, rows[0]) if old else []

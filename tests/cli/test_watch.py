@@ -1,0 +1,177 @@
+import json
+import signal
+
+import pytest
+from harness import eventually, is_running
+
+WAITING = "watching for changes"
+
+
+class Watcher:
+    def __init__(self, project, folder, *words):
+        self.out, self.err = folder / "out", folder / "err"
+        with self.out.open("w") as out, self.err.open("w") as err:
+            self.process = project.start(*words, "--watch", stdout=out, stderr=err)
+        self.rests = 0
+
+    def rest(self):
+        """Wait until it next has nothing to do. Returns every run's document."""
+        self.rests += 1
+        eventually(lambda: self.log.count(WAITING) >= self.rests or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+        return [json.loads(line) for line in self.out.read_text().splitlines()]
+
+    def value(self):
+        return self.rest()[-1]["final_output"]
+
+    @property
+    def log(self):
+        return self.err.read_text()
+
+
+@pytest.fixture
+def watch(project, tmp_path):
+    return lambda *words: Watcher(project, tmp_path, *words)
+
+
+def save(path, text):
+    """In one step, as editors do, so that a test can count the runs."""
+    (draft := path.with_name(".draft")).write_text(text)
+    draft.replace(path)
+
+
+def test_follows_code_and_data_and_survives_what_is_broken(project, watch, tmp_path):
+    outside = tmp_path / "elsewhere"
+    outside.mkdir()
+    save(outside / "n.txt", "1")
+    save(outside / "helper.py", "FACTOR = 10")
+    project.env["PYTHONPATH"] = str(outside)
+    project.pipeline(f"""
+        import os, helper
+        @asset
+        def a():
+            called(os.getpid())
+            return int(open({str(outside / "n.txt")!r}).read()) * helper.FACTOR
+    """)
+    watcher = watch("get", "a")
+    assert watcher.value() == 10
+    save(outside / "n.txt", "2")
+    assert watcher.value() == 20
+    first, second = project.all_calls()
+    assert first == second, "the worker stays warm"
+
+    save(outside / "helper.py", "FACTOR = (")
+    watcher.rest()
+    assert "SyntaxError" in watcher.log
+    save(outside / "helper.py", "FACTOR = 100")
+    assert watcher.value() == 200
+
+    (outside / "n.txt").unlink()
+    assert watcher.rest()[-1]["status"] == "failed"
+    save(outside / "n.txt", "3")
+    assert watcher.value() == 300
+
+    watcher.process.send_signal(signal.SIGINT)
+    assert watcher.process.wait(30) == 130
+    assert "Traceback" not in watcher.log.splitlines()[-1]
+    eventually(lambda: not is_running(project.all_calls()[-1]))
+
+
+def test_sees_new_files_and_settings(project, watch):
+    watcher = watch("get", "late")
+    watcher.rest()
+    assert "no node is named" in watcher.log
+    draft = project.pipeline("@asset\ndef late(): return 1", ".draft/deep/more.py")
+    draft.parent.parent.rename(project.root / "jobs")
+    assert watcher.value() == 1
+    save(project.root / "barca.toml", "[discovery")
+    watcher.rest()
+    assert "barca.toml:" in watcher.log
+    save(project.root / "barca.toml", 'default_env = "other"')
+    assert watcher.rest()[-1]["steps_executed"] == 1
+    assert (project.root / ".barca/env/other").is_dir()
+
+
+def test_sees_new_entries_in_folders_that_steps_and_keys_list(project, watch):
+    project.write("days/1", "")
+    project.write("notes/a/1.txt", "")
+    project.pipeline("""
+        import glob, os
+        @asset(partitions={"day": partitions(sorted(os.listdir("days")))})
+        def each(day): return day
+        @asset(inputs={"days": collect(each)})
+        def both(days): return [days, len(glob.glob("notes/**/*.txt", recursive=True))]
+    """)
+    watcher = watch("get", "both")
+    assert watcher.value() == [["1"], 1]
+    (project.root / "days/2").mkdir()
+    assert watcher.value() == [["1", "2"], 1]
+    project.write(".b/2.txt", "").parent.rename(project.root / "notes/b")
+    assert watcher.value() == [["1", "2"], 2]
+
+
+@pytest.mark.parametrize("file", ["n.txt", "pipeline.py"])
+def test_a_save_during_a_run_is_not_missed(project, watch, file):
+    project.write("n.txt", "1000")
+    project.pipeline("""
+        @asset
+        def first(): return int(open("n.txt").read()) + 1000
+        @asset(inputs={"first": first})
+        def slow(first):
+            called("slow")
+            wait_for("go")
+            return first
+    """)
+    watcher = watch("get", "slow")
+    eventually(project.all_calls)
+    project.edit("1000", "1001", file)
+    project.write("go", "")
+    assert [run["final_output"] for run in watcher.rest()] == [2000, 2001]
+
+
+def test_the_steps_own_writes_start_no_run(project, watch):
+    project.write("count.txt", "0")
+    project.write("seen.txt", "")
+    project.write("out/old", "")
+    project.pipeline("""
+        import os, time
+        @asset
+        def counted():
+            n = int(open("count.txt").read()) + 1
+            with open("count.txt", "w") as file: file.write(str(n))
+            return [n, open("seen.txt").read(), len(os.listdir("out"))]
+        @task(inputs={"counted": counted})
+        def publish(counted):
+            with open("seen.txt", "a") as file: file.write("x")
+            open(f"out/{time.time_ns()}", "w").close()
+            with open("made.py", "w") as file: file.write(f"AT = {time.time_ns()}")
+            return counted[0]
+    """)
+    watcher = watch("run", "publish")
+    assert [run["final_output"] for run in watcher.rest()] == [1]
+    save(project.root / "count.txt", "10")
+    assert [run["final_output"] for run in watcher.rest()] == [1, 11]
+
+
+def test_a_file_that_a_child_process_changes_in_every_run_does_not_loop(project, watch):
+    project.write("log.txt", "")
+    project.pipeline("""
+        import os
+        @asset
+        def a():
+            text = open("log.txt").read()
+            os.system("echo more >> log.txt")
+            return len(text)
+    """)
+    watcher = watch("get")
+    assert len(watcher.rest()) == 4
+    assert "log.txt changes during every run" in watcher.log
+
+
+def test_a_refresh_is_for_the_first_run_and_any_save_of_code_runs_again(project, watch):
+    path = project.pipeline("@asset\ndef a(): called('a')")
+    project.get("a")
+    watcher = watch("get", "a", "--refresh", "a")
+    watcher.rest()
+    save(path, path.read_text())
+    assert [run["steps_executed"] for run in watcher.rest()] == [1, 0]
