@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
-from threading import Event, Lock
+from threading import Event
 from typing import Any
 
 from barca.engine.report import Report
@@ -36,8 +36,7 @@ class Accepted:
         self.is_durable = not self.is_tick and not options.get("dry_run")
         self.wants_values = bool(options.get("detail", {}).get("values"))
         self.stop = ""
-        self.steps: set[tuple[str, str]] = set()  # The (node, key)s that are running.
-        self.ending, self.is_recorded = Lock(), False
+        self.steps: dict[tuple[str, str], float] = {}  # When each running (node, key) started.
         self.done = Event()
         self.row: Json = {
             **dict.fromkeys(_NOT_KNOWN_YET),

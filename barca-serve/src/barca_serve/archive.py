@@ -99,7 +99,7 @@ class Archive:
         summary: Json = ledger.notes("outcome", [id]).get(id) or self._from_steps(row)
         if shared := json.loads(row["detail"] or "{}").get("targets"):
             summary["targets"] = targets = ledger.notes("targets", [shared]).get(shared, [])
-            if row["triggered_by"] == "schedule":
+            if row["command"] in ("tick", "poll"):
                 by_id = {target["id"]: {"status": target["status"]} for target in targets}
                 summary["outcome"].setdefault("targets", by_id)
         return summary

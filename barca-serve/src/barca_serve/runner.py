@@ -16,7 +16,7 @@ from barca.model import Graph
 from barca.records import Changes, Event
 from barca.views import history
 from barca_serve.accepted import CANCEL, REQUEUE, TIMEOUT, Accepted
-from barca_serve.archive import Archive, is_idle, summarize
+from barca_serve.archive import UNFINISHED, Archive, is_idle, summarize
 from barca_serve.errors import Conflict, QueueFull, as_barca_error
 from barca_serve.feed import Feed
 from barca_serve.logs import log
@@ -57,12 +57,9 @@ class Runner:
             raise
         run = Accepted(options, [node.id for node in plan.named.values()], self.kernel.clock())
         if run.is_durable:
-            changes = Changes()
-            changes.runs.append(run.row)
-            changes.notes["queue", run.id] = run.note
             self.kernel.ledger.claim([run.claim])
             try:
-                self.kernel.ledger.commit(changes)
+                self._put_in_queue(run)
             except BarcaError:
                 self.kernel.ledger.release([run.claim])
                 raise
@@ -103,11 +100,12 @@ class Runner:
             if id in self.live or not ledger.claim([run.claim])[0]:
                 continue
             status = next((row["status"] for row in ledger.runs(run_id=[id])), "")
-            # One that was running when its server died may be what killed it.
-            if status == "pending" or (note.get("draining") and status in ("running", "cancelled")):
+            # A run that was going when its server died may be what killed it: it gets one more try.
+            run.note["crashes"] = note.get("crashes", 0) + (status == "running")
+            if status in UNFINISHED and run.note["crashes"] <= 1:
                 rows = [*ledger.steps(run_id=id), *ledger.logs(id)]
                 run.options["first_seq"] = 1 + max((row["seq"] for row in rows), default=-1)
-                self._commit(run, run.note, run.row)
+                self._put_in_queue(run)
                 log.info("run resumed", run_id=id)
                 self.submit(run)
             else:
@@ -116,10 +114,10 @@ class Runner:
         if changes:
             ledger.commit(changes)
 
-    def _commit(self, run: Accepted, note: Json, *rows: Json) -> None:
+    def _put_in_queue(self, run: Accepted) -> None:
         changes = Changes()
-        changes.notes["queue", run.id] = note
-        changes.runs += rows
+        changes.notes["queue", run.id] = run.note
+        changes.runs.append({**run.row, "status": "pending"})
         self.kernel.ledger.commit(changes)
 
     def row(self, run_id: str) -> Json:
@@ -159,10 +157,6 @@ class Runner:
             for run in [run for run in self.queue if not run.is_durable]:
                 self.queue.remove(run)
                 self._drop(run, REQUEUE)
-            for run in self.running:
-                with run.ending:
-                    if run.is_durable and not run.stop and not run.is_recorded:
-                        self._commit(run, {**run.note, "draining": True})
 
     def stop_all(self, reason: str) -> None:
         with self._lock:
@@ -205,9 +199,9 @@ class Runner:
 
     def _hear(self, run: Accepted, event: Event) -> None:
         if event.type == "step_started":
-            run.steps.add((event.data["node_id"], event.data["key"]))
+            run.steps[event.data["node_id"], event.data["key"]] = time.time()
         elif event.type == "step_finished":
-            run.steps.discard((event.data["node_id"], event.data["key"]))
+            run.steps.pop((event.data["node_id"], event.data["key"]), None)
             self.metrics.steps.labels(event.data["status"]).inc()
         self.feed.publish(**event.as_json())
 
@@ -217,9 +211,7 @@ class Runner:
         if run.stop == REQUEUE and run.is_durable and row["status"] == "cancelled":
             row = {**run.row, "status": "pending"}
         try:
-            with run.ending:
-                run.is_recorded = True
-                self._record(run, report, row, changed=bool(ending))
+            self._record(run, report, row, changed=bool(ending))
         except Exception:
             log.exception("the end of a run was not recorded", run_id=run.id)
         with self._lock:
@@ -235,7 +227,7 @@ class Runner:
         changes = Changes()
         if row["status"] == "pending":
             log.warning("run stopped, and queued for the next start", run_id=run.id)
-            self._commit(run, run.note, row)
+            self._put_in_queue(run)
             return
         if changed:
             changes.runs.append(row)

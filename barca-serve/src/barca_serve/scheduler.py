@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
@@ -9,7 +10,7 @@ from threading import RLock, Thread
 from typing import Any
 
 from barca.engine.plan import reach
-from barca.errors import NotFound, did_you_mean
+from barca.errors import NotFound, StorageError, did_you_mean
 from barca.model import Graph, NodeSpec
 from barca.protocols import Ledger
 from barca.records import Changes
@@ -42,6 +43,12 @@ class Scheduler:
         self._lock = RLock()
         self._adopt(runner.source.graph)
         runner.source.listeners.append(self._adopt)
+
+    def close(self) -> None:
+        self.join()
+        if self._claimed_in:
+            with suppress(StorageError):  # Then the claim is gone already.
+                self._claimed_in.release([CLAIM])
 
     @property
     def is_leader(self) -> bool:
@@ -120,8 +127,9 @@ class Scheduler:
                 del self._threads[id]
 
     @property
-    def is_busy(self) -> bool:
-        return bool(self._threads)
+    def busy(self) -> list[str]:
+        """The nodes whose ticks are going on."""
+        return list(self._threads)
 
     def join(self) -> None:
         """Wait for the ticks that have started."""

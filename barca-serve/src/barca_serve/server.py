@@ -7,16 +7,16 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import anyio
 import uvicorn
 from anyio import to_thread
+from anyio.abc import TaskStatus
 
-from barca.errors import BarcaError, UsageError
+from barca.errors import UsageError
 from barca_serve.accepted import CANCEL, REQUEUE
 from barca_serve.api import create_app
-from barca_serve.errors import as_barca_error
 from barca_serve.logs import log
 from barca_serve.service import Service
 from barca_serve.settings import Settings
@@ -62,12 +62,13 @@ def serve(service: Service, listener: socket.socket) -> int:
 
 async def _serve(service: Service, http: _Http, listener: socket.socket) -> int:
     host, port = listener.getsockname()[:2]
+    stopping = anyio.Event()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with anyio.create_task_group() as outer:
             async with anyio.create_task_group() as loops:
-                loops.start_soon(_keep_time, service)
+                await loops.start(_keep_time, service)
                 if service.settings.watch:
-                    loops.start_soon(_watch, service)
+                    loops.start_soon(_watch, service, stopping)
                 outer.start_soon(http.serve, [listener])
                 log.info(
                     "serving",
@@ -77,60 +78,65 @@ async def _serve(service: Service, http: _Http, listener: socket.socket) -> int:
                     schedules=len(service.scheduler.jobs) * service.schedules,
                 )
                 await anext(signals)
+                stopping.set()
                 loops.cancel_scope.cancel()
             code = await _drain(service, signals)
             service.is_closing = http.should_exit = True
     return code
 
 
-async def _keep_time(service: Service) -> None:
+async def _keep_time(service: Service, task_status: TaskStatus[None]) -> None:
     own_thread = anyio.CapacityLimiter(1)  # So that a crowd of requests delays no tick.
 
-    def turn() -> float:
-        wait = service.scheduler.step() if service.schedules else 1.0
-        service.notice_other_runs()
-        return wait
-
+    wait = await to_thread.run_sync(service.turn, limiter=own_thread)
+    task_status.started()
     while True:
-        try:
-            wait = await to_thread.run_sync(turn, limiter=own_thread)
-            service.store_error = None
-        except Exception as error:
-            problem, wait = as_barca_error(error).error, 1.0
-            if problem != service.store_error:
-                log.error(
-                    "cannot schedule", error=problem, exc_info=not isinstance(error, BarcaError)
-                )
-            service.store_error = problem
-        # Never for long, since the clock may jump or the machine sleep.
-        await anyio.sleep(max(0.001, min(wait, 1.0)))
+        await anyio.sleep(wait)
+        wait = await to_thread.run_sync(service.turn, limiter=own_thread)
 
 
-async def _watch(service: Service) -> None:
-    from watchfiles import awatch
+async def _watch(service: Service, stopping: anyio.Event) -> None:
+    from watchfiles import Change, awatch
 
     root, source = service.kernel.config.root, service.source
 
-    def matters(_: object, path: str) -> bool:
+    def matters(change: Change, path: str) -> bool:
         """Source files, and folders, which may have come or gone with some."""
         parts = path.removeprefix(root).split(os.sep)
-        ignored = any(part.startswith(".") or part == "__pycache__" for part in parts)
-        return not ignored and (path.endswith(".py") or "." not in parts[-1])
+        if any(part.startswith(".") or part == "__pycache__" for part in parts):
+            return False
+        if change == Change.deleted and any(
+            os.path.join(root, file).startswith(path + os.sep) for file in source.graph.sources
+        ):
+            return True
+        return path.endswith(".py") or (change == Change.added and os.path.isdir(path))
+
+    def reload() -> None:
+        try:
+            source.load()
+        except UsageError:
+            pass  # It is in /health.
+        except Exception:
+            log.exception("cannot load the project")
 
     outside = [path for path in source.paths if not path.startswith(os.path.join(root, ""))]
     changes = awatch(
         root,
         *outside,
         watch_filter=matters,
+        stop_event=stopping,  # Cancelling would wait for the watcher's thread to time out.
         debounce=500,
         ignore_permission_denied=True,
         # Looking again now and then also finds edits to helpers that live elsewhere.
         yield_on_timeout=True,
     )
-    async for changed in changes:
-        if changed or not source.graph.imported_at:
-            with suppress(UsageError):  # It is in /health.
-                await to_thread.run_sync(source.load, abandon_on_cancel=True)
+    try:
+        async for changed in changes:
+            if changed or not source.graph.imported_at:
+                await to_thread.run_sync(reload, abandon_on_cancel=True)
+    except (OSError, RuntimeError) as error:
+        remedy = "Set WATCHFILES_FORCE_POLLING=1. Each run still loads the current files."
+        log.error("cannot watch files", error=str(error), remediation=remedy)
 
 
 async def _drain(service: Service, signals: AsyncIterator[signal.Signals]) -> int:

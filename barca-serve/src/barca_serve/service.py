@@ -6,12 +6,15 @@ from typing import Any
 
 import barca
 from barca.engine.request import Request
+from barca.errors import BarcaError
 from barca.kernel import Kernel
 from barca.views import history
 from barca.views.nodes import node_status
 from barca.views.times import precise
 from barca_serve.accepted import CANCEL
+from barca_serve.errors import as_barca_error
 from barca_serve.feed import Feed
+from barca_serve.logs import log
 from barca_serve.metrics import Metrics
 from barca_serve.runner import Runner
 from barca_serve.scheduler import Scheduler
@@ -39,9 +42,25 @@ class Service:
         if not settings.read_only:
             self.runner.recover()
 
+    def turn(self) -> float:
+        """Do what is due. Returns how long to wait: never long, since the clock may jump."""
+        wait = 1.0
+        try:
+            if self.schedules:
+                wait = min(wait, self.scheduler.step())
+            self._notice_other_runs()
+            self.store_error = None
+        except Exception as error:
+            if (problem := as_barca_error(error).error) != self.store_error:
+                log.error(
+                    "cannot schedule", error=problem, exc_info=not isinstance(error, BarcaError)
+                )
+            self.store_error = problem
+        return max(wait, 0.001)
+
     @property
     def is_busy(self) -> bool:
-        return bool(self.runner.running) or self.scheduler.is_busy
+        return bool(self.runner.running or self.scheduler.busy)
 
     def close(self) -> None:
         """Cancel what is still running, and wait for it."""
@@ -49,7 +68,7 @@ class Service:
         self.runner.stop_all(CANCEL)
         for run in list(self.runner.running):
             run.done.wait()
-        self.scheduler.join()
+        self.scheduler.close()
         self.webhook.close()
 
     def health(self) -> Json:
@@ -84,7 +103,7 @@ class Service:
             for id, node in report.nodes.items()
         ]
 
-    def notice_other_runs(self) -> None:
+    def _notice_other_runs(self) -> None:
         """Put the runs of the command line and of `barca.get` on the feed."""
         ledger, known = self.kernel.reader, self._others
         going = [id for id, status in (known or {}).items() if status == "running"]

@@ -34,7 +34,8 @@ def _problem(cron: str) -> str:
 
 
 def _next_on_the_clock(cron: str, reading: datetime) -> datetime:
-    fields = cron.split()
+    # To croniter, a range of one value is the whole cycle.
+    fields = re.sub(r"\b(\w+)-\1\b(/\d+)?", r"\1", cron).split()
     if len(fields) > 1:  # croniter takes 7 for Sunday only in the five-field form.
         sunday = re.sub(r"\b([0-6])-7\b(?!/)", r"\1-6,0", fields[-1])
         fields[-1] = re.sub(r"(?<![\d/#-])7\b", "0", sunday)
@@ -42,14 +43,20 @@ def _next_on_the_clock(cron: str, reading: datetime) -> datetime:
     return cast(datetime, times.get_next(datetime))
 
 
+def _is_interval(cron: str) -> bool:
+    if cron.startswith("@"):
+        return cron.lower() == "@hourly"
+    minute, hour = cron.split()[-5:-3]
+    return hour in ("*", "*/1", "0-23") or minute.startswith("*")
+
+
 def next_fire(cron: str, after: datetime) -> datetime:
     """The first fire later than `after`, by the clocks of its time zone.
 
     When clocks change, a fixed time of day fires once: at its first reading, or as the gap that
-    swallowed it ends. An expression for every hour, or every few, keeps its rhythm instead.
+    swallowed it ends. An expression for every hour, or for every few minutes, keeps its rhythm.
     """
-    zone, fields = after.tzinfo, cron.split()
-    is_interval = cron == "@hourly" or (len(fields) > 1 and fields[-4] in ("*", "*/1", "0-23"))
+    zone, is_interval = after.tzinfo, _is_interval(cron)
     moment = after.astimezone(UTC).replace(microsecond=0)
 
     def offset(at: datetime) -> timedelta:

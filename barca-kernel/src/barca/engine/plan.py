@@ -9,6 +9,7 @@ from barca import keys
 from barca.engine.request import Request
 from barca.errors import NotFound, UsageError, did_you_mean, unknown
 from barca.model import ALIGNED, COLLECT, Graph, NodeSpec
+from barca.records import artifact_name
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -125,7 +126,7 @@ class Plan:
                     f"{did_you_mean(name, assets)}Choose from: {', '.join(sorted(assets)[:20])}.",
                 )
             named.add(node.id)
-        below = graph.below(named) & cone if request.cascade else set()
+        below = graph.made_from(named) & cone if request.cascade else set()
         return named | {id for id in below if not kernel.policy(graph.nodes[id].freshness).pinned}
 
     def _mode(self, node: NodeSpec) -> str:
@@ -158,9 +159,7 @@ class Plan:
             mode = modes[id] = self._mode(node)
             if need < _RESULT:
                 (self.optional if self.kernel.kind(node.kind).polled else self.forecast).add(id)
-            settled = mode == PINNED or (
-                mode == AS_IS and not node.dimensions and self.has_results(id)
-            )
+            settled = mode == PINNED or (mode == AS_IS and self._can_be_served(node))
             runs = need == _RESULT and not settled
             for _, upstream, _ in node.inputs if mode != GIVEN else ():
                 if runs:
@@ -171,6 +170,14 @@ class Plan:
                 elif not self.is_tick:
                     needs.setdefault(upstream, _FORECAST)
         self.modes = dict(reversed(modes.items()))
+
+    def _can_be_served(self, node: NodeSpec) -> bool:
+        """Whether it has a result, and the bytes of it. Keys are known only once the run is on."""
+        heads = [] if node.dimensions else self.kernel.reader.heads([node.id], [""])
+        return any(
+            head.data is not None or self.kernel.artifacts.has(artifact_name(head.blob), head.size)
+            for head in heads
+        )
 
     def _narrow(self) -> None:
         nodes = self.graph.nodes

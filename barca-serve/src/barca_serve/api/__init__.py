@@ -15,7 +15,6 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(
         title="Barca",
         version=barca.__version__,
-        root_path=service.settings.root_path.rstrip("/"),
         default_response_class=replies.Reply,
         responses={"4XX": {"model": replies.Envelope, "description": "The request was refused"}},
         # The documentation pages would load scripts from another site, and a redirect that adds

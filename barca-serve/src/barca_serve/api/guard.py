@@ -24,6 +24,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        scope["root_path"] = self.settings.root_path.rstrip("/")  # Routes match with it or without.
         if reply := self._objection(scope, Headers(scope=scope)):
             return await reply(scope, receive, send)
         body, more = bytearray(), True

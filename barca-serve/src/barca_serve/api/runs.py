@@ -157,7 +157,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
                 "outcome": summary.get("outcome"),
                 "steps": list(map(history.step_entry, shown)),
                 "steps_page": {"truncated": len(shown) < len(steps)},
-                "logs": history.log_lines(ledger.logs(id)[:100])[:SHOWN_LINES],
+                "logs": history.log_lines(ledger.logs(id, limit=100))[:SHOWN_LINES],
             }
         )
 

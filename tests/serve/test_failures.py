@@ -1,0 +1,141 @@
+"""The failure cap, what resets it, and the webhook."""
+
+import json
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
+import pytest
+from harness import eventually
+
+PIPELINE = """
+    @sensor(freshness=Schedule("* * * * *", max_failures=2))
+    def feed():
+        called("feed"); assert not unseen("feed is down"); return unseen("feed")
+    @task(inputs={"f": feed})
+    def send(f):
+        called("send"); assert unseen("fixed"), "<no> route"
+    @task(inputs={"_s": send})
+    def confirm(_s):
+        called("confirm")
+    @asset(inputs={"f": feed})
+    def fine(f):
+        return 1
+"""
+
+
+@pytest.fixture
+def capped(project, serve):
+    project.pipeline(PIPELINE)
+    server = serve()
+    server.tick(), server.tick()
+    assert project.calls() == ["feed", "feed", "send", "send"]
+    assert server.job()["failing"]
+    return server
+
+
+def test_a_failed_task_is_tried_at_the_next_tick_and_not_before(project, serve):
+    project.pipeline(PIPELINE)
+    server = serve()
+    run = server.tick()
+    assert {t["id"].partition(":")[2]: t["status"] for t in run["targets"]} == dict(
+        feed="success", send="failed", confirm="skipped", fine="success"
+    )
+    assert (server.job()["failures"], server.job()["last_status"]) == (1, "failed")
+    project.write("fixed", "1"), project.calls(), server.tick(10)
+    assert project.calls() == []
+    server.tick()
+    assert project.calls() == ["confirm", "feed", "send"]
+    assert (server.job()["failures"], server.job()["last_status"]) == (0, "success")
+
+
+def test_at_the_cap_only_sensors_are_polled_even_after_a_restart(project, serve, capped):
+    capped.stop()
+    server = serve()
+    assert server.tick()["status"] == "failed"
+    assert project.calls() == ["feed"]
+    assert (server.job()["failures"], server.job()["skip_reason"]) == (2, "failing")
+    [shown] = [node["schedule"] for node in project.json("status")["nodes"] if "schedule" in node]
+    assert (shown["failures"], shown["failing"], shown["paused"]) == (2, True, False)
+
+
+def test_a_new_value_resets_the_count(project, capped):
+    project.write("feed", "new"), capped.tick()
+    assert "send" in project.calls()
+    assert capped.job()["failures"] == 1
+
+
+def test_an_edit_resets_the_count_only_if_it_is_to_what_failed(project, capped):
+    project.edit("return 1", "return 2"), capped.tick()
+    assert project.calls() == ["feed"]
+    project.edit('assert unseen("fixed")', "assert True")
+    assert capped.tick()["status"] == "success"
+
+
+@pytest.mark.parametrize("where", ["http", "command line"])
+def test_a_request_for_what_failed_resets_the_count(project, capped, where):
+    capped.run("fine")
+    assert capped.job()["failing"]
+    capped.run("send", command="run") if where == "http" else project.barca("run", "send", code=1)
+    assert capped.job()["failures"] == 0
+    project.calls(), capped.tick()
+    assert project.calls() == ["feed", "send"]
+
+
+def test_a_sensor_that_failed_is_not_polled_at_the_cap(project, serve):
+    project.pipeline(PIPELINE), project.write("feed is down", "1")
+    server = serve()
+    for _ in range(4):
+        server.tick()
+    assert project.calls() == ["feed", "feed"]
+
+
+def test_a_refreshed_input_resets_the_count(project, serve):
+    project.pipeline("""
+    @asset(freshness=Manual)
+    def model(): return unseen("model")
+    @task(inputs={"m": model}, freshness=Schedule("* * * * *", max_failures=1))
+    def publish(m): assert m
+    """)
+    server = serve()
+    server.run("model", refresh_all=True), server.tick(), server.tick()
+    assert server.job()["failing"]
+    project.write("model", "good"), server.run("model", refresh_all=True)
+    assert server.tick()["status"] == "success"
+
+
+def test_a_tick_that_runs_past_its_timeout_is_a_failure(project, serve):
+    project.pipeline("""
+    @task(freshness=Schedule("* * * * *", timeout_seconds=0.1))
+    def job(): wait_for("never")
+    """)
+    server = serve()
+    run = server.tick()
+    assert (run["status"], run["error"]) == ("error", "the run timed out after 0.1s")
+    assert server.job()["failures"] == 1
+
+
+def test_the_webhook_hears_of_each_change_once(project, serve):
+    heard, answers = [], [500]
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if (status := answers.pop() if answers else 204) == 204:
+                heard.append(message)
+            self.send_response(status), self.end_headers()
+
+    project.pipeline(PIPELINE.replace("max_failures=2", "max_failures=9"))
+    with HTTPServer(("127.0.0.1", 0), Receiver) as receiver:
+        Thread(target=receiver.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{receiver.server_port}/hook"
+        server = serve(webhook=url)
+        first = server.tick()
+        eventually(lambda: heard)
+        server.tick(), server.stop()
+        server = serve(webhook=url)
+        server.tick(), project.write("fixed", "1"), server.tick(), server.tick(), server.stop()
+        receiver.shutdown()
+    assert [message["event"] for message in heard] == ["failing", "recovered"]
+    assert (heard[0]["run_id"], heard[0]["failed_node"]) == (first["run_id"], "pipeline.py:send")
+    assert "<no> route" in heard[0]["error"]
+    assert "&lt;no&gt; route" in heard[0]["text"]
