@@ -59,10 +59,20 @@ class Ledger(Protocol):
 
     def count_runs(self, **filters: Any) -> int: ...
 
-    def steps(self, *, run_id: str = "", node: str = "", limit: int | None = None) -> list[Row]:
-        """The executed steps of a run (failures first, then in order) or a node (newest first)."""
+    def steps(
+        self,
+        *,
+        run_id: str = "",
+        node: str = "",
+        limit: int | None = None,
+        after: int | None = None,
+    ) -> list[Row]:
+        """The executed steps of a run (failures first, then in order) or a node (newest first).
 
-    def logs(self, run_id: str, after: int = -1) -> list[Row]:
+        With `after`, a run's steps whose `seq` is above that, simply in order.
+        """
+
+    def logs(self, run_id: str, after: int = -1, limit: int | None = None) -> list[Row]:
         """Blocks of a run's log whose `seq` is above `after`."""
 
     def claim(self, names: Sequence[str]) -> list[bool]:

@@ -94,7 +94,7 @@ class SqliteLedger(SqlLedger):
             if stored_format(connection, path) < FORMAT:
                 from barca_store_sqlite.migrations import migrate
 
-                migrate(connection, path)
+                migrate(path)
             super().__init__(connection)
         except BaseException as error:
             if _size(path + "-wal"):  # Closing would fold it into a file that is to stay untouched.

@@ -113,17 +113,18 @@ def _sources(kernel: Kernel, paths: Sequence[str]) -> Iterator[Json]:
 
 
 def _folder(kernel: Kernel) -> Iterator[Json]:
-    folder = kernel.config.state
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    try:
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
-            probe.write(bytes(4096))
-    except OSError as error:
-        raise StorageError(
-            f"cannot write in {folder}: {error.strerror}",
-            "Free some space (`barca gc` can), or make the folder writable.",
-        ) from error
+    state = kernel.config.state
+    for folder in (getattr(kernel.artifacts, "folder", state), state):
+        while not os.path.exists(folder):
+            folder = os.path.dirname(folder)
+        try:
+            with tempfile.TemporaryFile(dir=folder) as probe:
+                probe.write(bytes(4096))
+        except OSError as error:
+            raise StorageError(
+                f"cannot write in {folder}: {error.strerror}",
+                "Free some space (`barca gc` can), or make the folder writable.",
+            ) from error
     total, _, free = shutil.disk_usage(folder)
     detail = f"{folder} is writable, with {console.size(free)} free"
     yield _check("local_cache", detail, available_bytes=free, filesystem_bytes=total)

@@ -34,6 +34,7 @@ def drop_runs(ledger: SqlLedger, ids: Sequence[str]) -> None:
         with ledger.transaction() as db:
             for table in ("logs", "steps", "runs"):
                 db.executemany(f"DELETE FROM {table} WHERE run_id = ?", batch)
+            db.executemany("DELETE FROM notes WHERE space = 'outcome' AND name = ?", batch)
 
 
 def drop_definitions(ledger: SqlLedger, before: float, forgotten: Collection[str]) -> None:
@@ -59,14 +60,18 @@ def drop_notes(ledger: SqlLedger, root: str, inactive: Collection[str]) -> None:
         parts = ledger.query("SELECT name, value FROM notes WHERE space = 'parts'")
         sources = {part for name, v in parts if name in helpers for part in json.loads(v).values()}
         recorded = ledger.lineages()
+        latest = ledger.notes("latest")
+        uids = {uid for (uid,) in ledger.query("SELECT uid FROM results")} if latest else set()
 
         def is_unused(space: str, name: str) -> bool:
             if space in ("parts", "source"):
                 return name not in (helpers if space == "parts" else sources)
             if space == "stamps":
                 return not os.path.exists(os.path.join(root, literal_eval(name)))
-            if space.startswith("readers "):
-                return name in inactive and name not in recorded
+            if space == "latest":
+                return latest[name] not in uids
+            if space == "failed" or space.startswith("readers "):
+                return (node := name.partition("\n")[0]) in inactive and node not in recorded
             return space in _BY_NODE and name in inactive
 
         if unused := [n for n in ledger.query("SELECT space, name FROM notes") if is_unused(*n)]:

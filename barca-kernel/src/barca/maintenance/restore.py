@@ -20,8 +20,10 @@ from barca.storage.schema import FORMAT, MIGRATIONS, TABLES
 if TYPE_CHECKING:
     from barca.kernel import Kernel
 
-# These notes say what is in files outside the store, and a restore does not take those back.
-_OUTSIDE = "(space IN ('latest', 'held') OR substr(space, 1, 6) = 'sinks ')"
+# These notes speak of files outside the store, and of work to do. A restore takes neither back.
+_OUTSIDE = "(space IN ('latest', 'held', 'queue') OR substr(space, 1, 6) = 'sinks ')"
+# Nor does it repeat a tick or undo a pause: these come from the backup only where there are none.
+_SCHEDULES = "space IN ('schedule', 'paused')"
 _BY_RUN = ("runs", "steps", "logs")
 
 
@@ -75,7 +77,7 @@ def _open(source: str) -> sqlite3.Connection:
             raise StorageError(f"cannot read the backup {source}: {error}", remedy) from error
         raise
     copy.execute(f"DELETE FROM notes WHERE {_OUTSIDE}")
-    copy.execute("UPDATE runs SET status = 'interrupted' WHERE status IN ('queued', 'running')")
+    copy.execute("UPDATE runs SET status = 'interrupted' WHERE status IN ('pending', 'running')")
     return copy
 
 
@@ -101,9 +103,9 @@ def _put_back(kernel: Kernel, name: str, digest: str, source: str) -> bool:
 def _replace_rows(ledger: SqlLedger, copy: sqlite3.Connection) -> None:
     with ledger.transaction() as db:
         # Runs that are going on, or waiting to, keep their records and add their results later.
-        going = [*live_runs(ledger), *(row["run_id"] for row in ledger.runs(status=["queued"]))]
+        going = [*live_runs(ledger), *(row["run_id"] for row in ledger.runs(status=["pending"]))]
         kept = {t: ledger.among(f"SELECT * FROM {t} WHERE run_id IN", (), going) for t in _BY_RUN}
-        kept["notes"] = ledger.query(f"SELECT * FROM notes WHERE {_OUTSIDE}")
+        kept["notes"] = ledger.query(f"SELECT * FROM notes WHERE {_OUTSIDE} OR {_SCHEDULES}")
         # Past both revisions, so that every run sees that the heads have moved.
         salt, revision = copy.execute("SELECT salt, revision FROM meta").fetchone()
         db.execute(

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from barca.kernel import Kernel
 
 _ROW_BYTES = 400  # About what a result takes in the ledger, without its value and its reads.
-_STORED = """
-    SELECT r.created, r.node, r.key, r.run_hash, r.uid, r.format, r.digest,
-        coalesce(length(r.data), 0) + length(r.reads), r.run_id, h.uid IS NOT NULL
+_STORED = f"""
+    SELECT r.created, r.node, r.key, r.run_hash, r.uid, r.run_id, h.uid IS NOT NULL,
+        coalesce(length(r.data), 0) + length(r.reads) + {_ROW_BYTES}, r.format, r.digest
     FROM results r LEFT JOIN heads h
         ON h.node = r.node AND h.key = r.key AND h.run_hash = r.run_hash AND h.uid = r.uid"""
 
@@ -32,10 +32,10 @@ class Stored(NamedTuple):
     key: str
     run_hash: str
     uid: int
-    artifact: str
-    row_bytes: int
     run_id: str
     is_head: bool
+    row_bytes: int
+    artifact: str
 
 
 class Survey:
@@ -44,7 +44,7 @@ class Survey:
     def __init__(self, kernel: Kernel, ledger: SqlLedger, inactive: bool) -> None:
         # Read before the project is, so that a key which is newer than the survey is not in it.
         stored = [
-            Stored(*row[:5], artifact_name((*row[5:7], 0, None)), row[7] + _ROW_BYTES, *row[8:])
+            Stored._make((*row[:-2], artifact_name((row[-2], row[-1], 0, None))))
             for row in ledger.query(_STORED)
         ]
         known = set(ledger.lineages())
@@ -92,9 +92,8 @@ def drop(ledger: SqlLedger, results: Sequence[Stored]) -> None:
             if heads := [result for result in batch if result.is_head]:
                 rows = [(head.node, head.key, head.uid) for head in heads]
                 db.executemany("DELETE FROM heads WHERE node = ? AND key = ? AND uid = ?", rows)
-                notes = {("seal", head.node) for head in heads}
-                notes |= {("latest", f"{head.node} {head.key}") for head in heads}
-                db.executemany("DELETE FROM notes WHERE space = ? AND name = ?", list(notes))
+                nodes = list({(head.node,) for head in heads})
+                db.executemany("DELETE FROM notes WHERE space = 'seal' AND name = ?", nodes)
                 db.execute("UPDATE meta SET revision = revision + 1")
             db.executemany(
                 """DELETE FROM results WHERE node = ? AND run_hash = ? AND uid = ? AND NOT EXISTS (

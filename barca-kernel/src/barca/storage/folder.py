@@ -102,4 +102,7 @@ def _is_alive(pid: str) -> bool:
         return False
     except PermissionError:  # Another user's.
         pass
+    # In a container, nothing may ever collect an orphan's exit status.
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+        return status.read().rpartition(b") ")[2][:1] != b"Z"
     return True

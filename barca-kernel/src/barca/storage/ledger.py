@@ -25,6 +25,10 @@ def _marks(count: int) -> str:
     return ",".join("?" * count)
 
 
+def _most(limit: int | None) -> int:
+    return 2**62 if limit is None else limit
+
+
 def _results(rows: list[Any]) -> list[Result]:
     return [tuple.__new__(Result, row) for row in rows]
 
@@ -195,26 +199,33 @@ class SqlLedger:
     def runs(self, limit: int | None = None, offset: int = 0, **filters: Any) -> list[Row]:
         where, values = self._filter(filters)
         sql = f"SELECT * FROM runs WHERE {where} ORDER BY started DESC LIMIT ? OFFSET ?"
-        return self.rows(sql, [*values, 2**62 if limit is None else limit, offset])
+        return self.rows(sql, [*values, _most(limit), offset])
 
     def count_runs(self, **filters: Any) -> int:
         where, values = self._filter(filters)
         sql = f"SELECT count(*) FROM runs WHERE {where}" if filters else "SELECT count(*) FROM runs"
         return int(self.query(sql, values)[0][0])
 
-    def steps(self, *, run_id: str = "", node: str = "", limit: int | None = None) -> list[Row]:
-        where = (
-            "run_id = ? ORDER BY status <> 'failed', seq"
-            if run_id
-            else "node = ? ORDER BY started DESC"
-        )
-        values = [run_id or node, 2**62 if limit is None else limit]
-        return self.rows(f"SELECT * FROM steps WHERE {where} LIMIT ?", values)
+    def steps(
+        self,
+        *,
+        run_id: str = "",
+        node: str = "",
+        limit: int | None = None,
+        after: int | None = None,
+    ) -> list[Row]:
+        if not run_id:
+            where = "node = ? ORDER BY started DESC"
+        elif after is None:
+            where = "run_id = ? ORDER BY status <> 'failed', seq"
+        else:
+            where = f"run_id = ? AND seq > {int(after)} ORDER BY seq"
+        sql = f"SELECT * FROM steps WHERE {where} LIMIT ?"
+        return self.rows(sql, [run_id or node, _most(limit)])
 
-    def logs(self, run_id: str, after: int = -1) -> list[Row]:
-        return self.rows(
-            "SELECT * FROM logs WHERE run_id = ? AND seq > ? ORDER BY seq", [run_id, after]
-        )
+    def logs(self, run_id: str, after: int = -1, limit: int | None = None) -> list[Row]:
+        sql = "SELECT * FROM logs WHERE run_id = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return self.rows(sql, [run_id, after, _most(limit)])
 
     def claim(self, names: Sequence[str]) -> list[bool]:
         """Against this ledger's other threads only. A store that processes share overrides it."""

@@ -33,6 +33,7 @@ MIGRATIONS: dict[str, list[str]] = {
             steps_total BIGINT, steps_executed BIGINT, steps_cached BIGINT, attempts BIGINT,
             error TEXT, failed_node TEXT, detail TEXT)""",
         "CREATE INDEX runs_by_start ON runs (started)",
+        "CREATE INDEX runs_by_status ON runs (status, started)",
         # The steps that were not served from the cache.
         """CREATE TABLE steps (
             run_id TEXT NOT NULL, seq BIGINT NOT NULL, node TEXT NOT NULL, key TEXT NOT NULL,

@@ -42,8 +42,12 @@ def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread:
     worker = _Worker(Channel(orders, replies), (out, err), unread)
     try:
         worker.serve()
-    finally:
+    except EOFError:
         os._exit(0)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(1)
 
 
 class _Worker:

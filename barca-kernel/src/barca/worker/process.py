@@ -28,8 +28,13 @@ os.register_at_fork(after_in_child=_close_ours)
 
 
 def can_fork() -> bool:
-    """A fork is safe only in a process with one thread, and only Linux can tell."""
-    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    """A fork is safe only in a process with one thread, and only Linux can tell.
+
+    Workers that were forked with numpy loaded would all draw the same random numbers.
+    """
+    if sys.platform != "linux" or "numpy" in sys.modules:
+        return False
+    return len(os.listdir("/proc/self/task")) == 1
 
 
 class ProcessWorker:

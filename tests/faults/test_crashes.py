@@ -1,0 +1,114 @@
+"""Kills the coordinator, a worker or the server, and checks all that has to survive it.
+
+`CRASH_ROUNDS=1000 pytest tests/faults/test_crashes.py` runs more rounds; `CRASH_SEED` runs others.
+"""
+
+import os
+import random
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import eventually
+
+from barca import Kernel
+from barca.engine.run import run_claim
+from barca.maintenance.doctor import diagnose
+from barca.maintenance.gc import collect
+
+LEDGER = ("claimed", "begun", "mid-transaction", "before-commit", "after-commit", "released")
+FILES = ("staging", "staged", "put")
+CRASHES = [
+    *[(point, "self") for point in (*LEDGER, *FILES)],
+    *[(point, "parent") for point in FILES],
+    *[("any moment", victim) for victim in ("coordinator", "worker", "server")],
+]
+ROUNDS, SEED = int(os.environ.get("CRASH_ROUNDS", 30)), os.environ.get("CRASH_SEED", "0")
+PIPELINE = """
+    @sensor(freshness=Schedule("* * * * * *"))
+    def number(): return int(unseen("number"))
+    @asset(inputs={"n": number})
+    def big(n): return [n] * 5000
+    @asset(inputs={"b": big}, partitions={"k": partitions([1, 2, 3, 4])})
+    def rows(b, k): return [b[0] * k] * 2 * 10**k
+    @sink("total.json")
+    @asset(inputs={"r": collect(rows)})
+    def total(r): return sum(map(sum, r))
+    @task(inputs={"t": total})
+    def first(t):
+        called(f"first {t}")
+        return t
+    @task(inputs={"t": first})
+    def second(t):
+        called(f"second {t}")
+        return t
+"""
+
+
+def head(kernel, name):
+    found = kernel.reader.heads([f"pipeline.py:{name}"])
+    return kernel.values.load(found[0].blob) if found else None
+
+
+@pytest.mark.parametrize("start", range(0, ROUNDS, len(CRASHES)))
+def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, serve, start):
+    project, chance = new_project, random.Random(f"{SEED} {start}")
+    install("saboteur", Path(__file__).with_name("saboteur.py").read_text())
+    project.env.update(BARCA_STORE="sabotaged", BARCA_POOL_SIZE="2")
+    project.pipeline(PIPELINE)
+    duration, kills = 0.5, 0
+
+    def crash(point, victim):
+        """Whether it came to a kill before the run was over."""
+        if point != "any moment":
+            count = chance.randint(1, 2 if point in FILES else 6)
+            project.env["CRASH_AT"] = f"{point} {count} {victim}"
+        if victim == "server":
+            command = serve()
+            eventually(lambda: psutil.Process(command.pid).children() or command.poll(), 120)
+        else:
+            command = project.start("tick", "number")
+        project.env.pop("CRASH_AT", None)
+        if point == "any moment":
+            time.sleep(chance.uniform(0, duration * (2 if victim == "server" else 1)))
+            with suppress(psutil.Error, IndexError):
+                coordinator = psutil.Process(command.pid)
+                (chance.choice(coordinator.children()) if victim == "worker" else command).kill()
+        errors = command.communicate(timeout=120)[1]
+        assert command.returncode in (0, 1, -signal.SIGKILL), errors
+        assert command.returncode != 1 or "SIGKILL" in errors
+        return command.returncode != 0
+
+    crashes = chance.sample(CRASHES, len(CRASHES))[: ROUNDS - start]
+    for number, (point, victim) in enumerate(crashes, 1):
+        print("round", start + number, point, victim)
+        project.write("number", str(number))
+        total = number * 86420
+        kills += crash(point, victim)
+        eventually(lambda: not processes())
+        with Kernel(project.root) as kernel:
+            assert [check for check in diagnose(kernel)["checks"] if not check["ok"]] == []
+            assert "running" not in [run["status"] for run in kernel.history()]
+            claims = [run_claim(run["run_id"]) for run in kernel.history()]
+            assert all(kernel.reader.claim(claims))
+            kernel.reader.release(claims)
+            recorded = {name for name in ("first", "second") if head(kernel, name) == total}
+            if f"second {total}" in project.calls():
+                assert "first" in recorded  # A task is on record before the next one starts.
+
+            began = time.monotonic()
+            project.barca("tick", "number")  # It would hang on a claim that was left.
+            duration = time.monotonic() - began
+            unrecorded = [name for name in ("first", "second") if name not in recorded]
+            assert project.calls() == [f"{name} {total}" for name in unrecorded]
+            assert head(kernel, "second") == int(project.read("total.json")) == total
+
+            collect(kernel)
+            files = [path.name for path in project.root.glob(".barca/env/*/artifacts/*/*")]
+            assert len(files) == 3  # Those of `big` and of two keys; nothing half written.
+        assert [path.name for path in project.root.glob("*total*")] == ["total.json"]
+    print("kills", kills, "of", len(crashes))
+    assert kills >= len(crashes) // 3
