@@ -1,12 +1,17 @@
 """`@check`, from the plugin barca-checks."""
 
 import re
+from contextlib import closing
 
 import pytest
+from fastapi.testclient import TestClient
 from harness import REPOSITORY
 
 from barca import BarcaError
 from barca.engine.request import Request
+from barca_serve.api import create_app
+from barca_serve.service import Service
+from barca_serve.settings import Settings
 
 CHECK = "from barca_checks import check\n"
 ORDERS = """
@@ -105,6 +110,15 @@ def test_a_failing_check_blocks_a_cached_consumer_and_shows_in_status(project):
     assert project.get("total") == 3
     assert project.calls() == []
     assert project.status()["positive"]["state"] == "cached"
+
+
+def test_a_failing_check_shows_in_the_ui(new_project, kernel):
+    new_project.pipeline(CHECK + ORDERS + POSITIVE.replace("> 0", "> 1"))
+    steps(kernel)
+    with closing(Service(kernel, Settings())) as service:
+        graph = TestClient(create_app(service), "http://127.0.0.1").get("/ui/api/graph").json()
+    shown = {node["name"]: (node["kind"], node["state"]) for node in graph["nodes"]}
+    assert shown["positive"] == ("check", "failed")
 
 
 @pytest.mark.parametrize(

@@ -28,3 +28,22 @@ def test_the_fixture_finds_the_project_and_touches_nothing(new_project, tmp_path
     done = new_project.barca("-B", "-m", "pytest", *options, program=sys.executable)
     assert "2 passed" in done.stdout
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_overrides_drive_ticks_and_checks(new_project, barca_kernel):
+    new_project.pipeline("""
+        from barca_checks import check
+        @sensor(freshness=Schedule("* * * * *"))
+        def level(): raise RuntimeError("the real gauge")
+        @check(level)
+        def sane(value): return value >= 0
+        @task(inputs={"level": level})
+        def alert(level): called(level)
+    """)
+    kernel = barca_kernel(new_project.root)
+    for kernel.overrides["level"] in 1, 1, -1, 2:
+        kernel.tick("level")
+    assert new_project.calls() == ["1", "2"]
+    kernel.overrides.update(level=-1, sane=True)
+    kernel.tick("level").check()
+    assert new_project.calls() == ["-1"]

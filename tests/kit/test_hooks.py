@@ -81,6 +81,19 @@ def test_an_indexer_may_pass(new_project, kernel_with):
     assert asked == [["pipeline.py"]]
 
 
+def test_an_indexer_may_add_to_the_others(new_project, barca_kernel):
+    class Adding:
+        @hookimpl(wrapper=True)
+        def barca_index(self):
+            inputs = (("one", "one", WHOLE),)
+            place = dict(name="two", file="plain.py", line=1, parameters=("one",))
+            return [*(yield), NodeSpec(id="two", kind="asset", inputs=inputs, **place)]
+
+    new_project.pipeline(ONE)
+    new_project.write("plain.py", "def two(one): return one + 1")
+    assert barca_kernel(new_project.root, plugins=[Adding()]).get("two") == 2
+
+
 def test_barca_link(new_project, kernel_with):
     def barca_link(nodes):
         nodes["pipeline.py:two"].inputs += (("one", "pipeline.py:one", WHOLE),)
