@@ -88,16 +88,19 @@ def source_changes(kernel: Kernel, graph: Graph, id: str, old: Json, new: Json) 
     return changes
 
 
-def lineage(
-    kernel: Kernel,
-    name: str,
-    paths: Sequence[str] = (),
-    limit: int = 100,
-    graph: Graph | None = None,
-) -> Json:
-    """`graph` spares a caller that has the current one a second look at the project."""
-    graph, ledger = graph or kernel.graph(paths), kernel.reader
-    id, node = find_lineage(ledger, graph, name)
+def lineage(kernel: Kernel, name: str, paths: Sequence[str] = (), limit: int = 100) -> Json:
+    graph = kernel.graph(paths)
+    id, node = find_lineage(kernel.reader, graph, name)
+    found: Json = {"id": id, "active": node is not None}
+    if node:
+        report = kernel.execute(Request(command="status", targets=[id], graph=graph))
+        found.update(node_status(report, report.nodes[id]))
+    return {**found, **past(kernel, graph, id, limit)}
+
+
+def past(kernel: Kernel, graph: Graph, id: str, limit: int) -> Json:
+    """The part of `lineage` that is on record, and so needs no look at the node's state."""
+    ledger = kernel.reader
     definitions = [
         {
             "definition_hash": row["definition"],
@@ -109,10 +112,7 @@ def lineage(
         }
         for row in snapshots(kernel, graph, id)
     ]
-    found: Json = {"id": id, "active": node is not None}
-    if node:
-        report = kernel.execute(Request(command="status", targets=[id], graph=graph))
-        found.update(node_status(report, report.nodes[id]))
+    if node := graph.nodes.get(id):
         definitions[0].update(live=True, line=node.line)
     results = ledger.materializations(id, limit=limit)
     heads = {(head.key, head.uid) for head in ledger.heads([id], list({r.key for r in results}))}
@@ -128,7 +128,6 @@ def lineage(
     current = (read for entry in materializations if entry["current"] for read in entry["reads"])
     unique = {(read["kind"], read["name"]): read for read in current}
     return {
-        **found,
         "definitions": definitions,
         "materializations": materializations,
         "reads": list(unique.values()),

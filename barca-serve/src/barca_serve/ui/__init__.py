@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 def mount(app: FastAPI, kernel: Kernel) -> None:
     """Add the UI's routes to a server that has its `app.state.service`."""
     # Workers import this package for `summary`, and must not pay for the web framework.
-    from barca_serve.ui.routes import Pages, data_routes
+    from barca_serve.ui.routes import routes
 
-    app.include_router(data_routes(kernel, app.state.service))
-    app.mount("/ui", Pages())
+    app.include_router(routes(kernel, app.state.service))

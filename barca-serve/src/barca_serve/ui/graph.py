@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 
-def schedules_of(kernel: Kernel, graph: Graph) -> dict[str, list[str]]:
+def _schedules_of(kernel: Kernel, graph: Graph) -> dict[str, list[str]]:
     """For each node, the scheduled nodes whose ticks bring it up to date."""
     now, found = datetime.fromtimestamp(kernel.clock(), UTC), defaultdict(list)
     for id, node in graph.nodes.items():
@@ -31,7 +31,7 @@ def schedules_of(kernel: Kernel, graph: Graph) -> dict[str, list[str]]:
     return found
 
 
-def card(kernel: Kernel, node: NodeSpec, status: Json, schedules: Sequence[str]) -> Json:
+def _card(kernel: Kernel, node: NodeSpec, status: Json, schedules: Sequence[str]) -> Json:
     """What every page says of a node. Kinds and policies speak for themselves."""
     kind, failure = kernel.kind(node.kind), status.get("last_failure")
     return {
@@ -54,7 +54,8 @@ def card(kernel: Kernel, node: NodeSpec, status: Json, schedules: Sequence[str])
     }
 
 
-def _overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
+def overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
+    """The cards of these nodes, and what is wrong with the project."""
     errors = list(graph.errors)
     try:
         targets = ids if len(ids) < len(graph.nodes) else ()
@@ -64,12 +65,12 @@ def _overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
         errors.append(error.envelope)
         unknown = {"cache": {"state": "unknown", "detail": error.error}}
         statuses = [{"id": id, **unknown} for id in ids]
-    schedules = schedules_of(kernel, graph)
+    schedules = _schedules_of(kernel, graph)
     return {
         "total": len(graph.nodes),
         "errors": errors,
         "nodes": [
-            card(kernel, graph.nodes[s["id"]], s, schedules.get(s["id"], ())) for s in statuses
+            _card(kernel, graph.nodes[s["id"]], s, schedules.get(s["id"], ())) for s in statuses
         ],
     }
 
@@ -77,24 +78,28 @@ def _overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
 def catalog(kernel: Kernel, graph: Graph, is_whole: bool) -> Json:
     """Only the graph of the whole project can tell that no file defines a node any more."""
     gone = inactive(kernel.reader, graph) if is_whole else []
-    return {**_overview(kernel, graph, list(graph.nodes)), "inactive": gone}
+    return {**overview(kernel, graph, list(graph.nodes)), "inactive": gone}
 
 
-def _nearest(graph: Graph, start: str) -> set[str]:
-    """The node's cone: all that it needs, and all that needs it. If that is too much, the nearest."""
-    found, pending = {start}, [(start, True), (start, False)]
-    for id, upward in pending:
+def _cone(graph: Graph, start: str, depth: int) -> set[str]:
+    """What the node needs and what needs it, up to `depth` steps away if that is not 0.
+
+    Of more than can be drawn, the nearest are kept.
+    """
+    found, pending = {start}, [(start, True, 1), (start, False, 1)]
+    for id, upward, distance in pending:
         for other in [up for _, up, _ in graph.nodes[id].inputs] if upward else graph.consumers[id]:
             if other not in found and len(found) < MAX_NODES:
                 found.add(other)
-                pending.append((other, upward))
+                if distance != depth:
+                    pending.append((other, upward, distance + 1))
     return found
 
 
-def drawing(kernel: Kernel, graph: Graph, focus: str) -> Json:
+def drawing(kernel: Kernel, graph: Graph, focus: str, depth: int) -> Json:
     """Each node has its `place`. An edge is [from, to, bends], by position in `nodes`."""
     focus = focus and graph.find(focus).id
-    cone = _nearest(graph, focus) if focus else graph.nodes
+    cone = _cone(graph, focus, depth) if focus else graph.nodes
     ids = [id for id in graph.nodes if id in cone][:MAX_NODES]
     numbers = {id: number for number, id in enumerate(ids)}
     edges = tuple(
@@ -106,7 +111,7 @@ def drawing(kernel: Kernel, graph: Graph, focus: str) -> Json:
         )
     )
     places, bends = arrange(len(ids), edges)
-    document = _overview(kernel, graph, ids)
+    document = overview(kernel, graph, ids)
     for number, node in enumerate(document["nodes"]):
         node["place"] = places[number]
     return {

@@ -8,9 +8,9 @@ from barca.errors import BarcaError, NotFound
 from barca.records import Result
 from barca.runtime.jsonable import jsonable
 from barca.views.history import step_entry
-from barca.views.lineage import find_lineage, lineage, snapshots, source_changes
-from barca.views.nodes import materialization
-from barca_serve.ui.graph import card, schedules_of
+from barca.views.lineage import find_lineage, past, snapshots, source_changes
+from barca.views.nodes import describe, materialization
+from barca_serve.ui.graph import overview
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -22,13 +22,13 @@ RECENT_STEPS = 60
 
 
 def detail(kernel: Kernel, graph: Graph, name: str, results: int) -> Json:
-    found = lineage(kernel, name, limit=results + 1, graph=graph)
-    id, made = found["id"], found["materializations"]
-    if node := graph.nodes.get(id):
-        schedules = schedules_of(kernel, graph).get(id, ())
+    id, node = find_lineage(kernel.reader, graph, name)
+    found = past(kernel, graph, id, results + 1)
+    made = found["materializations"]
+    if node:
         about = {
-            **card(kernel, node, found, schedules),
-            "inputs": found["inputs"],
+            **overview(kernel, graph, [id])["nodes"][0],
+            "inputs": describe(node)["inputs"],
             "consumers": graph.consumers[id],
             "tags": jsonable(node.tags),
         }
@@ -38,7 +38,8 @@ def detail(kernel: Kernel, graph: Graph, name: str, results: int) -> Json:
     steps = kernel.reader.steps(node=id, limit=RECENT_STEPS)
     return {
         **about,
-        **{name: found[name] for name in ("active", "definitions", "reads")},
+        **found,
+        "active": node is not None,
         "materializations": made[:results],
         "more_materializations": len(made) > results,
         "steps": [step_entry(row) for row in steps],

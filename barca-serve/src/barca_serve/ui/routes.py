@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -27,24 +27,15 @@ Count = Annotated[int, Query(ge=0, le=10**9)]
 Digest = Annotated[str, Query(pattern="^[0-9a-f]*$")]
 
 
-class Pages(StaticFiles):
-    def __init__(self) -> None:
-        super().__init__(directory=Path(__file__).with_name("static"), html=True)
-
-    def file_response(self, *arguments: Any, **options: Any) -> Response:
-        response = super().file_response(*arguments, **options)
-        response.headers.update(HEADERS)
-        return response
-
-
 def _json(document: Any) -> Response:
     """Escaped to ASCII, since users' text may hold lone surrogates."""
     text = json.dumps(document, separators=(",", ":"))
     return Response(text, media_type="application/json", headers=HEADERS)
 
 
-def data_routes(kernel: Kernel, service: Service) -> APIRouter:
+def routes(kernel: Kernel, service: Service) -> APIRouter:
     router = APIRouter(prefix="/ui", include_in_schema=False)
+    files = StaticFiles(directory=Path(__file__).with_name("static"))
     load = service.source.load
     # A preview waits for a free worker. Waiting ones must not use up the server's threads.
     previews = CapacityLimiter(2)
@@ -65,8 +56,8 @@ def data_routes(kernel: Kernel, service: Service) -> APIRouter:
         return _json({"name": name, "env": kernel.config.env, "read_only": settings.read_only})
 
     @router.get("/api/graph")
-    def get_graph(focus: str = "") -> Response:
-        found = graph.drawing(kernel, load(), focus)
+    def get_graph(focus: str = "", depth: Count = 0) -> Response:
+        found = graph.drawing(kernel, load(), focus, depth)
         mark_running(found["nodes"])
         return _json(found)
 
@@ -100,5 +91,12 @@ def data_routes(kernel: Kernel, service: Service) -> APIRouter:
     @router.get("/api/timeline")
     def get_timeline(run: Annotated[str, Query(min_length=1)]) -> Response:
         return _json(timeline.timeline(service.runner, run))
+
+    # A route and not a mount, which would miss when a proxy has stripped the root path.
+    @router.api_route("/{path:path}", methods=["GET", "HEAD"])
+    async def get_file(path: str, request: Request) -> Response:
+        response = await files.get_response(path or "index.html", request.scope)
+        response.headers.update(HEADERS)
+        return response
 
     return router

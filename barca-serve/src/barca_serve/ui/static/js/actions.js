@@ -16,7 +16,10 @@ function toast(content, seconds) {
 
 const underWay = new Set();
 
-/** Sends a request, once however often it is clicked. Gives its answer, or shows why it failed. */
+// The second click of a double click must not act again, or hit a button that has just appeared.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest(".acts") && event.stopPropagation(), true);
+
+/** Sends a request, unless the same one is under way. Gives its answer, or shows why it failed. */
 export async function act(method, path, body) {
   const name = JSON.stringify([method, path, body]);
   if (underWay.has(name)) return null;
@@ -27,7 +30,7 @@ export async function act(method, path, body) {
     toast(errorNotice({ error: error.message, remediation: error.remediation }), 20);
     return null;
   } finally {
-    setTimeout(() => underWay.delete(name), 300);
+    underWay.delete(name);
     poke();
   }
 }

@@ -8,7 +8,7 @@ export const PATHS = {
   cross: "M4 4l8 8M12 4l-8 8",
   stale: "M8 3v6M8 12.4v.2",
   ring: "M8 3.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9",
-  half: `${RING}M8 2v12M8 5h4.5M8 8h6M8 11h4.5`,
+  half: "M8 3a5 5 0 1 0 5 5H8z",
   question: "M5.5 5.8a2.5 2.5 0 1 1 3.6 2.3c-.8.4-1.1.9-1.1 1.5M8 12.4v.2",
   bolt: "M9 2L4 9h4l-1 5 5-7H8z",
   dash: "M4 8h8",

@@ -6,8 +6,8 @@ import { PATHS } from "../icons.js";
 import { look } from "../states.js";
 import { Viewport } from "./viewport.js";
 
-const [WIDTH, HEIGHT] = [184, 68];
-const [COLUMN, ROW] = [WIDTH + 48, HEIGHT + 26];
+const [WIDTH, HEIGHT] = [176, 68];
+const [COLUMN, ROW] = [WIDTH + 44, HEIGHT + 32];
 const pen = document.createElement("canvas").getContext("2d");
 
 const boxOf = ({ place: [column, row] }) => ({ x: column * COLUMN, y: row * ROW, width: WIDTH, height: HEIGHT });
@@ -36,18 +36,21 @@ function face(node) {
   const summary = [node.kind, node.state !== "always_runs" && label.toLowerCase(), detail].filter(Boolean).join(" · ");
   const mark = (name, transform, style) => svg("path.mark", { d: PATHS[name], transform, class: style, "data-icon": name });
   return [
+    svg("circle", { cx: 19, cy: 18, r: 9 }),
+    mark(icon, "translate(13 12) scale(.75)", "state"),
+    svg("text.name", { x: 34, y: 22.5 }, clip(node.name, "600 13px", WIDTH - 42)),
+    svg("text", { x: 11, y: 42 }, clip(summary, "11px", WIDTH - 18)),
+    mark(symbol, "translate(10 48.5) scale(.7)"),
+    svg("text", { x: 25, y: 58 }, clip(schedule, "11px", WIDTH - 32)),
+  ];
+}
+
+function shapeOf(node, withFace) {
+  return [
     svg("title", `${node.id}\n${node.why}`),
-    node.partitioned && svg("rect.sheet", { x: 4, y: 4, width: WIDTH, height: HEIGHT, rx: 9 }),
+    withFace && node.partitioned && svg("rect.sheet", { x: 4, y: 4, width: WIDTH, height: HEIGHT, rx: 9 }),
     svg("rect.body", { width: WIDTH, height: HEIGHT, rx: 9 }),
-    svg(
-      "g.detail",
-      svg("circle", { cx: 19, cy: 18, r: 9 }),
-      mark(icon, "translate(13 12) scale(.75)", "state"),
-      svg("text.name", { x: 34, y: 22.5 }, clip(node.name, "600 13px", WIDTH - 42)),
-      svg("text", { x: 11, y: 42 }, clip(summary, "11px", WIDTH - 18)),
-      mark(symbol, "translate(10 48.5) scale(.7)"),
-      svg("text", { x: 25, y: 58 }, clip(schedule, "11px", WIDTH - 32)),
-    ),
+    withFace && svg("g.detail", face(node)),
   ];
 }
 
@@ -57,7 +60,8 @@ export class Drawing {
   selected = -1;
   #shape = "";
   #elements = [];
-  #faces = [];
+  #drawn = [];
+  #withFace = new Set();
   #lines = svg("path.edges");
   #near = svg("path.edges.near");
   #layer = svg("g");
@@ -72,13 +76,16 @@ export class Drawing {
         role: "listbox",
         tabindex: 0,
         "aria-label": "Graph. The arrow keys move between nodes, and Enter opens one.",
-        onclick: (event) => this.viewport.dragged || onSelect(idAt(event)),
-        ondblclick: (event) => idAt(event) && onOpen(idAt(event)),
+        onclick: (event) => {
+          if (this.viewport.dragged) return;
+          onSelect(idAt(event));
+          this.reveal();
+        },
         onkeydown: (event) => this.#press(event, onSelect, onOpen),
       },
       content,
     );
-    this.viewport = new Viewport(this.element, content);
+    this.viewport = new Viewport(this.element, content, () => this.#drawFaces());
   }
 
   /** Returns whether the layout changed. Otherwise only the nodes that look different are touched. */
@@ -87,7 +94,8 @@ export class Drawing {
     const moved = shape !== this.#shape;
     [this.nodes, this.edges, this.#shape] = [nodes, edges, shape];
     if (moved) {
-      this.#faces = [];
+      this.#drawn = [];
+      this.#withFace.clear();
       this.#elements = nodes.map((node, number) => {
         const { x, y } = boxOf(node);
         return svg("g.node", { role: "option", id: `node-${number}`, "data-number": number, transform: `translate(${x} ${y})` });
@@ -98,13 +106,24 @@ export class Drawing {
     }
     nodes.forEach((node, number) => {
       const [element, text] = [this.#elements[number], JSON.stringify(node)];
-      if (text === this.#faces[number]) return;
-      this.#faces[number] = text;
+      if (text === this.#drawn[number]) return;
+      this.#drawn[number] = text;
       element.dataset.tone = look(node.state).tone;
       element.ariaLabel = visible(`${node.name}, ${look(node.state).label}`);
-      render(element, face(node));
+      render(element, shapeOf(node, this.#withFace.has(number)));
     });
     return moved;
+  }
+
+  /** Text for thousands of nodes would take seconds, so only those that can be read have any. */
+  #drawFaces() {
+    const isLegible = this.viewport.legible();
+    this.nodes.forEach((node, number) => {
+      const wanted = isLegible(boxOf(node));
+      if (wanted === this.#withFace.has(number)) return;
+      this.#withFace[wanted ? "add" : "delete"](number);
+      render(this.#elements[number], shapeOf(node, wanted));
+    });
   }
 
   #curve([source, target, bends]) {
@@ -123,11 +142,13 @@ export class Drawing {
   /** Marks one node and its edges, and fades the nodes that `isWanted` refuses. */
   highlight(id, isWanted) {
     this.selected = this.nodes.findIndex((node) => node.id === id);
-    this.#elements.forEach((element, number) => {
-      element.classList.toggle("faded", !isWanted(this.nodes[number]) && number !== this.selected);
-      if (element.ariaSelected !== String(number === this.selected)) element.ariaSelected = number === this.selected;
-    });
     const near = this.edges.filter(([source, target]) => this.selected === source || this.selected === target);
+    this.#elements.forEach((element, number) => {
+      const chosen = number === this.selected;
+      element.classList.toggle("faded", !isWanted(this.nodes[number]) && !chosen);
+      if (element.ariaSelected !== String(chosen)) element.ariaSelected = chosen;
+    });
+    this.#near.classList.toggle("many", near.length > 30);
     this.#near.setAttribute("d", near.map((edge) => this.#curve(edge)).join(""));
     this.element.setAttribute("aria-activedescendant", this.#elements[this.selected]?.id ?? "");
   }

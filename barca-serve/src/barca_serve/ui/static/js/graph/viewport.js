@@ -9,7 +9,9 @@ export class Viewport {
   y = 0;
   scale = 1;
 
-  constructor(frame, content) {
+  constructor(frame, content, onMove) {
+    this.onMove = onMove;
+    new ResizeObserver(onMove).observe(frame);
     this.frame = frame;
     this.content = content;
     frame.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
@@ -20,6 +22,16 @@ export class Viewport {
     Object.assign(this, { x, y, scale });
     this.content.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
     this.frame.classList.toggle("far", scale < LEGIBLE);
+    this.onMove();
+  }
+
+  /** A test of whether some of a box is on the screen, and large enough to read. */
+  legible() {
+    const [left, top] = [-this.x / this.scale, -this.y / this.scale];
+    const right = left + this.frame.clientWidth / this.scale;
+    const bottom = top + this.frame.clientHeight / this.scale;
+    return ({ x, y, width, height }) =>
+      this.scale >= LEGIBLE && x < right && x + width > left && y < bottom && y + height > top;
   }
 
   #wheel(event) {

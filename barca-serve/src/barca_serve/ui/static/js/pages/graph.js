@@ -14,6 +14,7 @@ import {
 
 const MOST_MATCHES = 50;
 const NO_SCHEDULE = "-";
+const DEPTHS = [["", "Any depth"], ...[1, 2, 3, 5].map((n) => [String(n), plural(n, "step")])];
 
 export function graphPage(root, params) {
   let data = null;
@@ -70,6 +71,7 @@ export function graphPage(root, params) {
       h("span.spacer"),
       data.focus && [
         h("span.muted", `Cone of ${shortName(data.focus)}: ${count(data.nodes.length)} of ${count(data.total)}`),
+        select("Depth", params.depth, DEPTHS, (depth) => go("graph", { ...params, depth })),
         h("a.button", { href: link("graph", { node: params.node }) }, "Show all"),
       ],
       button("Get all", all, { symbol: "play", class: "acts", title: "Bring every asset up to date", disabled: !data.total }),
@@ -85,7 +87,7 @@ export function graphPage(root, params) {
   }
 
   function details(node) {
-    const cone = link("graph", { focus: node.id, node: node.id });
+    const cone = link("graph", { focus: node.id, node: node.id, depth: params.depth });
     return [
       h("header", h("h2", node.name), iconButton("cross", "Close", () => change({ node: "" }))),
       h("p", badge(node.state)),
@@ -117,7 +119,7 @@ export function graphPage(root, params) {
   }
 
   return {
-    load: () => get("ui/api/graph", { focus: params.focus }),
+    load: () => get("ui/api/graph", { focus: params.focus, depth: params.depth }),
     draw(loaded) {
       const first = !data;
       data = loaded;

@@ -14,7 +14,7 @@ const STATUSES = ["running", "pending", "success", "failed", "error", "cancelled
 const COLUMNS = [
   ["Status", (run) => badge(run.status)],
   ["Run", (run) => runLink(run.run_id, runTitle(run)), "lead"],
-  ["Outcome", (run) => run.error ?? (!isGoing(run) && `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`), "wide"],
+  ["Outcome", (run) => run.error?.replace(/^step '[^[]*?\.py:/, "step '") ?? (!isGoing(run) && `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`), "wide"],
   ["Started by", trigger],
   ["Started", (run) => time(run.started_at), "right"],
   ["Took", (run) => duration(run.elapsed_seconds), "right"],
