@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 PIPELINE = """
@@ -41,9 +42,9 @@ def test_opens_in_the_users_frame_on_a_terminal(project, terminal):
 
 def test_a_result_that_was_stopped_at_a_breakpoint_is_not_served_again(project):
     project.pipeline(PIPELINE)
-    code, document, shown = debug(project, "!amount = 99\ncontinue\n", "stops")
+    code, document, shown = debug(project, "where\n!amount = 99\n" + "next\n" * 5, "stops")
     assert (code, document["final_output"]) == (0, 99)
-    assert "stops()" in shown
+    assert set(re.findall(r"(\w+\.py)\(\d+\)", shown)) == {"pipeline.py"}
     assert "debugger" in project.status()["stops"]["detail"]
     assert "--pdb" in project.error("get", "stops", code=1)
 

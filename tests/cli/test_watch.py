@@ -1,5 +1,7 @@
 import json
 import signal
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 from harness import eventually, is_running
@@ -104,6 +106,8 @@ def test_sees_new_entries_in_folders_that_steps_and_keys_list(project, watch):
     """)
     watcher = watch("get", "both")
     assert watcher.value() == [["1"], 1]
+    with suppress(OSError):  # macOS refuses such a name.
+        project.write("not-utf-8-\udcff", "")
     (project.root / "days/2").mkdir()
     assert watcher.value() == [["1", "2"], 1]
     project.write(".b/2.txt", "").parent.rename(project.root / "notes/b")
@@ -166,6 +170,24 @@ def test_a_file_that_a_child_process_changes_in_every_run_does_not_loop(project,
     watcher = watch("get")
     assert len(watcher.rest()) == 4
     assert "log.txt changes during every run" in watcher.log
+
+
+def test_a_database_counts_when_someone_else_writes_to_it(project, watch):
+    project.pipeline("""
+        import sqlite3, time
+        @asset
+        def tables():
+            return sqlite3.connect("x.db").execute("select count(*) from sqlite_master").fetchone()
+        @task(inputs={"tables": tables})
+        def add(tables):
+            sqlite3.connect("x.db").execute(f"create table t{time.time_ns()}(a)")
+            return tables[0]
+    """)
+    watcher = watch("run", "add")
+    assert [run["final_output"] for run in watcher.rest()] == [0]
+    with closing(sqlite3.connect(project.root / "x.db")) as database:
+        database.execute("create table mine(a)")
+    assert [run["final_output"] for run in watcher.rest()] == [0, 2]
 
 
 def test_a_refresh_is_for_the_first_run_and_any_save_of_code_runs_again(project, watch):

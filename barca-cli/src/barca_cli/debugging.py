@@ -6,7 +6,7 @@ import pdb
 import sys
 from bdb import BdbQuit
 from contextlib import redirect_stderr, redirect_stdout
-from traceback import format_exception_only, walk_tb
+from traceback import format_exception_only, walk_stack, walk_tb
 from types import FrameType
 from typing import Any
 
@@ -41,13 +41,12 @@ class Session:
 
     def is_users(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
-        return file.startswith("/") and self.layout.is_project(file)
+        is_launcher = frame.f_globals.get("__name__") == "__main__"
+        return file.startswith("/") and self.layout.is_project(file) and not is_launcher
 
     def set_trace(self, *, header: str | None = None, **_: Any) -> None:
         if self.has_quit:
             raise BdbQuit
-        if observe.observer:  # Its values can be changed at the prompt.
-            observe.observer.note(reads.ONCE, "it was stopped in the debugger")
         debugger = _Debugger(self)
         if header:
             debugger.message(header)
@@ -85,6 +84,11 @@ class _Debugger(pdb.Pdb):
         return stack[ours:], place - ours
 
     def interaction(self, frame: Any, traceback: Any) -> None:
+        if frame and not any(self.session.is_users(caller) for caller, _ in walk_stack(frame)):
+            self.set_continue()  # Stepping has left the step.
+            return
+        if observe.observer:  # Its values can be changed at the prompt.
+            observe.observer.note(reads.ONCE, "it was stopped in the debugger")
         out, err = self.session.streams
         with observe.untracked(), redirect_stdout(out), redirect_stderr(err):
             super().interaction(frame, traceback)

@@ -42,8 +42,8 @@ def _in_reading_order(nodes: Nodes) -> list[str]:
         if is_ready:
             ordered[id] = None
         elif id not in ordered:
-            inputs = sorted(nodes[id]["inputs"][::-1], key=depths.__getitem__)
-            pending += [(id, True), *((up, False) for up in inputs)]
+            inputs = sorted(nodes[id]["inputs"], key=lambda up: -depths[up])
+            pending += [(id, True), *((up, False) for up in reversed(inputs))]
     return list(ordered)
 
 

@@ -32,15 +32,15 @@ class Parser(argparse.ArgumentParser):
         for part in PARTS:
             add(f"--{part}", metavar="NAME", help=f"in place of `{part}` in barca.toml")
         add("--local", action="store_true", help=argparse.SUPPRESS)  # Every command is.
+        self.usage = self.usage or self._short_usage()
 
-    def format_help(self) -> str:
+    def _short_usage(self) -> str:
         words = ["%(prog)s"]
         for action in self._get_positional_actions():
             name = action.metavar or action.dest.upper()
             shapes = {"?": f"[{name}]", "*": f"[{name} ...]", "+": f"{name} ..."}
             words.append(shapes.get(str(action.nargs), str(name)))
-        self.usage = self.usage or " ".join([*words, "[options]"])
-        return super().format_help()
+        return " ".join([*words, "[options]"])
 
     def error(self, message: str) -> NoReturn:
         flags = [word.partition("=")[0] for word in message.split() if word.startswith("--")]

@@ -195,7 +195,8 @@ def _print_summary(report: Report) -> None:
             print(console.paint(console.safe(name), "bold"), "=", text)
     for step in report.failures[1:10]:
         console.note(report.failure(step).error)
-    counts = f"{report.steps_executed} ran, {report.steps_cached} cached"
+    ran = report.steps_executed - sum(bool(step.attempts) for step in report.failures)
+    counts = f"{ran} ran, {report.steps_cached} cached"
     failed = f", {len(report.failures)} failed" * bool(report.failures)
     status = console.paint(report.status, report.status)
     print(f"{status}: {counts}{failed} in {console.seconds(report.elapsed)} (run {report.run_id})")

@@ -72,7 +72,8 @@ def _wait(watchlist: Watchlist, known: Snapshot) -> set[str]:
     """Events only say when to look. A look each second finds what raises none, as in new folders."""
     pause = 0.05  # Soon, since a save may have come before the watcher started.
     while True:
-        with suppress(FileNotFoundError):  # A folder went just now.
+        # A folder may have gone just now, and watchfiles raises on a name that is not UTF-8.
+        with suppress(FileNotFoundError, RuntimeError):
             events = watchfiles.watch(
                 *watchlist.folders(known),
                 watch_filter=None,

@@ -31,7 +31,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
         for name in ("median", "p95", "max")
     ]
     print(
-        f"{console.safe(id)}: {found['total_runs']} runs, {found['failures']} failed; {', '.join(times)}\n"
+        f"{console.safe(id)}: runs {found['total_runs']}, failed {found['failures']}; {', '.join(times)}\n"
     )
     rows = [
         (
