@@ -8,7 +8,7 @@ pays for connections and imports, and is not timed. Every answer is checked.
 - keys: one node with many keys, which shows its throughput.
 - large: keys with 100 kB values, which go to the artifact store and are read back.
 
-The comparison times whole runs of 10,000 keys on one cluster, best of two. Barca's time includes
+The comparison times whole runs of 10,000 keys on one cluster. Barca's time includes
 planning, shipping the source, starting worker processes and recording every result.
 
     python benchmarks/backends.py
@@ -109,14 +109,12 @@ def main(stack):
             costs = [1000 * timed(kernel, w) / steps for w, (_, steps, _) in WORKLOADS.items()]
         print(f"{name:<12}" + "".join(f"{cost:>10.3f}" for cost in costs), flush=True)
 
-    ours = []
-    for _ in range(2):
-        with new_kernel(executor="dask") as kernel:
-            ours.append(timed(kernel, "keys"))
+    with new_kernel(executor="dask") as kernel:
+        ours = timed(kernel, "keys")
     with Client(dask.address) as client:
-        bare = min(bare_map(client) for _ in range(2))
-    ratio = min(ours) / bare
-    print(f"\n{KEYS:,} keys: Barca on Dask {min(ours):.2f} s, bare client.map {bare:.2f} s")
+        bare = bare_map(client)
+    ratio = ours / bare
+    print(f"\n{KEYS:,} keys: Barca on Dask {ours:.2f} s, bare client.map {bare:.2f} s")
     print(f"ratio {ratio:.2f}, goal under {GOAL}: {'met' if ratio < GOAL else 'MISSED'}")
     return ratio >= GOAL
 

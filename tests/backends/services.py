@@ -130,9 +130,10 @@ cluster.close()
 class Dask:
     """A cluster that cannot see the projects under `hidden`."""
 
-    def __init__(self, workers=2, hidden="/nowhere", **environ):
+    def __init__(self, workers=2, hidden=None, **environ):
         self.folder = Path(tempfile.mkdtemp(prefix="barca-cluster-"))
-        (self.folder / "sitecustomize.py").write_text(_BLINDFOLD.format(hidden=str(hidden)))
+        if hidden:
+            (self.folder / "sitecustomize.py").write_text(_BLINDFOLD.format(hidden=str(hidden)))
         own = {"PYTHONPATH": str(self.folder), "DASK_TEMPORARY_DIRECTORY": str(self.folder)}
         self.process = subprocess.Popen(
             [sys.executable, "-c", _CLUSTER.format(workers=workers)],

@@ -120,6 +120,20 @@ def test_a_step_that_missed_an_unsent_file_or_variable_fails(new_project, config
                 kernel.get(name)
 
 
+def test_a_file_that_changes_after_it_was_sent_is_not_read_as_it_was(new_project, configure):
+    new_project.write("out.json", "0")
+    with Kernel(configure('include = ["out.json"]')) as kernel:
+        write(kernel, "@asset\ndef a(): return 1\n@asset(inputs={'_a': a})\n"
+                      "def b(_a): return open('out.json').read()")  # fmt: skip
+        stop = kernel.subscribe(
+            lambda event: event.type == "step_finished" and new_project.write("out.json", "11")
+        )
+        with pytest.raises(StepFailed, match="changed after it was sent"):
+            kernel.get("b")
+        stop()
+        assert kernel.get("b") == "11"
+
+
 def test_only_the_variables_that_were_asked_for_are_sent(configure, monkeypatch):
     for name in ("SENT_DECLARED", "SENT_BY_PATTERN", "SENT_NEVER"):
         monkeypatch.setenv(name, "1")

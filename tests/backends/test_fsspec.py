@@ -5,6 +5,7 @@ from pathlib import Path
 import fsspec
 import pytest
 from backends.services import DEAD_PORT, SECRET_KEY
+from harness import eventually
 
 from barca import Kernel, testing
 from barca.config import Config
@@ -110,6 +111,27 @@ def test_an_unreachable_store_is_one_error_without_credentials(project, s3_setti
     for secret in ("in-the-url", "in-the-options", SECRET_KEY):
         assert secret not in failed.stdout + failed.stderr
         assert secret.encode() not in kept
+
+
+def test_an_outage_in_mid_run_loses_no_recorded_result(project, tmp_path):
+    project.write(
+        "barca.toml", f'artifacts = "fsspec"\nplugins.fsspec.url = "file://{tmp_path}/on"'
+    )
+    project.pipeline(PIPELINE + """
+    @asset(inputs={"large": large})
+    def twice(large): called("twice"); wait_for("go"); return large * 2
+    """)  # fmt: skip
+    running = project.start("get", "twice", "--json")
+    eventually(lambda: "twice" in project.all_calls())
+    (tmp_path / "on").rename(tmp_path / "off")
+    (tmp_path / "on").touch()  # Nothing can be written under it now.
+    project.write("go", "")
+    (line,) = running.communicate(timeout=60)[1].splitlines()
+    assert (running.returncode, "artifact store" in line) == (3, True)
+    (tmp_path / "on").unlink()
+    (tmp_path / "off").rename(tmp_path / "on")
+    assert len(project.get("twice")) == 10_000
+    assert project.calls() == ["large", "twice", "twice"]
 
 
 def test_secrets_are_taken_out_of_any_text(tmp_path):

@@ -11,6 +11,7 @@ import os
 from typing import Any
 
 from barca import reads
+from barca.digests import stamp
 from barca.jobs import FAILED, OK
 from barca.model import NodeSpec
 from barca.reads import Probe
@@ -25,7 +26,11 @@ _MAY_BE_UNSENT = ("FileNotFoundError", "ModuleNotFoundError")
 
 
 class _NotSent(Exception):
-    """The arguments: what the step missed, and the remedy."""
+    """The step did not see what it would have seen here. The arguments: cause and remedy."""
+
+
+def _missed(what: str, remedy: str) -> _NotSent:
+    return _NotSent(f"it looked for {what}, which was not sent to the Dask worker", remedy)
 
 
 def _once(why: str) -> Read:
@@ -68,9 +73,8 @@ class Vetting:
             try:
                 kept += self._vet_read(read)
             except _NotSent as missed:
-                what, outcome["remediation"] = missed.args
+                error, outcome["remediation"] = missed.args
                 if outcome.get("status", OK) == OK:
-                    error = f"it looked for {what}, which was not sent to the Dask worker"
                     outcome.update(status=FAILED, error=error)
         if kept or "reads" in outcome:
             outcome["reads"] = kept
@@ -101,7 +105,7 @@ class Vetting:
         if matches(name := name.removeprefix("~"), self.variables):
             return read
         if fingerprint == reads.ABSENT and name in self.shipment.environ:
-            raise _NotSent(f"the variable {name}", _SEND_VARIABLE)
+            raise _missed(f"the variable {name}", _SEND_VARIABLE)
         return _once(f"variable {name} was a Dask worker's own; declare it with env=")
 
     def _file(self, read: Read) -> Read:
@@ -115,8 +119,12 @@ class Vetting:
         listed = kind in (reads.LISTING, reads.GLOB)
         for found in (self.probe.names(kind, name) or ()) if listed else [name]:
             path = os.path.normpath(self.probe.path(found))
-            if path not in self.sent and os.path.exists(path):
-                raise _NotSent(found, _SEND_FILE)
+            if not os.path.exists(path):
+                continue
+            if path not in self.sent:
+                raise _missed(found, _SEND_FILE)
+            if (packed := self.shipment.files.get(path)) and stamp(packed) != stamp(os.stat(path)):
+                raise _NotSent(f"{found} changed after it was sent to Dask", "Run it again.")
         if kind == reads.DATABASE and detail[1]:
             return _once(f"it changed a Dask worker's copy of {name}")
         return kind, name, fingerprint, detail
