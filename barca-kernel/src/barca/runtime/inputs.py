@@ -5,17 +5,32 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, get_args
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from barca.errors import StepFailed
 from barca.model import COLLECT, ENTRY, NodeSpec
 from barca.observe import paused
 from barca.records import Blob
-from barca.runtime.values import Artifact, Lost
+from barca.runtime.values import Artifact, Lost, pickle_into
 
 if TYPE_CHECKING:
     from barca.runtime.step import Runtime
 
 _PLAIN = (dict, list, tuple, set, str, int, float, bool, bytes, object, Any, None)
+
+
+class _Input(Artifact):
+    """An artifact as `barca_read_as` sees it. `load` may give one entry of a stored dict."""
+
+    def __init__(self, blob: Blob, inputs: Inputs, load: Callable[[], Any]) -> None:
+        super().__init__(blob, inputs.runtime.values)
+        self._load = load
+        self.loaded: list[Any] = []  # So that a plugin that looks and passes costs no second load.
+
+    def load(self) -> Any:
+        self.loaded = [self._load()]
+        return self.loaded[0]
 
 
 class Inputs:
@@ -37,24 +52,35 @@ class Inputs:
                     continue
                 annotation = _annotation(function, name) if annotated else None
                 if mode == COLLECT:
-                    item = _item_of(annotation)
-                    given[name] = [self.value(blob, item, "") for blob in payload]
+                    item = annotation and _hints().item_of(annotation)
+                    given[name] = [self.value(blob, item) for blob in payload]
                 elif mode == ENTRY:
-                    given[name] = self._entry(*payload)
+                    load = partial(self._entry, *payload)
+                    given[name] = self._read(payload[0], load, annotation, name)
                 else:
                     given[name] = self.value(payload, annotation, name)
+        except StepFailed as error:
+            problem = f"the input '{name}' of {node.label}: {error.error}"
+            raise StepFailed(problem, error.remediation) from None
         finally:
             paused.reset(token)
         return given
 
     def value(self, blob: Blob, annotation: Any = None, parameter: str = "") -> Any:
+        if blob[0] == "json" and annotation in _PLAIN:
+            return self.runtime.values.load(blob)
+        return self._read(blob, partial(self._stored, blob), annotation, parameter)
+
+    def _read(self, blob: Blob, load: Callable[[], Any], annotation: Any, parameter: str) -> Any:
+        if blob[0] in ("json", "pickle") and annotation in _PLAIN:
+            return load()
+        artifact = _Input(blob, self, load)
+        read_as = self.runtime.plugins.hook("barca_read_as")
+        found = read_as(artifact=artifact, annotation=annotation, parameter=parameter)
+        return found if found is not None else artifact.loaded[0] if artifact.loaded else load()
+
+    def _stored(self, blob: Blob) -> Any:
         runtime = self.runtime
-        if annotation is not None and annotation not in _PLAIN:
-            artifact = Artifact(blob, runtime.values)
-            read_as = runtime.plugins.hook("barca_read_as")
-            found = read_as(artifact=artifact, annotation=annotation, parameter=parameter)
-            if found is not None:
-                return found
         try:
             return runtime.values.load(blob)
         except Lost as lost:
@@ -78,11 +104,14 @@ class Inputs:
         raise lost
 
     def _entry(self, blob: Blob, key: Any) -> Any:
-        from copy import deepcopy
+        import io
+        import pickle
 
         if self._source[0] != blob[1]:
             self._source = blob[1], self.value(blob)
-        return deepcopy(self._source[1][key])
+        # `deepcopy` would leave the objects inside a pandas column shared.
+        pickle_into(self._source[1][key], copy := io.BytesIO())
+        return pickle.loads(copy.getbuffer())
 
 
 def _takes_any(function: Callable[..., Any]) -> bool:
@@ -90,16 +119,12 @@ def _takes_any(function: Callable[..., Any]) -> bool:
 
 
 def _annotation(function: Any, name: str) -> Any:
-    """A parameter's annotation. One that names something unimported stays a string."""
     function = inspect.unwrap(getattr(function, "func", function))
     annotation = getattr(function, "__annotations__", {}).get(name)
-    if isinstance(annotation, str):
-        with suppress(Exception):
-            return eval(annotation, function.__globals__)
-    return annotation
+    return annotation if annotation in _PLAIN else _hints().resolved(function, name)
 
 
-def _item_of(annotation: Any) -> Any:
-    if isinstance(annotation, str):
-        return annotation.partition("[")[2].removesuffix("]") or None
-    return next(iter(get_args(annotation)), None)
+def _hints() -> Any:
+    from barca.runtime import hints
+
+    return hints

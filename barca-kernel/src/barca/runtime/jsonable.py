@@ -8,14 +8,41 @@ from enum import Enum
 from math import isfinite
 from typing import Any
 
+
+def _pandas_rows(frame: Any) -> Any:
+    """The index is left out where it only numbers the rows."""
+    if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index(allow_duplicates=True)
+    names = _distinct([str(name) for name in frame.columns])
+    return [dict(zip(names, row, strict=True)) for row in frame.itertuples(False, None)]
+
+
+def _items(array: Any) -> Any:
+    if hasattr(array, "iloc") and array.index.dtype.kind not in "iu":  # A Series with labels.
+        return array.to_dict() if array.index.is_unique else array.to_frame()
+    is_time = type(array).__module__ == "numpy" and array.dtype.kind == "M"
+    return (array.astype(str) if is_time else array).tolist()  # Nanoseconds would be integers.
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """`1` and `"1"` are both "1" in JSON, and neither may hide the other."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "'"
+        found[name] = None
+    return list(found)
+
+
 # How tables, arrays and models of well-known libraries give up their contents.
 _EXPORTS: dict[str, Callable[[Any], Any]] = {
+    "to_arrow_table": lambda relation: relation.to_arrow_table(),
     "to_dicts": lambda table: table.to_dicts(),
+    "sink_ipc": lambda lazy_frame: lazy_frame.collect(),
+    "read_next_batch": lambda reader: reader.read_all(),
     "to_pylist": lambda table: table.to_pylist(),
-    "itertuples": lambda table: (table.reset_index() if any(table.index.names) else table).to_dict(
-        "records"
-    ),
-    "tolist": lambda array: array.tolist(),
+    "itertuples": _pandas_rows,
+    "tolist": _items,
     "to_list": lambda series: series.to_list(),
     "model_dump": lambda model: model.model_dump(),
     "isoformat": lambda moment: moment.isoformat(),
@@ -40,7 +67,8 @@ def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> 
     if isinstance(value, Enum):
         return inner(value.value)
     if isinstance(value, Mapping):
-        return {key if type(key) is str else str(inner(key)): inner(v) for key, v in value.items()}
+        names = _distinct([key if type(key) is str else str(inner(key)) for key in value])
+        return dict(zip(names, map(inner, value.values()), strict=True))
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=lambda item: (type(item).__name__, _sortable(item)))
     if isinstance(value, list | tuple | range) or kind.__name__ == "deque":
@@ -53,6 +81,7 @@ def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> 
         if hasattr(kind, method):
             return inner(export(value))
     if isinstance(value, str) or kind.__module__.partition(".")[0] in (
+        "datetime",
         "decimal",
         "uuid",
         "pathlib",

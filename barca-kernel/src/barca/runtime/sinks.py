@@ -5,69 +5,82 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from barca.errors import StepFailed
+from barca.errors import BarcaError, StepFailed
 from barca.model import NodeSpec, Record
 from barca.records import Blob
+from barca.runtime.destinations import Disk, Remote, destination, files_in
 from barca.runtime.jsonable import jsonable
-from barca.runtime.values import Artifact, Lost
+from barca.runtime.values import Artifact, Lost, Unsuited, Writer, type_name
 
 if TYPE_CHECKING:
     from barca.runtime.step import Runtime
 
+Stamps = dict[str, str]  # Of files and folders, by absolute path or URL.
+# It says that a folder is a dataset's, to replace. It is empty, so that readers pass over it.
+MARKER = "_barca_sink.json"
 _EXTENSIONS = {
-    "pkl": "pickle",
-    "feather": "arrow",
-    "ipc": "arrow",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
+    **{name: name for name in ("csv", "parquet", "arrow", "jsonl")},
+    "pkl": "pickle", "feather": "arrow", "ipc": "arrow", "ndjson": "jsonl",
 }
 
 
 class Export(Record):
     target: str  # This key's file, or with a trailing "/" its folder in a dataset. May be a URL.
-    format: str  # A serializer's name or "jsonl". For a dataset, "" unless the sink names one.
-    options: dict[str, Any]  # `partition_by` and `rows_per_file`.
+    dataset: str  # The folder of the whole dataset, or "".
+    format: str  # A serializer's name or "jsonl"; "" if neither the sink nor its extension says.
+    options: dict[str, Any]  # `partition_by`, `rows_per_file` and `escape_formulas`.
     dimensions: Sequence[str]  # These are in a dataset's path, and so not in its files.
     artifact: Artifact
     runtime: Runtime
+    place: Disk | Remote
+    written: list[str]  # What `file` and `folder` have put in place.
 
     @contextmanager
     def file(self, target: str) -> Iterator[str]:
         """Yield a local path to write, which then takes the place of `target` in one step."""
-        remote = "://" in target
-        final = "" if remote else os.path.realpath(target)
-        if remote:
-            staged = self.runtime.values.store.stage()
-        else:
-            os.makedirs(os.path.dirname(final), exist_ok=True)
-            staged = os.path.join(os.path.dirname(final), f".barca-{os.urandom(6).hex()}.tmp")
-        try:
+        with self.place.file(target) as staged:
             yield staged
-            if remote:
-                files, name = _filesystem(target)
-                files.makedirs(name.rpartition("/")[0], exist_ok=True)
-                files.put_file(staged, name)
-            else:
-                with suppress(FileNotFoundError):
-                    shutil.copymode(final, staged)
-                os.replace(staged, final)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(staged)
+        self.written.append(target)
+
+    @contextmanager
+    def folder(self) -> Iterator[str]:
+        """Yield a local folder to fill, which then takes the place of this key's in the dataset."""
+        with self.place.folder(self.target, self.dataset) as staged:
+            yield staged
+            self.written += [self.target + name for name in files_in(staged)]
+            if self.target == self.dataset:
+                Disk().touch(os.path.join(staged, MARKER))
 
 
-def _filesystem(url: str) -> tuple[Any, str]:
+@contextmanager
+def _explained(runtime: Runtime, target: str) -> Iterator[None]:
     try:
-        from fsspec import url_to_fs
-    except ImportError:
-        raise StepFailed(
-            "a sink with a URL needs fsspec", "Install barca-artifacts-fsspec."
-        ) from None
-    return url_to_fs(url)  # type: ignore[no-any-return]
+        yield
+    except Lost:
+        raise
+    except Exception as error:
+        remedy = "Check the sink's path, and that its format can hold the result."
+        cause = str(error) if isinstance(error, Unsuited) else f"{type(error).__name__}: {error}"
+        if isinstance(error, BarcaError):
+            cause, remedy = error.error, error.remediation
+        redact = getattr(runtime.values.store, "redact", str)
+        raise StepFailed(redact(f"the sink {target} cannot be written: {cause}"), remedy) from None
+
+
+def _claim(place: Disk | Remote, dataset: str) -> None:
+    names = [name for name in place.names(dataset) if not name.startswith(".")]
+    if MARKER not in names:
+        # Another key's writer may have just begun, but it makes the marker before anything else.
+        if names and not place.stamp(dataset + MARKER):
+            raise StepFailed(
+                "its folder holds files that Barca did not write",
+                "Point the sink at a new folder, or empty this one.",
+            )
+        place.touch(dataset + MARKER)
 
 
 def export(
@@ -75,73 +88,97 @@ def export(
     node: NodeSpec,
     blob: Blob,
     target: str,
+    dataset: str,
     options: dict[str, Any],
-    old: list[str],
-) -> list[str]:
-    """Write the sink, remove the `old` files that are no longer part of it, and list the new."""
-    runtime.importer.look_from(node.file)
-    extension = os.path.splitext(target)[1][1:].lower()
-    known = runtime.plugins.names("barca_serializers")
-    by_name = _EXTENSIONS.get(
-        extension, extension if extension in (*known, "csv", "parquet") else blob[0]
-    )
-    request = Export(
-        target=target,
-        format=options.get("serializer") or ("" if target.endswith("/") else by_name),
-        options=options,
-        dimensions=[name for name, _, _ in node.dimensions],
-        artifact=Artifact(blob, runtime.values),
-        runtime=runtime,
-    )
-    try:
-        written: list[str] = runtime.plugins.hook("barca_write_sink")(export=request)
-    except Lost:
-        raise
-    except Exception as error:
-        remedy = getattr(error, "remediation", "Check the sink's path, and that its format fits.")
-        cause = getattr(error, "error", f"{type(error).__name__}: {error}")
-        raise StepFailed(f"the sink {target} cannot be written: {cause}", remedy) from None
-    remove(runtime, node, [name for name in old if name not in written])
-    return written
+    current: Stamps,
+) -> Stamps:
+    """Write the sink, unless it is still as `current` says. Returns the stamps of what it holds."""
+    with _explained(runtime, target):
+        place = destination(target, runtime.values.store)
+        if current and all(place.stamp(path) == then for path, then in current.items()):
+            return current
+        runtime.importer.look_from(node.file)
+        extension = os.path.splitext(target)[1][1:].lower()
+        is_known = extension in runtime.plugins.names("barca_serializers")
+        request = Export(
+            target=target,
+            dataset=dataset,
+            format=options.get("serializer") or _EXTENSIONS.get(extension, extension * is_known),
+            options=options,
+            dimensions=[name for name, _, _ in node.dimensions],
+            artifact=Artifact(blob, runtime.values),
+            runtime=runtime,
+            place=place,
+            written=[],
+        )
+        if dataset and not place.stamp(dataset + MARKER):
+            _claim(place, dataset)
+        paths = set(runtime.plugins.hook("barca_write_sink")(export=request))
+        if dataset:  # A file that someone adds changes the stamp of its folder.
+            inside = [path.removeprefix(target) for path in paths]
+            ends = [(n, at + 1) for n in inside for at, letter in enumerate(n) if letter == "/"]
+            paths |= {target, *[target + name[:end] for name, end in ends]}
+        return {path: place.stamp(path) for path in paths}
 
 
-def remove(_runtime: Runtime, _node: NodeSpec, names: list[str]) -> None:
-    for name in names:
-        with suppress(FileNotFoundError):
-            if "://" in name:
-                files, path = _filesystem(name)
-                files.rm_file(path)
-                continue
-            os.unlink(name)
-        with suppress(OSError):  # A dataset's folder for a key, once it is empty.
-            while "=" in os.path.basename(name := os.path.dirname(name)):
-                os.rmdir(name)
+def remove(runtime: Runtime, _node: NodeSpec, path: str, then: str) -> None:
+    """Remove the file of a key that is gone, unless someone has changed it."""
+    with _explained(runtime, path):
+        place = destination(path, runtime.values.store)
+        if place.stamp(path) == then:
+            place.remove(path)
+
+
+def prune(runtime: Runtime, _node: NodeSpec, dataset: str, keep: Collection[str]) -> None:
+    """Remove all data from a dataset but the keys' folders in `keep`, which are relative to it."""
+    above = {path[: at + 1] for path in keep for at, letter in enumerate(path) if letter == "/"}
+    with _explained(runtime, dataset):
+        place = destination(dataset, runtime.values.store)
+        pending = [""] if place.stamp(dataset + MARKER) else []
+        for folder in pending:
+            for name in place.names(dataset + folder):
+                if (path := f"{folder}{name}/") in above:
+                    pending += [] if path in keep else [path]
+                elif "=" in name or name.startswith("part-"):
+                    place.remove(dataset + folder + name)
 
 
 def _refuse(value: Any) -> NoReturn:
-    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    raise Unsuited(f"JSON cannot hold a {type_name(value)}")
+
+
+def write_json(value: Any, file: Any, lines: bool) -> None:
+    """With `lines`, a line for each item of a list."""
+    plain = jsonable(value, _refuse)
+    for row in plain if lines and isinstance(plain, list) else [plain]:
+        file.write(json.dumps(row).encode() + b"\n")
 
 
 def write_value(export: Export) -> list[str]:
-    artifact, target, format = export.artifact, export.target, export.format
-    if target.endswith("/"):
-        if format not in ("", "json") or set(export.options) - {"serializer"}:
-            raise TypeError("a dataset with these options takes a table")
-        target, format = target + "part-0.jsonl", "document"
-    with export.file(target) as path:
-        if format == artifact.format:
+    artifact, format = export.artifact, export.format or export.artifact.format
+    if export.dataset:
+        if export.format not in ("", "json") or {"partition_by", "rows_per_file"} & {
+            *export.options
+        }:
+            raise Unsuited("a dataset with these options takes a table, and barca-frames")
+        with export.folder() as folder, open(os.path.join(folder, "part-0.jsonl"), "wb") as file:
+            write_json(artifact.load(), file, lines=False)
+        return export.written
+    values = export.runtime.values
+    with export.file(export.target) as path:
+        if format == artifact.format and artifact.blob[3] is None:
+            shutil.copyfile(artifact.path(), path)
+        elif format in (artifact.format, "json", "jsonl"):
             with open(path, "wb") as file:
-                if artifact.blob[3] is None:
-                    with open(artifact.path(), "rb") as source:
-                        shutil.copyfileobj(source, file)
-                else:
+                if format == artifact.format:
                     file.write(artifact.read())
-        elif format in ("json", "jsonl", "document"):
-            value = jsonable(artifact.load(), _refuse)
-            rows = value if format == "jsonl" and isinstance(value, list) else [value]
-            with open(path, "w", encoding="utf-8") as text:
-                text.writelines(json.dumps(row) + "\n" for row in rows)
+                else:
+                    write_json(artifact.load(), file, lines=format == "jsonl")
         else:
-            values = export.runtime.values
-            shutil.copyfile(values.path(values.dump(artifact.load(), format)), path)
-    return [target]
+            writer = Writer(values.store)
+            try:
+                values.serializer(format).dump(artifact.load(), writer)
+                writer.copy_to(path)
+            finally:
+                writer.abandon()
+    return export.written

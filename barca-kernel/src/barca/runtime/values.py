@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -17,6 +18,24 @@ if TYPE_CHECKING:
     from barca.protocols import ArtifactStore, Serializer
 
 INLINE_LIMIT = 2048  # A value of up to this many bytes is kept in the ledger.
+_WORTH_TRUSTING = 1 << 24  # A file this large is not read again by the process that wrote it.
+# How to pickle the types that pickle itself would not store as values, such as a lazy table.
+# Library adapters add to it. Each function returns what `__reduce__` would.
+reducers: dict[type, Callable[[Any], Any]] = {}
+
+
+def pickle_into(value: Any, out: Any) -> None:
+    import copyreg
+    import pickle
+
+    pickler = pickle.Pickler(out, protocol=5)
+    if reducers:
+        pickler.dispatch_table = {**copyreg.dispatch_table, **reducers}
+    pickler.dump(value)
+
+
+class Unsuited(Exception):
+    """A serializer cannot give this value back. Unless its format was named, the next is tried."""
 
 
 class Lost(Exception):
@@ -27,6 +46,8 @@ class Writer:
     """Where a serializer puts its bytes. Either call `write`, or write the file at `path()`."""
 
     closed = False
+    # For a format with no room to say what it holds: a word that is kept in front of its name.
+    variant = ""
 
     def __init__(self, store: ArtifactStore) -> None:
         self._store = store
@@ -60,7 +81,20 @@ class Writer:
         self.staged = self.staged or self._store.stage()
         return self.staged
 
+    def copy_to(self, path: str) -> None:
+        """Put what was written at a path outside the store, in place of `finish`."""
+        if not self.staged:
+            with open(path, "wb") as file:
+                file.write(self._small)
+            return
+        from shutil import move
+
+        if self._file:
+            self._file.close()
+        move(self.staged, path)
+
     def finish(self, format: str) -> Blob:
+        format = f"{self.variant}.{format}" if self.variant else format
         if not self.staged:
             return format, self._hasher.hexdigest(), self._size, self._small
         if self._file:
@@ -83,7 +117,8 @@ class Artifact:
 
     def __init__(self, blob: Blob, values: Values) -> None:
         self.blob = blob
-        self.format, self.digest, self.size, self._data = blob
+        name, self.digest, self.size, self._data = blob
+        self.variant, _, self.format = name.rpartition(".")
         self._values = values
 
     def read(self) -> bytes:
@@ -117,20 +152,31 @@ class Values:
         return self.plugins.named("barca_serializers", name)  # type: ignore[no-any-return]
 
     def dump(self, value: Any, format: str | None = None) -> Blob:
+        for name in [format] if format else self._order:
+            try:
+                if format or self.serializer(name).accepts(value):
+                    return self._dump(value, name)
+            except Exception as error:
+                if isinstance(error, BarcaError):
+                    raise
+                if format or not isinstance(error, Unsuited):
+                    raise _unstorable(value, name, error) from error
+        raise AssertionError("pickle accepts every value")
+
+    def _dump(self, value: Any, format: str) -> Blob:
         writer = Writer(self.store)
         try:
-            if format is None:
-                for format in self._order:
-                    if self.serializer(format).accepts(value):
-                        break
-            assert format
             self.serializer(format).dump(value, writer)
             blob = writer.finish(format)
-            if format == "pickle" and blob[2] < 1 << 20:  # Not all that pickles also unpickles.
-                self.serializer(format).load(Artifact(blob, self))
-        except BaseException as error:
+        except BaseException:
             writer.abandon()
-            raise _unstorable(value, format, error) from error
+            raise
+        if blob[2] > _WORTH_TRUSTING:
+            with untracked():
+                path = self.fetch(blob)
+                self.verified[path] = stamp(os.stat(path))
+        elif format == "pickle" and blob[2] < 1 << 20:  # Not all that pickles also unpickles.
+            self.serializer(format).load(Artifact(blob, self))
         return blob
 
     def load(self, blob: Blob) -> Any:
@@ -139,7 +185,8 @@ class Values:
         if collecting:
             gc.disable()
         try:
-            return self.serializer(blob[0]).load(Artifact(blob, self))
+            artifact = Artifact(blob, self)
+            return self.serializer(artifact.format).load(artifact)
         except (Lost, MemoryError, BarcaError):
             raise
         except Exception as error:
@@ -176,16 +223,20 @@ class Values:
             return path
 
 
-def _unstorable(value: Any, format: str | None, error: BaseException) -> BaseException:
-    if isinstance(error, BarcaError) or not isinstance(error, Exception):
-        return error
+def type_name(value: Any) -> str:
+    """As a user would write it: `dict`, `pandas.DataFrame`."""
+    package = str(type(value).__module__).partition(".")[0].lstrip("_")
+    return f"{package}.{type(value).__qualname__}".removeprefix("builtins.")
+
+
+def _unstorable(value: Any, format: str, error: Exception) -> BarcaError:
     if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
         return StorageError(
             f"cannot write the result: {error.strerror}",
             "Free some space (`barca gc` can), or make the artifact folder writable.",
         )
-    kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+    cause = str(error) if isinstance(error, Unsuited) else f"{type(error).__name__}: {error}"
     return StepFailed(
-        f"the returned {kind} cannot be stored as {format}: {type(error).__name__}: {error}",
-        "Return plain data, a table or an object that pickles, or choose another serializer=.",
+        f"the returned {type_name(value)} cannot be stored as {format}: {cause}",
+        "Return plain data, a table or an object that pickles, or change or remove serializer=.",
     )

@@ -1,0 +1,1 @@
+"""Make libraries report the files that their native code reads and writes."""

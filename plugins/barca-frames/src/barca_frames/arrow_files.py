@@ -1,0 +1,72 @@
+"""Writes and reads Arrow and Parquet files through pyarrow."""
+
+from __future__ import annotations
+
+import io
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from barca.runtime.values import Unsuited
+from barca_frames.labels import Label
+
+if TYPE_CHECKING:
+    from barca_frames.stored import Stored
+
+
+def write(schema: Any, parts: Iterable[Any], path: str, format: str) -> Label:
+    """`parts` are tables or batches, which are written as they come."""
+    if format == "arrow":
+        # Python's own file says why a write failed, such as a full disk.
+        with open(path, "wb") as file, pa.ipc.new_file(file, schema) as writer:
+            for part in parts:
+                writer.write(part)
+        return {}
+    import pyarrow.parquet as pq
+
+    try:
+        pq.write_table(schema.empty_table(), sample := io.BytesIO())
+        _restored(pq.ParquetFile(sample).read(), schema)
+    except pa.ArrowException as error:
+        raise Unsuited(str(error)) from None
+    # Trying a dictionary on numbers takes most of the time, and seldom saves much.
+    text = [f.name for f in schema if not pa.types.is_primitive(f.type)]
+    with pq.ParquetWriter(path, schema, use_dictionary=text) as writer:
+        for part in parts:
+            writer.write(part)
+    return {"schema": b64encode(schema.serialize()).decode()}
+
+
+def _restored(table: Any, schema: Any) -> Any:
+    """Parquet has fewer types than Arrow: no seconds, and no dictionaries except of text."""
+    columns = []
+    for column, kind in zip(table.columns, schema.types, strict=True):
+        if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(column.type):
+            column = column.cast(kind.value_type).dictionary_encode()
+        columns.append(column if column.type == kind else column.cast(kind))
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def parquet_schema(stored: Stored) -> Any:
+    import pyarrow.parquet as pq
+
+    if "schema" in stored.label:
+        return pa.ipc.read_schema(pa.py_buffer(b64decode(stored.label["schema"])))
+    return pq.read_schema(stored.path)
+
+
+def read(stored: Stored, memory: Any = None) -> Any:
+    """An Arrow file is mapped, and so takes no private memory, unless `memory` has its bytes."""
+    if stored.format == "parquet":
+        import pyarrow.parquet as pq
+
+        with pq.ParquetFile(stored.path) as file:
+            return _restored(file.read(), parquet_schema(stored))
+    if memory is not None:
+        return pa.ipc.open_file(memory).read_all()
+    from barca_frames.mapping import WORTH_MAPPING
+
+    with (pa.OSFile if stored.size < WORTH_MAPPING else pa.memory_map)(stored.path) as file:
+        return pa.ipc.open_file(file).read_all()

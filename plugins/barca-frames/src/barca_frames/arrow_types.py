@@ -1,0 +1,69 @@
+"""Arrow types as most of pyarrow, and most people, expect them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+
+def is_text(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        return is_text(kind.value_type)
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
+    """A type with `change` applied to each of its leaves."""
+
+    def inner(field: Any) -> Any:
+        return field.with_type(retyped(field.type, change))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, retyped(kind.value_type, change), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_list(kind):
+        return pa.list_(inner(kind.value_field))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), kind.list_size)
+    return change(kind)
+
+
+def leaves(schema: Any) -> list[tuple[str, Any]]:
+    """(column name, type) for each type that has none inside it."""
+    found = []
+    for field in schema:
+        kinds: list[Any] = []
+        retyped(field.type, lambda kind: kinds.append(kind) or kind)  # type: ignore[func-returns-value]  # noqa: B023
+        found += [(field.name, kind) for kind in kinds]
+    return found
+
+
+def cast(table: Any, change: Callable[[Any], Any]) -> Any:
+    """A table or a batch with its leaf types changed. Raises if a value would change."""
+    for place, field in enumerate(table.schema):
+        if (wanted := retyped(field.type, change)) != field.type:
+            table = table.set_column(place, field.with_type(wanted), table[place].cast(wanted))
+    return table
+
+
+def plain(table: Any) -> Any:
+    """Without the view types that polars uses, which much of pyarrow cannot work on."""
+    views = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+    return cast(table, lambda kind: views.get(str(kind), kind))
+
+
+def refuse_private_types(schema: Any) -> None:
+    """To another library, a pandas period would be a meaningless integer."""
+    for name, kind in leaves(schema):
+        if getattr(kind, "extension_name", "") == "pandas.period":
+            raise ValueError(f"the column '{name}' holds pandas periods")
+    for field in schema:  # As it is read in a process that has not imported pandas.
+        if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
+            raise ValueError(f"the column '{field.name}' holds pandas periods")

@@ -1,0 +1,1 @@
+"""The serializers. Each module has `dump` and `load`."""

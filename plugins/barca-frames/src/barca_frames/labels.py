@@ -1,0 +1,37 @@
+"""A label in an Arrow or Parquet file that says what kind of table it was.
+
+Both formats end in a footer, which readers find from the end and which holds absolute offsets. So
+bytes placed just before it disturb no reader, and can be added whichever library wrote the file.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, BinaryIO
+
+Label = dict[str, Any]
+_MAGIC = {"arrow": b"ARROW1", "parquet": b"PAR1"}
+
+
+def _to_footer(file: BinaryIO, format: str) -> int:
+    end = file.seek(-4 - len(_MAGIC[format]), os.SEEK_END)
+    return file.seek(end - int.from_bytes(file.read(4), "little"))
+
+
+def add_label(path: str, format: str, label: Label) -> None:
+    text = json.dumps(label).encode()
+    text += b" " * (-len(text) % 8)  # Arrow's footer has to stay aligned.
+    with open(path, "r+b") as file:
+        start = _to_footer(file, format)
+        footer = file.read()
+        file.seek(start)
+        file.write(text + len(text).to_bytes(8, "little") + footer)
+
+
+def read_label(path: str, format: str) -> Label:
+    with open(path, "rb") as file:
+        end = file.seek(_to_footer(file, format) - 8)
+        size = int.from_bytes(file.read(8), "little")
+        file.seek(end - size)
+        return json.loads(file.read(size))  # type: ignore[no-any-return]

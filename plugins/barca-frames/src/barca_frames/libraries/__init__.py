@@ -1,0 +1,7 @@
+"""What differs between the table libraries. Each module has:
+
+write(value, path, format)  store a table as Arrow or Parquet, and return its file's label
+load(stored)                the table as it was written
+to_arrow(value)             its columns, for another library
+from_arrow(table, kind)     another library's columns as this kind of table; raises on any loss
+"""

@@ -1,0 +1,154 @@
+"""pandas frames and series: the values as Arrow columns, and all else in the file's label.
+
+A file has the index levels that mean something, then the columns, then any mere row numbers.
+"""
+
+from __future__ import annotations
+
+import pickle
+from base64 import b64decode, b64encode
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from barca.runtime.values import Unsuited
+from barca_frames import arrow_files
+from barca_frames.arrow_types import plain
+from barca_frames.labels import Label
+from barca_frames.libraries.pandas_columns import codes_of, decode, encode, pickled
+from barca_frames.mapping import private_copy
+from barca_frames.stored import Stored
+
+_WIDE = 50  # Past 100 separate arrays pandas warns, so a wide frame's are copied together.
+
+
+def _only_numbers_rows(index: Any) -> bool:
+    return index.names == [None] and index.dtype.kind in "iu"
+
+
+def _unique(names: list[str]) -> list[str]:
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "_"
+        found[name] = None
+    return list(found)
+
+
+def _encoded(value: Any, exact: bool) -> tuple[Any, list[Any], int]:
+    """The Arrow table, each column's (dtype, style), and how many at the end are row numbers."""
+    frame = value.to_frame() if isinstance(value, pd.Series) else value
+    index = frame.index
+    data = [(str(label), series) for label, series in frame.items()]
+    if not _only_numbers_rows(index):
+        names = ["index" if name is None else str(name) for name in index.names]
+        levels, hidden = [(n, index.get_level_values(at)) for at, n in enumerate(names)], []
+    else:
+        levels = []
+        hidden = (
+            [("__index_level_0__", index)] if exact and type(index) is not pd.RangeIndex else []
+        )
+    # The columns come first here, so that it is an index level that is renamed in a clash.
+    names = _unique([name for name, _ in data + levels + hidden])
+    names = (
+        names[len(data) : len(data) + len(levels)]
+        + names[: len(data)]
+        + names[len(data) + len(levels) :]
+    )
+    parts = [values for _, values in levels + data + hidden]
+    encoded = [encode(name, values, exact) for name, values in zip(names, parts, strict=True)]
+    forms = [(values.dtype, style) for values, (_, style) in zip(parts, encoded, strict=True)]
+    return pa.table([column for column, _ in encoded], names=names), forms, len(hidden)
+
+
+def write(value: Any, path: str, format: str) -> Label:
+    table, forms, hidden = _encoded(value, exact=True)
+    index = value.index
+    try:
+        rest = pickled({
+            "forms": forms,
+            "labels": value.name if isinstance(value, pd.Series) else value.columns,
+            "range": index if type(index) is pd.RangeIndex else None,
+            "levels": list(index.levels) if isinstance(index, pd.MultiIndex) else None,
+            "names": list(index.names),
+            "freq": index.freq if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None,
+            "attrs": value.attrs,
+            "duplicates": value.flags.allows_duplicate_labels,
+        })  # fmt: skip
+    except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise Unsuited(f"its labels or attrs cannot be stored: {error}") from None
+    label = arrow_files.write(table.schema, [table], path, format)
+    return {**label, "hidden": hidden, "pandas": b64encode(rest).decode()}
+
+
+def _index(parts: list[Any], rest: dict[str, Any], memory: Any) -> Any:
+    if rest["range"] is not None:
+        return rest["range"]
+    if rest["levels"] is not None:
+        pairs = zip(parts, rest["levels"], strict=True)
+        codes = [codes_of(column, level, style) for (column, _, style), level in pairs]
+        return pd.MultiIndex(rest["levels"], codes, names=rest["names"])
+    column, dtype, style = parts[0]
+    values = decode(column, dtype, style, memory)
+    index = pd.Index(values, dtype, copy=False, name=rest["names"][0], tupleize_cols=False)
+    return index if rest["freq"] is None else type(index)(index, freq=rest["freq"])
+
+
+def _frame(arrays: list[Any], rows: int) -> Any:
+    index = pd.RangeIndex(rows)
+    columns = {at: pd.Series(a, index, a.dtype, copy=False) for at, a in enumerate(arrays)}
+    return pd.DataFrame(columns, index, copy=len(arrays) > _WIDE)
+
+
+def load(stored: Stored) -> Any:
+    memory = (
+        np.frombuffer(private_copy(stored.path), np.uint8) if stored.format == "arrow" else None
+    )
+    rest = pickle.loads(b64decode(stored.label["pandas"]))
+    if any(isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype) for dtype in _dtypes(rest)):
+        pa.array(pd.PeriodIndex([], freq="D").array)  # This registers pandas' Arrow types.
+    table = arrow_files.read(stored, None if memory is None else pa.py_buffer(memory))
+    parts = [(column, *form) for column, form in zip(table.columns, rest["forms"], strict=True)]
+    width = 1 if stored.kind == "pandas.Series" else len(rest["labels"])
+    first = len(parts) - width - stored.label["hidden"]
+    index = _index(parts[:first] + parts[first + width :], rest, memory)
+    arrays = [decode(*part, memory=memory) for part in parts[first : first + width]]
+    if stored.kind == "pandas.Series":
+        value = pd.Series(arrays[0], index, arrays[0].dtype, rest["labels"], copy=False)
+    else:
+        value = _frame(arrays, len(index))
+        value.index, value.columns = index, rest["labels"]
+    value.attrs, value.flags.allows_duplicate_labels = rest["attrs"], rest["duplicates"]
+    return value
+
+
+def _dtypes(rest: dict[str, Any]) -> list[Any]:
+    return [getattr(getattr(d, "categories", None), "dtype", d) for d, _ in rest["forms"]]
+
+
+def to_arrow(value: Any) -> Any:
+    return _encoded(value, exact=False)[0]
+
+
+def _converted(column: Any) -> Any:
+    """What pyarrow gives, except where that turns integers into floats or a NaN into a null."""
+    kind = column.type
+    if pa.types.is_nested(kind):
+        return np.fromiter(column.to_pylist(), object, len(column))
+    if column.null_count and pa.types.is_integer(kind):
+        return pd.api.types.pandas_dtype(str(kind).title().replace("Ui", "UI")).__from_arrow__(
+            column
+        )
+    if column.null_count and pa.types.is_floating(kind):
+        if np.isnan(column.drop_null().to_numpy()).any():
+            return pd.arrays.ArrowExtensionArray(column)
+    series = column.to_pandas()
+    return series.to_numpy(copy=True) if isinstance(series.dtype, np.dtype) else series.array.copy()
+
+
+def from_arrow(table: Any, kind: str) -> Any:
+    frame = _frame([_converted(column) for column in plain(table).columns], table.num_rows)
+    frame.columns = table.column_names
+    return frame.iloc[:, 0] if kind == "pandas.Series" else frame

@@ -1,0 +1,42 @@
+"""Arrow tables, and streams of batches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+
+from barca.runtime.values import Unsuited
+from barca_frames import arrow_files
+from barca_frames.arrow_types import leaves, plain
+from barca_frames.labels import Label
+from barca_frames.stored import Stored
+
+
+def write(value: Any, path: str, format: str) -> Label:
+    for name, kind in leaves(value.schema):
+        if isinstance(kind, pa.ExtensionType):  # Its reader may not have registered it.
+            raise Unsuited(f"the column '{name}' has the Python type {kind}")
+    if not isinstance(value, pa.Table):
+        return arrow_files.write(value.schema, value, path, format)
+    if not value.num_columns:
+        raise Unsuited("it has no columns")
+    try:
+        return arrow_files.write(value.schema, [value], path, format)
+    except (
+        pa.ArrowInvalid
+    ) as error:  # A file has one dictionary for a column; its chunks may differ.
+        raise Unsuited(str(error)) from None
+
+
+def load(stored: Stored) -> Any:
+    table = arrow_files.read(stored)
+    return table if stored.kind == "pyarrow.Table" else table.to_reader()
+
+
+def to_arrow(value: Any) -> Any:
+    return value if isinstance(value, pa.Table) else value.read_all()
+
+
+def from_arrow(table: Any, kind: str) -> Any:
+    return plain(table) if kind == "pyarrow.Table" else plain(table).to_reader()

@@ -1,0 +1,155 @@
+"""Gives a step an input as the kind of table that its annotation names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
+
+from barca.errors import BarcaError, StepFailed
+from barca.runtime.values import Lost, type_name
+from barca_frames import KINDS, TABLE_FORMATS, kind_of, library
+from barca_frames.stored import Stored, columns_of, columns_of_value, table_kind
+
+if TYPE_CHECKING:
+    from barca.runtime.values import Artifact
+
+RELATION = "duckdb.DuckDBPyRelation"
+_LAZY = (RELATION, "polars.LazyFrame")
+_ALIASES = {"pd": "pandas", "pl": "polars", "pa": "pyarrow"}  # In text, with no import to go by.
+
+
+def _options(annotation: Any) -> list[Any]:
+    """The members of a union."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _options(arguments[0])
+    if origin in (Union, UnionType):
+        return [option for argument in arguments for option in _options(argument)]
+    return _options(annotation.__value__) if hasattr(annotation, "__value__") else [annotation]
+
+
+def _kinds(annotation: Any) -> list[str]:
+    names = [kind_of(o).partition(".") for o in _options(annotation) if isinstance(o, type)]
+    kinds = [f"{_ALIASES.get(package, package)}.{name}" for package, _, name in names]
+    return [kind for kind in kinds if kind in KINDS]
+
+
+def _mentions_a_table(annotation: Any, depth: int = 0) -> bool:
+    inner = [argument for option in _options(annotation) for argument in get_args(option)]
+    return bool(_kinds(annotation)) or (
+        depth < 4 and any(_mentions_a_table(argument, depth + 1) for argument in inner)
+    )
+
+
+@contextmanager
+def _explained(given: str, wanted: str) -> Iterator[None]:
+    try:
+        yield
+    except (Lost, BarcaError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in polars is not an `Exception`.
+        raise StepFailed(
+            f"a {given} cannot be read as {wanted}: {error}",
+            f"Annotate the parameter as {given}, or have the upstream step return a table "
+            f"that {wanted.partition('.')[0]} can hold.",
+        ) from None
+
+
+def _converted(columns: Callable[[], Any], given: str, wanted: str) -> Any:
+    with _explained(given, wanted):
+        from barca_frames.arrow_types import refuse_private_types
+
+        refuse_private_types((table := columns()).schema)
+        if wanted.endswith("Series") and table.num_columns != 1:
+            raise ValueError(f"it has {table.num_columns} columns")
+        return library(wanted).from_arrow(table, wanted)
+
+
+def _whole_numbers(table: Any, stored: Stored) -> Any:
+    """DuckDB sums integers as 128-bit ones, which other libraries would take for decimals."""
+    import pyarrow as pa
+
+    for place, (name, kind) in enumerate(stored.label.get("columns", ())):
+        if kind == "HUGEINT":
+            try:
+                table = table.set_column(place, name, table[place].cast(pa.int64()))
+            except pa.ArrowInvalid:
+                continue
+    return table
+
+
+def _scanned_parquet(stored: Stored, wanted: str) -> Any:
+    """None if it has a type that only pyarrow reads back rightly."""
+    from barca_frames.arrow_files import parquet_schema
+
+    schema = parquet_schema(stored)
+    if any(word in str(schema.types) for word in ("duration", "ns, tz", "Period", "pandas.")):
+        return None
+    if any(field.metadata for field in schema):
+        return None
+    return library(wanted).scan_parquet(
+        stored, schema.names[: len(schema) - stored.label.get("hidden", 0)]
+    )
+
+
+def _read_table(artifact: Artifact, kinds: list[str]) -> Any:
+    if artifact.format == "csv":
+        return _converted(lambda: columns_of(artifact), "CSV table", kinds[0])
+    stored, wanted = Stored(artifact), kinds[0]
+    if stored.kind in kinds:
+        return artifact.load()
+    if KINDS[wanted] == KINDS[stored.kind] == "polars" and wanted != "polars.Series":
+        return library(wanted).load(stored, wanted)
+    if stored.format == "parquet" and wanted in _LAZY:
+        with _explained(stored.kind, wanted):
+            if (scan := _scanned_parquet(stored, wanted)) is not None:
+                return scan
+    return _converted(lambda: _whole_numbers(stored.columns(), stored), stored.kind, wanted)
+
+
+def _read_value(value: Any, annotation: Any) -> Any:
+    """Tables, and rows, wherever in lists and dicts the annotation asks for a table."""
+    options, kinds, kind = _options(annotation), _kinds(annotation), table_kind(value)
+    if kind in kinds or (value is None and NoneType in options):
+        return value
+    for option in options:
+        origin, inner = get_origin(option) or option, get_args(option)
+        if not isinstance(origin, type) or kind or _kinds(option) or not _is_a(value, origin):
+            continue
+        if type(value) is dict and issubclass(origin, Mapping) and len(inner) == 2:
+            return {key: _read_value(item, inner[1]) for key, item in value.items()}
+        if type(value) in (list, tuple) and inner:
+            each = (
+                inner
+                if origin is tuple and len(inner) == len(value) and ... not in inner
+                else inner[:1] * len(value)
+            )
+            return type(value)(map(_read_value, value, each))
+        return value
+    if not kinds:
+        return value
+    return _converted(lambda: columns_of_value(value), type_name(value), kinds[0])
+
+
+def _is_a(value: Any, cls: type) -> bool:
+    try:
+        return isinstance(value, cls)
+    except TypeError:  # A `TypedDict`, a protocol or `Any`, none of which asks for a change.
+        return True
+
+
+def read_as(artifact: Artifact, annotation: Any, parameter: str) -> Any:
+    if artifact.format in TABLE_FORMATS:
+        kinds = _kinds(annotation)
+        value = _read_table(artifact, kinds) if kinds else artifact.load()
+    elif _mentions_a_table(annotation):
+        value = _read_value(artifact.load(), annotation)
+    else:
+        return None
+    if parameter and kind_of(type(value)) == RELATION:
+        import duckdb
+
+        duckdb.register(parameter, value)
+    return value
