@@ -38,6 +38,15 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound="Callable[..., Any]")
 MAX_KEYS = 1_000_000
+MAX_NODES = 100_000
+
+
+def check_count(count: int) -> None:
+    if count > MAX_NODES:
+        raise UsageError(
+            f"the project has more than {MAX_NODES:,} nodes",
+            "Use partitions in place of generated nodes, or split the project.",
+        )
 
 
 class Freshness:
@@ -154,7 +163,9 @@ class Declaration:
             frame = frame.f_back
         made.function, made.place = function, (frame.f_code, frame.f_lasti)
         made.file = frame.f_globals.get("__file__") or ""
-        DECLARED.setdefault(made.file, []).append(made)
+        (declared := DECLARED.setdefault(made.file, [])).append(made)
+        if made.file and len(declared) > MAX_NODES:  # Now, since the loop may have no end.
+            check_count(len(declared))
         return function
 
 

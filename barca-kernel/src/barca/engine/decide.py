@@ -111,6 +111,11 @@ class Decider:
         return RUN
 
     def _forced(self, node: NodeRun, step: Step) -> str:
+        head = step.head
+        if head and (head.run_id, head.run_hash) == (self.run.id, step.run_hash):
+            if not node.kind.polled and not self.validity.lost(head):
+                step.result = head  # It ran before this run was interrupted and resumed.
+                return CACHED
         if node.kind.cached:
             step.reason, step.detail = "refresh", "a refresh was asked for"
         else:
@@ -130,6 +135,7 @@ class Decider:
         return True
 
     def _look_back(self, node: NodeRun, steps: list[Step]) -> bool:
+        self.run.journal.announce()  # So that gc leaves the files of what is found here.
         found: dict[str, list[Result]] = {}
         for result in self.run.journal.ledger.results(node.spec.id, [s.run_hash for s in steps]):
             found.setdefault(result.run_hash, []).append(result)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from barca import jobs
+from barca import jobs, reads
 from barca.engine.decide import RUN, entry_key
 from barca.engine.logs import Logs
 from barca.engine.recorder import Recorder
@@ -224,6 +224,9 @@ class Dispatcher:
             self.logs.line(spec.id, step.key, f"attempt {step.attempts} failed: {outcome.error}")
             self.delayed.append((time.monotonic() + spec.retry_backoff * step.attempts, step))
             return
+        if outcome.status == jobs.OK:  # Kept for the whole run, so without what its result has.
+            wrote = [read for read in outcome.reads if read[0] == reads.WROTE] or ()
+            step.outcome = Outcome(started=outcome.started, elapsed=outcome.elapsed, reads=wrote)
         self.journal.finished_with(claim_name(step))
         self.run.done[spec.id, step.key] = step
         self.run.walk.settle(step, RAN if outcome.status == jobs.OK else FAILED)

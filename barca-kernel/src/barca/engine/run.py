@@ -130,6 +130,13 @@ class Run:
         if self.is_dry:
             return
         request, targets = self.request, [node.id for node in self.plan.named.values()]
+        options = dict(
+            refresh=request.refresh, refresh_all=request.refresh_all, partition=self.plan.selection
+        )
+        asked = {name: value for name, value in options.items() if value}
+        if not request.cascade:
+            asked["cascade"] = False
+        detail = {"files": self.graph.files[:20], **({"request": asked} if asked else {})}
         self.journal.claim([run_claim(self.id)])
         if self.journal.note("graph", "recorded") != self.graph.digest:
             from barca.engine.definitions import record
@@ -144,7 +151,7 @@ class Run:
                 "status": "running",
                 "triggered_by": request.triggered_by,
                 "started": self.started_at,
-                "detail": json.dumps({"files": self.graph.files[:20], **request.detail}),
+                "detail": json.dumps({**detail, **request.detail}),
             }
         )
         self.emit("run_started", command=request.command, nodes=len(self.plan.modes))

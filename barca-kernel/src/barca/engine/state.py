@@ -27,26 +27,31 @@ SEVERITY = {s: n for n, s in enumerate((CACHED, RAN, UNKNOWN, PENDING, BLOCKED, 
 
 
 class Step:
-    status = ""  # Until it is settled.
-    result: Result | None = None
-    head: Result | None = None  # Its current result when it was decided.
-    run_hash = ""
-    basis = ""
-    reason = ""  # Why it has to run, as a word and as a sentence.
-    detail = ""
-    stale = False  # Pinned, and served although it is out of date.
-    cause: Step | None = None  # The failed or blocked step that it was held up by.
-    outcome: Outcome | None = None
-    attempts = 0
-    waiting = 0  # For the matching keys of partitioned inputs.
-    epoch = 0  # The journal's, when `head` was read, if that was later than the node's.
-    sources: Sequence[Step] = ()  # Those matching steps, in the order of `NodeRun.aligned`.
-    followers: list[Step] | None = None
+    # There may be a million. A dict each would take three times the memory.
+    __slots__ = (
+        "attempts", "basis", "cause", "detail", "epoch", "followers", "head", "key", "node", "outcome",
+        "reason", "result", "run_hash", "sources", "stale", "status", "values", "waiting",
+    )  # fmt: skip
 
     def __init__(self, node: NodeRun, key: str, values: tuple[Any, ...]) -> None:
         self.node = node
         self.key = key
         self.values = values
+        self.status = ""  # Until it is settled.
+        self.result: Result | None = None
+        self.head: Result | None = None  # Its current result when it was decided.
+        self.run_hash = self.basis = ""
+        self.reason = self.detail = ""  # Why it has to run, as a word and as a sentence.
+        self.stale = False  # Pinned, and served although it is out of date.
+        self.cause: Step | None = None  # The failed or blocked step that it was held up by.
+        self.outcome: Outcome | None = None
+        self.attempts = 0
+        self.waiting = 0  # For the matching keys of partitioned inputs.
+        self.epoch = 0  # The journal's, when `head` was read, if that was later than the node's.
+        self.sources: Sequence[
+            Step
+        ] = ()  # Those matching steps, in the order of `NodeRun.aligned`.
+        self.followers: list[Step] | None = None
 
 
 # (parameter, upstream, mode), as in `barca.model.Input`.

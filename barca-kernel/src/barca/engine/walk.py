@@ -106,7 +106,8 @@ class Walk:
         """A partitioned node has its keys."""
         node.unsettled = len(node.steps)
         self.known_steps += node.count - 1
-        self._notify(node, key_by_key=True)
+        if not self._exports(node):
+            self._notify(node, key_by_key=True)
         if node.sealed:
             self.settled_steps += node.count
         if not node.steps:
@@ -122,7 +123,8 @@ class Walk:
         """One step stands for all of the keys that cannot be known."""
         step = node.steps[""] = Step(node, "", ())
         node.has_keys, node.unsettled = False, 1
-        self._notify(node, key_by_key=True)
+        if not self._exports(node):
+            self._notify(node, key_by_key=True)
         if cause is None:
             step.outcome, status = failure, FAILED
         elif cause.status in (PENDING, UNKNOWN):
@@ -173,11 +175,16 @@ class Walk:
                 self.partitions.seal(node)
         else:
             node.status = node.only.status
-        if node.spec.sinks and not node.forecast and self.run.kernel.writes_sinks:
+        if self._exports(node):
             from barca.engine.sinks import update
 
-            update(self.run, node)
-        self._notify(node, key_by_key=False)
+            update(self.run, node, lambda: [self._notify(node, by_key) for by_key in (True, False)])
+        else:
+            self._notify(node, key_by_key=False)
+
+    def _exports(self, node: NodeRun) -> bool:
+        """Its consumers wait until its sinks are written, since they may read those."""
+        return bool(node.spec.sinks) and not node.forecast and self.run.kernel.writes_sinks
 
     def _notify(self, node: NodeRun, key_by_key: bool) -> None:
         for consumer, aligned in node.consumers:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from barca.errors import UsageError
 from barca.index import specs
 from barca.index.functions import Describer
-from barca.index.link import check_count
 from barca.layout import Layout
 from barca.model import NodeSpec
 from barca.nodes import DECLARED, SINKS, Declaration
@@ -60,7 +59,6 @@ def import_project(
             errors.append(import_error(error, file, layout))
             continue
         declarations = DECLARED.get(layout.absolute(file), [])
-        check_count(len(declarations))
         by_line = {line: found for found in definitions for line in range(found[0], found[1] + 1)}
         for declaration in declarations:
             if declaration.direct and declaration.line in by_line:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from barca.errors import NotFound, UsageError, did_you_mean
 from barca.model import (
@@ -16,10 +17,10 @@ from barca.model import (
     names_of,
     pick,
 )
+from barca.nodes import check_count
 from barca.plugins import Plugins
 from barca.rules import NodeKind
 
-MAX_NODES = 100_000
 Report = Callable[[UsageError, str], None]
 
 
@@ -71,16 +72,12 @@ def link(found: list[NodeSpec], plugins: Plugins, report: Report) -> dict[str, N
     if plugins.implemented("barca_link"):
         plugins.hook("barca_link")(nodes=nodes)
     nodes = _in_order(nodes, report)
+    if exporting := [node for node in nodes.values() if node.sinks]:
+        from barca.engine.sinks import check_path
+
+        each(partial(check_path, taken={}), exporting)
     each(wire, nodes.values())
     return nodes
-
-
-def check_count(count: int) -> None:
-    if count > MAX_NODES:
-        raise UsageError(
-            f"the project has more than {MAX_NODES:,} nodes",
-            "Use partitions in place of generated nodes, or split the project.",
-        )
 
 
 def _needs(node: NodeSpec) -> list[str]:

@@ -14,6 +14,7 @@ from barca.errors import UsageError
 from barca.index.reader import Reader, is_main_guard
 from barca.index.scopes import Api
 from barca.index.statement import Statement
+from barca.nodes import check_count
 
 Chunks = dict[str, list[dict[str, Any]]]  # The statements of each piece of text, by its digest.
 _DEFINITION = re.compile(r"\n(?=@|def |async def |class )")
@@ -50,6 +51,8 @@ class Module:
         return any(statement.decorators or statement.declares for statement in self.statements)
 
     def parse(self, source: bytes, decorators: Iterable[str], known: Chunks) -> None:
+        if len(source) > 1 << 20:  # Refuse too many nodes before the time goes into parsing them.
+            check_count(len(re.findall(rb"\n@(?:barca\.)?(?:asset|task|sensor)\b", source)))
         try:
             self.text = decode_source(source)
             with warnings.catch_warnings(action="ignore"):  # The worker's compiler gives them.

@@ -24,11 +24,14 @@ def summary(error: BaseException) -> str:
 
 
 def user_traceback(error: BaseException, layout: Layout) -> str:
+    def is_users(path: str) -> bool:  # Cython's frames have relative names.
+        return path.startswith((os.sep, "<")) and layout.is_project(path)
+
     report = traceback.TracebackException.from_exception(error)
     pending = [report]
     for part in pending:
         frames = [frame for frame in part.stack if not frame.filename.startswith(_OURS)]
-        while frames and not layout.is_project(frames[0].filename):  # An event loop, say.
+        while frames and not is_users(frames[0].filename):  # An event loop, say.
             frames.pop(0)
         part.stack[:] = frames
         pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])

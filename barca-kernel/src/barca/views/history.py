@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from barca.protocols import Ledger
 
 Json = dict[str, Any]
+RECENT = 10_000
 
 
 def settled(ledger: Ledger, row: Json) -> Json:
@@ -122,7 +123,8 @@ def log_lines(blocks: list[Json], step: str | None = None, stream: str | None = 
 
 
 def stats(ledger: Ledger, node: str) -> Json:
-    steps = [row for row in ledger.steps(node=node) if row["attempts"]]
+    """Of its latest steps and runs, so that a long history costs no more."""
+    steps = [row for row in ledger.steps(node=node, limit=RECENT) if row["attempts"]]
     times = sorted(row["elapsed"] for row in steps if row["status"] == "ran")
 
     def quantile(share: float) -> float | None:
@@ -132,14 +134,14 @@ def stats(ledger: Ledger, node: str) -> Json:
         low = int(place)
         return float(times[low] + part * (times[min(low + 1, len(times) - 1)] - times[low]))
 
-    asked = ledger.count_runs(job=[node], status=["success"])
+    asked = ledger.runs(RECENT, job=[node], status=["success"])
     ran = {row["run_id"] for row in steps}
-    hits = sum(row["run_id"] not in ran for row in ledger.runs(job=[node], status=["success"]))
+    hits = sum(row["run_id"] not in ran for row in asked)
     return {
         "id": node,
         "total_runs": len(steps),
         "failures": sum(row["status"] == "failed" for row in steps),
-        "cache_hit_rate": hits / asked if asked else 0.0,  # Of the runs that named it alone.
+        "cache_hit_rate": hits / len(asked) if asked else 0.0,  # Of the runs that named it alone.
         "avg_elapsed_seconds": sum(times) / len(times) if times else None,
         "median_elapsed_seconds": quantile(0.5),
         "p95_elapsed_seconds": quantile(0.95),
