@@ -30,7 +30,12 @@ class Accepted:
     def __init__(self, options: Json, targets: list[str], at: float, id: str = "") -> None:
         self.id = id or new_run_id()
         self.options, self.targets = options, targets
-        self.note = {"options": options, "targets": targets, "at": at, "order": time.time_ns()}
+        self.note: Json = {
+            "options": options,
+            "targets": targets,
+            "at": at,
+            "order": time.time_ns(),
+        }
         self.claim = f"queued {self.id}"  # Says that a living server has it.
         self.is_tick = options["triggered_by"] == "schedule"
         self.is_durable = not self.is_tick and not options.get("dry_run")

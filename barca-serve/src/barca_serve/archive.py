@@ -34,6 +34,10 @@ def is_idle(report: Report) -> bool:
 
 
 def summarize(report: Report, values: bool) -> Json:
+    """`targets`, and `outcome` and `outputs` unless it is an idle tick with many steps to list."""
+    targets = [{"id": id, "status": report.target_status(id)} for id in report.targets]
+    if len(report.nodes) > MANY_STEPS and is_idle(report):
+        return {"targets": targets}
     try:
         shown = outcome(report, "value" if values else None)
     except BarcaError as error:  # The run stands, though a value cannot be shown.
@@ -46,7 +50,6 @@ def summarize(report: Report, values: bool) -> Json:
         for id in [node.id for node in plan.named.values()] or plan.targets[-1:]
         if report.target_status(id) == "success" and report.nodes[id].count <= MANY_KEYS
     }
-    targets = [{"id": id, "status": report.target_status(id)} for id in report.targets]
     return {"targets": targets, "outcome": shown, "outputs": outputs}
 
 

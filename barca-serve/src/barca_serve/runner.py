@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections import deque
 from threading import RLock, Thread
@@ -28,6 +29,7 @@ Json = dict[str, Any]
 # Workers bound the work. This bounds threads, most of which only wait for a worker or a claim.
 DEFAULT_MAX_RUNS = 64
 MAX_QUEUED = 10_000
+LARGE_RUN = 1000  # Steps.
 
 
 class Runner:
@@ -196,6 +198,9 @@ class Runner:
             log.error("run broke off", run_id=run.id, exc_info=not isinstance(error, BarcaError))
             ending = {"status": "error", "error": storable(as_barca_error(error).error)}
         self._finish(run, report, ending)
+        if report and report.run.walk.known_steps > LARGE_RUN:
+            del report
+            gc.collect()  # Its steps refer to each other, and an idle server is slow to collect.
 
     def _hear(self, run: Accepted, event: Event) -> None:
         if event.type == "step_started":
@@ -242,7 +247,8 @@ class Runner:
         if run.options.get("dry_run"):  # It is in no ledger.
             self.archive.remember(run.id, {**summary, "row": row})
             return
-        self.archive.remember(run.id, summary)
+        if "outcome" in summary:
+            self.archive.remember(run.id, summary)
         if report:
             self.archive.keep(report, summary, changes)
         if run.is_durable:
