@@ -5,7 +5,7 @@ answer. Time is the wall clock; CPU and peak memory come from `wait4`. The comma
 wait for its workers, so CPU and memory are the coordinator's. The workers' peak is reported by
 the last step. Growth is the 10x figure over the 1x one: linear is 10 or less.
 
-    python benchmarks/scale.py [deep wide keys runs limits]
+    python benchmarks/scale.py [deep wide keys stages runs limits]
 """
 
 import json
@@ -22,7 +22,7 @@ from barca.records import Changes
 
 BARCA = Path(sys.executable).with_name("barca")
 PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # The unit of `ru_maxrss`.
-HEAD = "from barca import asset, collect, partitions\n"
+HEAD = "from barca import asset, collect, partitions, partitions_from\n"
 LAST = """
 @asset(inputs={{"x": {source}}})
 def last(x):
@@ -92,6 +92,15 @@ def keys(root, count):
     return figures
 
 
+def stages(root, count):
+    """Each key goes through two nodes, which makes twice the steps. It has no goal for memory."""
+    source = f'@asset(partitions={{"k": partitions(map(str, range({count})))}})\n'
+    source += "def raw(k): return {'v': int(k)}\n"
+    source += '@asset(partitions={"k": partitions_from(raw)})\ndef rows(k, raw): return raw["v"]\n'
+    source += LAST.format(source="collect(rows)", value="sum(x)")
+    return daily_use(root, source, sum(range(count)))
+
+
 def runs(root, count):
     """The past is one real run, copied through the ledger's own interface."""
     (root / "pipeline.py").write_text(HEAD + step(0))
@@ -156,7 +165,7 @@ def compare(case, count):
 
 
 def main(names):
-    sizes = {deep: 2_000, wide: 2_000, keys: 20_000, runs: 10_000}
+    sizes = {deep: 2_000, wide: 2_000, keys: 20_000, stages: 20_000, runs: 10_000}
     cases = {case.__name__: compare(case, count) for case, count in sizes.items()}
     cases["limits"] = limits()
     missed = [name for name in names or cases if not all([*cases[name]])]

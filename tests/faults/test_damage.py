@@ -111,6 +111,7 @@ DAMAGE = {
     "cut": lambda data: data[:10_000],
     "overwritten": lambda data: data[:4096] + b"\xa5" * (len(data) - 4096),
     "renamed table": lambda data: data.replace(b"meta", b"mesa"),
+    "renamed column": lambda data: data.replace(b"run_hash", b"run_rash"),
 }
 
 
@@ -168,3 +169,8 @@ def test_doctor_finds_a_plugin_that_breaks_only_when_it_is_used(project, install
         "@hookimpl\ndef barca_commands(): return {'fragile': LazyCommand('not_there', '')}",
     )
     assert "not_there" in failed_checks(project)["plugin:fragile"]["detail"]
+
+
+def test_doctor_finds_a_garbled_record(built):
+    sql(built, "UPDATE notes SET value = '{'")
+    assert "garbled" in failed_checks(built)["metadata"]["detail"]

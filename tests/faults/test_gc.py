@@ -1,12 +1,15 @@
 """`barca gc` removes what is over, and nothing that anyone needs."""
 
 import os
+import sqlite3
 import time
+from types import SimpleNamespace
 
 import pytest
 from harness import eventually
 
 from barca import Kernel
+from barca.errors import StorageError
 from barca.maintenance.gc import collect
 from barca.records import Changes
 
@@ -184,3 +187,19 @@ def test_without_its_ledger_no_artifact_is_taken_for_an_orphan(aged):
 @pytest.mark.parametrize("words", ["--max-size=lots", "--max-size=-1", "--older-than=soon"])
 def test_a_bad_limit_is_refused(project, words):
     assert "is not a" in project.error("gc", words)
+
+
+def test_on_a_full_disk_the_files_go_before_their_rows(aged, kernel, monkeypatch):
+    start = kernel.ledger.start
+
+    def needs_room(begin):
+        if len(files(aged)) == 4:
+            raise sqlite3.OperationalError("database or disk is full")
+        start(begin)
+
+    monkeypatch.setattr(kernel.ledger, "start", needs_room)
+    with pytest.raises(StorageError):  # With room on the disk, the cause is another.
+        collect(kernel)
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=0, f_frsize=4096))
+    assert collect(kernel)["evicted_files"] == 3
+    assert len(kernel.ledger.materializations("pipeline.py:big")) == len(files(aged)) == 1

@@ -46,10 +46,11 @@ def test_a_step_that_waits_to_retry_holds_no_worker(alone):
 
 def test_each_attempt_has_its_own_timeout_which_ends_its_children(alone):
     alone.pipeline("""
-        import ctypes, subprocess
+        import ctypes, subprocess, sys
         @asset(timeout_seconds=0.5, retries=2)
         def stuck():
             called(subprocess.Popen(["sleep", "600"]).pid)
+            called(subprocess.Popen(["sleep", "600"], start_new_session=sys.platform == "linux").pid)
             ctypes.PyDLL(None).sleep(600)
         @asset()
         def fine(): return 1

@@ -2,7 +2,9 @@
 
 import json
 import os
+import subprocess
 
+import pytest
 from harness import BARCA, eventually
 
 GATED = """
@@ -138,3 +140,13 @@ def test_the_write_ahead_log_stays_bounded(project, kernel):
             with kernel.ledger.transaction() as db:
                 db.execute("INSERT INTO notes VALUES ('test', random(), ?)", ["x" * size])
     assert os.path.getsize(log) <= 8 << 20
+
+
+def test_a_command_waits_for_a_locked_ledger_and_can_be_interrupted(project, kernel):
+    project.pipeline("@asset()\ndef a(): return 1")
+    with kernel.ledger.transaction():
+        patient, impatient = (project.start("get", "a", "-o", "value") for _ in range(2))
+        with pytest.raises(subprocess.TimeoutExpired):
+            impatient.wait(1)
+        eventually(lambda: impatient.terminate() or impatient.poll() is not None)
+    assert value(patient) == 1

@@ -6,12 +6,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from barca.config import Config
 from barca.errors import StorageError
 from barca.storage.ledger import DamagedLedger, SqlLedger
-from barca.storage.schema import FORMAT
+from barca.storage.schema import FORMAT, TABLES, create_tables
 from barca_store_sqlite.claims import Claims
 
 FILE = "ledger.db"
@@ -28,7 +28,7 @@ def open_ledger(config: Config, create: bool) -> SqliteLedger | None:
     try:
         config.make_state()
         return SqliteLedger(path, keep_log=config.may_fork)
-    except (sqlite3.Error, OSError) as error:
+    except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
         raise explain(error, path) from error
 
 
@@ -45,6 +45,8 @@ def stored_format(connection: sqlite3.Connection, path: str) -> int:
 def explain(error: Exception, path: str) -> StorageError:
     name = getattr(error, "sqlite_errorname", "")
     garbled = ("no such table", "no such column", "Could not decode", "unsupported file format")
+    if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damage.
+        return damaged(path, "its schema is garbled")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or str(error).startswith(garbled):
         return damaged(path, str(error))
     if name.startswith("SQLITE_BUSY"):
@@ -86,7 +88,9 @@ class SqliteLedger(SqlLedger):
     def __init__(self, path: str, keep_log: bool = False) -> None:
         self.path = path
         self.keep_log = keep_log
-        connection = sqlite3.connect(path, _PATIENCE, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+        )
         try:
             # In WAL mode a power cut may then lose the last commits, but never corrupts the file.
             connection.execute("PRAGMA synchronous = NORMAL")
@@ -116,6 +120,20 @@ class SqliteLedger(SqlLedger):
     def explain(self, error: Exception) -> Exception:
         return explain(error, self.path)
 
+    def start(self, begin: str) -> None:
+        """In short waits, since Ctrl-C cannot interrupt one."""
+        deadline = time.monotonic() + _PATIENCE
+        self.connection.execute("PRAGMA busy_timeout = 200")
+        try:
+            while True:
+                try:
+                    return super().start(begin)
+                except sqlite3.OperationalError as error:
+                    if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+                        raise
+        finally:
+            self.connection.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
+
     def size(self) -> int:
         return int(self.query("PRAGMA page_count")[0][0] * self._page_size())
 
@@ -125,6 +143,12 @@ class SqliteLedger(SqlLedger):
     def check(self) -> None:
         if (found := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
             raise damaged(self.path, found.splitlines()[-1])
+        with closing(sqlite3.connect(":memory:")) as model:
+            create_tables(model)
+            for table in TABLES:
+                columns = f"PRAGMA table_info({table})"
+                if self.query(columns) != model.execute(columns).fetchall():
+                    raise damaged(self.path, f"its table `{table}` is not as Barca made it")
 
     def compact(self) -> None:
         free = self.query("PRAGMA freelist_count")[0][0] * self._page_size()

@@ -9,6 +9,7 @@ from barca.kernel import Kernel
 def configure(parser: ArgumentParser) -> None:
     help = "a new or empty folder (default: a new one in .barca/backups/)"
     parser.add_argument("destination", nargs="?", metavar="FOLDER", help=help)
+    console.add_examples(parser, {"../nightly": "copy the store to a new folder"})
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:

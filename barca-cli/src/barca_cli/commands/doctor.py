@@ -9,6 +9,7 @@ from barca.kernel import Kernel
 
 def configure(parser: ArgumentParser) -> None:
     console.add_paths(parser)
+    console.add_examples(parser, {"--pretty": "check the project and every stored result"})
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:

@@ -16,9 +16,15 @@ def configure(parser: ArgumentParser) -> None:
     add("--older-than", metavar="AGE", help="only results and runs older than this, such as 7d")
     add("--max-size", metavar="SIZE", help="remove the oldest until the store fits: 20GB, or 10%%")
     add("--inactive", action="store_true", help="also the last results of nodes that are gone")
+    examples = {
+        "--older-than 7d --dry-run": "see what a week's limit would remove",
+        "--max-size 20GB": "remove the oldest until the store fits",
+    }
+    console.add_examples(parser, examples)
     parser.epilog = (
         "With no limit, it removes every result that is not current, and runs older than 30 days.\n"
-        "It never removes a current result, a Manual pin or a live key's latest success."
+        "It never removes a current result, a Manual pin or a live key's latest success.\n\n"
+        f"{parser.epilog}"
     )
 
 

@@ -8,6 +8,7 @@ from barca.kernel import Kernel
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="FOLDER", help="a folder that `barca backup` made")
+    console.add_examples(parser, {"../nightly": "go back to the results in that backup"})
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:

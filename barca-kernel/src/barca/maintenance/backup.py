@@ -19,7 +19,7 @@ from barca.errors import StorageError, UsageError
 from barca.maintenance.access import is_empty, pages, tables_of, turn
 from barca.records import artifact_name
 from barca.storage.ledger import SqlLedger
-from barca.storage.schema import FORMAT, MIGRATIONS, TABLES
+from barca.storage.schema import FORMAT, TABLES, create_tables
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -47,6 +47,7 @@ def backup(kernel: Kernel, destination: str | None = None) -> dict[str, Any]:
             counts, files = summary(copy), files_named(copy)
         os.mkdir(os.path.join(folder, ARTIFACTS))
         lost = [name for name in files if not _copy_artifact(kernel, name, files[name], folder)]
+        _sync(os.path.join(folder, ARTIFACTS))
         size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
     copied = len(files) - len(lost)
     return {"path": destination, **counts, "artifacts": copied, "bytes": size, "missing": lost}
@@ -64,10 +65,19 @@ def new_folder(destination: str) -> Iterator[str]:
         os.makedirs(folder)
         yield folder
         os.rename(folder, destination)
+        _sync(os.path.dirname(destination))
     except (OSError, sqlite3.Error) as error:
         raise _unwritable(destination, error) from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sync(path: str) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
 
 
 def _unwritable(place: str, error: Exception) -> StorageError:
@@ -78,9 +88,7 @@ def _unwritable(place: str, error: Exception) -> StorageError:
 def copy_ledger(ledger: SqlLedger, folder: str) -> None:
     with closing(sqlite3.connect(os.path.join(folder, LEDGER))) as copy, copy:
         copy.execute("BEGIN")
-        for statements in MIGRATIONS.values():
-            for statement in statements:
-                copy.execute(statement)
+        create_tables(copy)
         copy.execute(f"PRAGMA user_version = {FORMAT}")
         with ledger.transaction(reading=True) as db:
             for table in TABLES:
@@ -111,8 +119,7 @@ def _copy_artifact(kernel: Kernel, name: str, digest: str, folder: str) -> bool:
     with suppress(FileNotFoundError):
         path = shutil.copyfile(kernel.artifacts.fetch(name), os.path.join(folder, ARTIFACTS, name))
         if digest_file(path) == digest:
-            with open(path, "rb") as file:
-                os.fsync(file.fileno())
+            _sync(path)
             return True
         os.unlink(path)
     return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import platform
 import shutil
@@ -33,6 +34,7 @@ _RESULTS = """
     SELECT r.node, r.key, h.uid IS NOT NULL, r.format, r.digest, r.size, r.data
     FROM results r LEFT JOIN heads h
         ON h.node = r.node AND h.key = r.key AND h.run_hash = r.run_hash AND h.uid = r.uid"""
+_JSON = "SELECT value FROM notes UNION ALL SELECT reads FROM results WHERE reads <> ''"
 _DANGLING = """
     SELECT count(*) FROM heads h WHERE NOT EXISTS (
         SELECT 1 FROM results r WHERE r.node = h.node AND r.run_hash = h.run_hash AND r.uid = h.uid)"""
@@ -134,6 +136,13 @@ def _ledger(kernel: Kernel) -> Iterator[Json]:
     ledger = kernel.reader
     if isinstance(ledger, SqlLedger):
         ledger.check()
+        with ledger.transaction(reading=True) as db:
+            garbled = sum(not _is_json(text) for rows in pages(db, _JSON) for (text,) in rows)
+        if garbled:
+            raise StorageError(
+                f"the ledger is damaged: {garbled} of its records are garbled",
+                "Put a backup in its place with `barca restore`.",
+            )
         if dangling := ledger.query(_DANGLING)[0][0]:
             raise StorageError(
                 f"the ledger has lost the current results of {dangling} steps",
@@ -143,6 +152,14 @@ def _ledger(kernel: Kernel) -> Iterator[Json]:
     yield _check(
         "metadata", f"the {kernel.config.store} ledger is whole, with {runs} runs", runs=runs
     )
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, TypeError):
+        return False
+    return True
 
 
 def _artifacts(kernel: Kernel) -> Iterator[Json]:

@@ -15,7 +15,7 @@ from barca.errors import StorageError, UsageError
 from barca.maintenance import backup
 from barca.maintenance.access import is_empty, live_runs, pages, tables_of, turn
 from barca.storage.ledger import DamagedLedger, SqlLedger
-from barca.storage.schema import FORMAT, MIGRATIONS, TABLES
+from barca.storage.schema import FORMAT, TABLES, create_tables
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -67,9 +67,7 @@ def _open(source: str) -> sqlite3.Connection:
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         if not found or not copy.execute("SELECT salt FROM meta").fetchall():
             raise sqlite3.DatabaseError("it holds no ledger")
-        for statements in list(MIGRATIONS.values())[found:]:
-            for statement in statements:
-                copy.execute(statement)
+        create_tables(copy, found)
     except BaseException as error:
         copy.close()
         if isinstance(error, sqlite3.Error):

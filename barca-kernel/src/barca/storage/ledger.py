@@ -76,11 +76,15 @@ class SqlLedger:
         chunks = (choices[start : start + _CHUNK] for start in range(0, len(choices), _CHUNK))
         return [r for c in chunks for r in self.query(f"{sql} ({_marks(len(c))})", [*values, *c])]
 
+    def start(self, begin: str) -> None:
+        """Begin a transaction, waiting for other writers."""
+        self.connection.execute(begin)
+
     @contextmanager
     def transaction(self, reading: bool = False) -> Iterator[Any]:
         with self.lock:
             try:
-                self.connection.execute((reading and self.begin_reading) or self.begin)
+                self.start((reading and self.begin_reading) or self.begin)
                 yield self.connection
                 self.connection.execute("COMMIT")
             except BaseException as error:

@@ -4,6 +4,7 @@ A released migration never changes: add a new one. The store's format is how man
 """
 
 import os
+from typing import Any
 
 MIGRATIONS: dict[str, list[str]] = {
     "0001_initial": [
@@ -54,6 +55,13 @@ MIGRATIONS: dict[str, list[str]] = {
 }
 FORMAT = len(MIGRATIONS)
 TABLES = ("meta", "results", "heads", "definitions", "runs", "steps", "logs", "notes")
+
+
+def create_tables(connection: Any, found: int = 0) -> None:
+    """Bring a database that nobody else is using from the format `found` up to this one."""
+    for statements in list(MIGRATIONS.values())[found:]:
+        for statement in statements:
+            connection.execute(statement)
 
 
 def new_salt() -> tuple[str, tuple[str]]:

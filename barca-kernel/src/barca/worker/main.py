@@ -121,15 +121,15 @@ class _Worker:
         runtime.on_start = lambda: self._starting(batch)
         deadline, spent = time.perf_counter() + BATCH_SECONDS, False
         for place, job in enumerate(batch.jobs):
-            if spent or (place and time.perf_counter() > deadline):
+            if place and (spent or runtime.observer.spoiled or time.perf_counter() > deadline):
                 send(say.PAUSED)
                 return
             outcome = runtime.run(batch, job)
             if os.getpid() != self.pid:  # The step forked, and its child returned too.
                 os._exit(0)
-            if spent := not batch.call and self._left_a_thread(runtime):
+            is_quiet = self._hand_over_output(runtime)
+            if spent := not is_quiet or (not batch.call and self._left_a_thread(runtime)):
                 send(say.SPENT)
-            self._hand_over_output(runtime)
             try:
                 send(say.OUTCOME, vars(outcome))
             except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -156,7 +156,8 @@ class _Worker:
             for frame, _ in walk_stack(top)
         )
 
-    def _hand_over_output(self, runtime: Runtime) -> None:
+    def _hand_over_output(self, runtime: Runtime) -> bool:
+        """Wait until the coordinator has taken it. False if something keeps on printing."""
         try:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -170,10 +171,11 @@ class _Worker:
             self.flush_c(None)
         os.dup2(self.outputs[0], 1)  # The step may have closed or redirected them.
         os.dup2(self.outputs[1], 2)
-        for _ in range(5000):  # Bounded, in case a thread that the step left behind keeps printing.
+        for _ in range(5000):
             if not self.unread.poll(0):
-                break
+                return True
             time.sleep(0.0001)
+        return False
 
     def _fan_out(self, batch: Batch) -> list[Outcome]:
         self.channel.send(say.FORK, batch)
