@@ -10,7 +10,7 @@ def test_previews_of_tables_and_other_values(server):
         @asset
         def as_pandas():
             import pandas
-            return pandas.DataFrame({"n": range(100_000), "x": 0.5})
+            return pandas.DataFrame({"n": range(100_000), "x": 0.5}, index=[7] * 100_000)
         @asset(serializer="parquet")
         def as_parquet():
             import pyarrow
@@ -34,6 +34,11 @@ def test_previews_of_tables_and_other_values(server):
     text = server.data("preview", id="nested")["text"]
     assert "(1, nan)" in text and text.endswith("…]}") and len(text) < 2000
     assert server.data("preview", id="huge")["shape"] == "too_large"
+
+
+def test_a_worker_that_makes_previews_imports_no_web_framework(project):
+    loaded = project.python("import sys, barca_serve.ui.summary; print(*sys.modules)").split()
+    assert {"fastapi", "starlette", "fast_sugiyama"}.isdisjoint(loaded)
 
 
 def test_only_a_worker_unpickles_and_a_failure_to_is_explained(server):

@@ -29,6 +29,8 @@ def test_value_reads_and_timings(page, server, visit):
     expect(page.locator("tbody .badge")).to_have_text(["Current", "Superseded"])
     page.get_by_role("button", name="Preview").last.click()
     expect(page.locator(".data")).to_contain_text("Lima")
+    page.get_by_role("button", name="Close preview").click()
+    expect(page.locator(".data")).to_be_hidden()
 
 
 def test_refresh_retrains_a_manual_model_and_run_runs_a_task(page, server, visit):

@@ -33,7 +33,7 @@ def detail(kernel: Kernel, graph: Graph, name: str, results: int) -> Json:
             "tags": jsonable(node.tags),
         }
     else:
-        why = "no file defines it any more"
+        why = "no file that loads defines it any more"
         about = {"id": id, "name": id.rpartition(":")[2], "state": "inactive", "why": why}
     steps = kernel.reader.steps(node=id, limit=RECENT_STEPS)
     return {

@@ -8,6 +8,7 @@ from pprint import pformat
 from typing import TYPE_CHECKING, Any
 
 from barca.runtime.calls import load
+from barca.runtime.values import Artifact
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 ROWS, COLUMNS, CELL, TEXT = 50, 100, 200, 20_000
 # A format that can only be loaded whole is not previewed past this many bytes.
 LOAD_LIMIT = 32 << 20
+_ROW_NUMBERS = "__index_level_0__"  # The column in which Arrow keeps an unnamed pandas index.
 
 
 class _More:
@@ -29,12 +31,13 @@ _MORE = _More()
 
 
 def summarize(runtime: Runtime, node: NodeSpec | None, blob: Blob) -> Json:
-    format, _, size, _ = blob
+    artifact = Artifact(blob, runtime.values)
+    format, size = artifact.format, artifact.size
     if format in ("parquet", "arrow") or (format == "csv" and size > LOAD_LIMIT):
-        return _table_file(format, runtime.values.path(blob))
+        return _table_file(format, artifact.path())
     if size > LOAD_LIMIT:
         return {"shape": "too_large"}
-    value = load(runtime, node, blob) if node else runtime.values.load(blob)
+    value = load(runtime, node, blob) if node else artifact.load()
     kind = type(value)
     name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
     return {"type": name, **(_frame(value) or _records(value) or _text(value))}
@@ -78,8 +81,9 @@ def _table_file(format: str, path: str) -> Json:
 
         batches = csv.open_csv(path)
         schema, count = batches.schema, None
-    rows = (row for batch in batches for row in _arrow_rows(batch))
-    return _table([(field.name, field.type) for field in schema], rows, count)
+    shown = [n for n, name in enumerate(schema.names) if name != _ROW_NUMBERS]
+    rows = (row for batch in batches for row in _arrow_rows(batch.select(shown)))
+    return _table([(schema[n].name, schema[n].type) for n in shown], rows, count)
 
 
 def _arrow_rows(table: Any) -> Iterable[Sequence[Any]]:

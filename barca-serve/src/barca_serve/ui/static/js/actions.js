@@ -7,7 +7,11 @@ import { poke } from "./live.js";
 import { button, errorNotice, iconButton, notice, runLink } from "./widgets.js";
 
 function toast(content, seconds) {
-  const element = h("div.toast", content, iconButton("cross", "Dismiss", () => element.remove()));
+  const element = h(
+    "div.toast",
+    content,
+    iconButton("cross", "Dismiss", () => element.remove()),
+  );
   const all = document.querySelector("#toasts");
   all.append(element);
   if (all.children.length > 3) all.firstChild.remove();
@@ -17,7 +21,11 @@ function toast(content, seconds) {
 const underWay = new Set();
 
 // The second click of a double click must not act again, or hit a button that has just appeared.
-addEventListener("click", (event) => event.detail > 1 && event.target.closest(".acts") && event.stopPropagation(), true);
+addEventListener(
+  "click",
+  (event) => event.detail > 1 && event.target.closest(".acts") && event.stopPropagation(),
+  true,
+);
 
 /** Sends a request, unless the same one is under way. Gives its answer, or shows why it failed. */
 export async function act(method, path, body) {
@@ -44,18 +52,29 @@ export async function start(title, request) {
 export function nodeActions(node, { partition, suffix = "", disabled = false } = {}) {
   const request = { command: node.command, targets: [node.id], ...(partition && { partition }) };
   const action = (verb, symbol, title, primary, more) =>
-    button(verb + suffix, () => start(`Started: ${verb.toLowerCase()} ${node.name}`, { ...request, ...more }), {
-      symbol,
-      title,
-      disabled,
-      class: primary ? "acts primary" : "acts",
-    });
+    button(
+      verb + suffix,
+      () => start(`Started: ${verb.toLowerCase()} ${node.name}`, { ...request, ...more }),
+      {
+        symbol,
+        title,
+        disabled,
+        class: primary ? "acts primary" : "acts",
+      },
+    );
   const needs = "and whatever stale nodes it needs";
   return [
     // A pinned node is served as it is, so only a refresh does anything to it.
     !node.pinned &&
-      action(capital(node.command), "play", node.cached ? `Compute it if it is stale, ${needs}` : `Run it, ${needs}`, true),
+      action(
+        capital(node.command),
+        "play",
+        node.cached ? `Compute it if it is stale, ${needs}` : `Run it, ${needs}`,
+        true,
+      ),
     node.cached &&
-      action("Refresh", "refresh", "Compute it again, even if it is fresh", node.pinned, { refresh: [node.id] }),
+      action("Refresh", "refresh", "Compute it again, even if it is fresh", node.pinned, {
+        refresh: [node.id],
+      }),
   ];
 }

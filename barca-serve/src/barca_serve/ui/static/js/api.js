@@ -75,7 +75,7 @@ export async function stream(path, { signal, onOpen, onEvent }) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   onOpen?.();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data:")) onEvent(JSON.parse(line.slice(5)));

@@ -7,7 +7,9 @@ const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 export function visible(text) {
   return String(text).replace(HIDDEN, (character) => {
     const code = character.charCodeAt(0);
-    return code < 32 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, "0")}`;
+    return code < 32
+      ? String.fromCharCode(0x2400 + code)
+      : `\\u${code.toString(16).padStart(4, "0")}`;
   });
 }
 
@@ -78,7 +80,8 @@ function update(old, next) {
     if (name === "style") old.style.cssText = next.style.cssText;
     else old.setAttribute(name, value);
   }
-  for (const name in { ...old.handlers, ...next.handlers }) old[name] = next.handlers?.[name] ?? null;
+  for (const name in { ...old.handlers, ...next.handlers })
+    old[name] = next.handlers?.[name] ?? null;
   old.handlers = next.handlers;
   render(old, [...next.childNodes]);
 }

@@ -27,7 +27,11 @@ export function relative(date) {
   const seconds = (date - Date.now()) / 1000;
   const span = Math.abs(seconds);
   if (seconds <= 0 && span < 5) return "just now";
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [length, unit] = units.find(([length]) => span >= length) ?? [1, "s"];
   const amount = `${Math.max(1, Math.round(span / length))} ${unit}`;
   return seconds > 0 ? `in ${amount}` : `${amount} ago`;

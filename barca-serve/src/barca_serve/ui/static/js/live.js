@@ -69,10 +69,12 @@ export function connect(onConnected) {
   function follow() {
     connection?.abort();
     if (document.hidden) return;
-    if (connection) poke();
     connection = new AbortController();
     listen(connection.signal);
   }
-  document.addEventListener("visibilitychange", follow);
+  document.addEventListener("visibilitychange", () => {
+    follow();
+    if (!document.hidden) poke();
+  });
   follow();
 }

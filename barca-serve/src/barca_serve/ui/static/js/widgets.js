@@ -17,7 +17,8 @@ export const button = (label, onclick, { symbol, ...attributes } = {}) =>
 export const iconButton = (symbol, label, onclick) =>
   h("button.quiet", { onclick, "aria-label": label, title: label }, icon(symbol));
 
-export const nodeLink = (id, text = shortName(id)) => h("a", { href: link("node", { id }), title: id }, text);
+export const nodeLink = (id, text = shortName(id)) =>
+  h("a", { href: link("node", { id }), title: id }, text);
 export const runLink = (id, text = h("code", id)) => h("a", { href: link("run", { id }) }, text);
 export const hash = (digest) => h("code.muted", { title: digest }, digest.slice(0, 8));
 
@@ -37,12 +38,16 @@ export function notice(tone, title, ...rest) {
 export const errorNotice = ({ error, remediation }) =>
   notice("bad", error, remediation && h("p", prose(remediation)));
 
-export const empty = (title, hint) => h("div.empty", h("strong", title), hint && h("p", prose(hint)));
+export const empty = (title, hint) =>
+  h("div.empty", h("strong", title), hint && h("p", prose(hint)));
 
 export const card = (title, ...body) => h("section.card", h("header", title), body);
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  h(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 
 /** `columns` are [heading, cell(row), class]. `key` tells rows apart across updates. */
 export function table(columns, rows, key) {
@@ -51,8 +56,17 @@ export function table(columns, rows, key) {
     "div.scroll",
     h(
       "table",
-      h("thead", h("tr", columns.map(([heading, , style]) => h("th", { class: style }, heading)))),
-      h("tbody", rows.map((row) => h("tr", { "data-key": key?.(row) }, cells(row)))),
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([heading, , style]) => h("th", { class: style }, heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) => h("tr", { "data-key": key?.(row) }, cells(row))),
+      ),
     ),
   );
 }
@@ -61,7 +75,10 @@ export function pager(offset, size, total, onMove) {
   if (total <= size && !offset) return null;
   return h(
     "div.pager",
-    h("span.muted", `${count(Math.min(offset + 1, total))}–${count(Math.min(offset + size, total))} of ${count(total)}`),
+    h(
+      "span.muted",
+      `${count(Math.min(offset + 1, total))}–${count(Math.min(offset + size, total))} of ${count(total)}`,
+    ),
     button("Previous", () => onMove(Math.max(0, offset - size)), { disabled: !offset }),
     button("Next", () => onMove(offset + size), { disabled: offset + size >= total }),
   );
@@ -83,7 +100,9 @@ export const select = (label, value, options, onChange) =>
   h(
     "select",
     { "aria-label": label, onchange: (event) => onChange(event.target.value) },
-    options.map(([option, text]) => h("option", { value: option, selected: option === (value ?? "") }, text)),
+    options.map(([option, text]) =>
+      h("option", { value: option, selected: option === (value ?? "") }, text),
+    ),
   );
 
 export function countStates(nodes) {
@@ -98,7 +117,12 @@ export function stateChips(counts, chosen, onChoose) {
   const chip = (state) => {
     const { label, tone, icon: name } = look(state);
     const onclick = () => onChoose(state === chosen ? "" : state);
-    const attributes = { "data-tone": tone, "data-key": state, "aria-pressed": state === chosen, onclick };
+    const attributes = {
+      "data-tone": tone,
+      "data-key": state,
+      "aria-pressed": state === chosen,
+      onclick,
+    };
     return h("button.chip", attributes, icon(name), label, " ", h("b", count(counts[state] ?? 0)));
   };
   const shown = [...states].filter((state) => counts[state] || state === chosen);
@@ -111,7 +135,10 @@ export const commas = (items) => items.map((item, n) => [n > 0 && ", ", item]);
 export function updates(node) {
   if (node.cron) return ["On its schedule ", h("code", node.cron)];
   if (node.schedules.length) return ["Follows ", commas(node.schedules.map((id) => nodeLink(id)))];
-  return h("span.muted", node.pinned ? `${capital(node.freshness)}: only when refreshed` : "No schedule");
+  return h(
+    "span.muted",
+    node.pinned ? `${capital(node.freshness)}: only when refreshed` : "No schedule",
+  );
 }
 
 export function matches(node, text = "") {

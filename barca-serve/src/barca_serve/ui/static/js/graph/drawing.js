@@ -10,7 +10,12 @@ const [WIDTH, HEIGHT] = [176, 68];
 const [COLUMN, ROW] = [WIDTH + 44, HEIGHT + 32];
 const pen = document.createElement("canvas").getContext("2d");
 
-const boxOf = ({ place: [column, row] }) => ({ x: column * COLUMN, y: row * ROW, width: WIDTH, height: HEIGHT });
+const boxOf = ({ place: [column, row] }) => ({
+  x: column * COLUMN,
+  y: row * ROW,
+  width: WIDTH,
+  height: HEIGHT,
+});
 
 /** SVG has no ellipsis of its own. */
 function clip(text, font, room) {
@@ -32,9 +37,15 @@ function face(node) {
   const { label, icon } = look(node.state);
   const [symbol, schedule] = scheduleOf(node);
   const keys = node.partitions;
-  const detail = keys && node.cached && keys.missing ? `${count(keys.cached)}/${count(keys.total)} keys` : keys && `${count(keys.total)} keys`;
-  const summary = [node.kind, node.state !== "always_runs" && label.toLowerCase(), detail].filter(Boolean).join(" · ");
-  const mark = (name, transform, style) => svg("path.mark", { d: PATHS[name], transform, class: style, "data-icon": name });
+  const detail =
+    keys && node.cached && keys.missing
+      ? `${count(keys.cached)}/${count(keys.total)} keys`
+      : keys && `${count(keys.total)} keys`;
+  const summary = [node.kind, node.state !== "always_runs" && label.toLowerCase(), detail]
+    .filter(Boolean)
+    .join(" · ");
+  const mark = (name, transform, style) =>
+    svg("path.mark", { d: PATHS[name], transform, class: style, "data-icon": name });
   return [
     svg("circle", { cx: 19, cy: 18, r: 9 }),
     mark(icon, "translate(13 12) scale(.75)", "state"),
@@ -48,7 +59,9 @@ function face(node) {
 function shapeOf(node, withFace) {
   return [
     svg("title", `${node.id}\n${node.why}`),
-    withFace && node.partitioned && svg("rect.sheet", { x: 4, y: 4, width: WIDTH, height: HEIGHT, rx: 9 }),
+    withFace &&
+      node.partitioned &&
+      svg("rect.sheet", { x: 4, y: 4, width: WIDTH, height: HEIGHT, rx: 9 }),
     svg("rect.body", { width: WIDTH, height: HEIGHT, rx: 9 }),
     withFace && svg("g.detail", face(node)),
   ];
@@ -98,7 +111,12 @@ export class Drawing {
       this.#withFace.clear();
       this.#elements = nodes.map((node, number) => {
         const { x, y } = boxOf(node);
-        return svg("g.node", { role: "option", id: `node-${number}`, "data-number": number, transform: `translate(${x} ${y})` });
+        return svg("g.node", {
+          role: "option",
+          id: `node-${number}`,
+          "data-number": number,
+          transform: `translate(${x} ${y})`,
+        });
       });
       this.#layer.replaceChildren(...this.#elements);
       this.#lines.setAttribute("d", edges.map((edge) => this.#curve(edge)).join(""));
@@ -142,7 +160,9 @@ export class Drawing {
   /** Marks one node and its edges, and fades the nodes that `isWanted` refuses. */
   highlight(id, isWanted) {
     this.selected = this.nodes.findIndex((node) => node.id === id);
-    const near = this.edges.filter(([source, target]) => this.selected === source || this.selected === target);
+    const near = this.edges.filter(
+      ([source, target]) => this.selected === source || this.selected === target,
+    );
     this.#elements.forEach((element, number) => {
       const chosen = number === this.selected;
       element.classList.toggle("faded", !isWanted(this.nodes[number]) && !chosen);
@@ -154,8 +174,13 @@ export class Drawing {
   }
 
   fit() {
-    const places = [...this.nodes.map((node) => node.place), ...this.edges.flatMap((edge) => edge[2])];
-    const [columns, rows] = [0, 1].map((axis) => places.reduce((most, place) => Math.max(most, place[axis]), 0));
+    const places = [
+      ...this.nodes.map((node) => node.place),
+      ...this.edges.flatMap((edge) => edge[2]),
+    ];
+    const [columns, rows] = [0, 1].map((axis) =>
+      places.reduce((most, place) => Math.max(most, place[axis]), 0),
+    );
     this.viewport.fit({ x: 0, y: 0, width: columns * COLUMN + WIDTH, height: rows * ROW + HEIGHT });
   }
 
@@ -168,10 +193,17 @@ export class Drawing {
     if (this.selected < 0) return this.nodes[0];
     const [x, y] = this.nodes[this.selected].place;
     const [here, there] = dx > 0 ? [0, 1] : [1, 0];
-    const linked = dx ? this.edges.filter((edge) => edge[here] === this.selected).map((edge) => this.nodes[edge[there]]) : [];
-    const ahead = ({ place }) => (dx ? (place[0] - x) * dx > 0 : place[0] === x && (place[1] - y) * dy > 0);
+    const linked = dx
+      ? this.edges
+          .filter((edge) => edge[here] === this.selected)
+          .map((edge) => this.nodes[edge[there]])
+      : [];
+    const ahead = ({ place }) =>
+      dx ? (place[0] - x) * dx > 0 : place[0] === x && (place[1] - y) * dy > 0;
     const distance = ({ place }) => Math.hypot(place[0] - x, place[1] - y);
-    return (linked.length ? linked : this.nodes.filter(ahead)).sort((a, b) => distance(a) - distance(b))[0];
+    return (linked.length ? linked : this.nodes.filter(ahead)).sort(
+      (a, b) => distance(a) - distance(b),
+    )[0];
   }
 
   #press(event, onSelect, onOpen) {

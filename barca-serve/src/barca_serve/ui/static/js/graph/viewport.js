@@ -8,17 +8,24 @@ export class Viewport {
   x = 0;
   y = 0;
   scale = 1;
+  #fitted = null; // The box that is kept in view as panels open and close, until the user moves.
 
   constructor(frame, content, onMove) {
     this.onMove = onMove;
-    new ResizeObserver(onMove).observe(frame);
+    new ResizeObserver(() => this.#resized()).observe(frame);
     this.frame = frame;
     this.content = content;
     frame.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     frame.addEventListener("pointerdown", (event) => this.#drag(event));
   }
 
+  #resized() {
+    if (this.#fitted) this.fit(this.#fitted);
+    else this.onMove();
+  }
+
   #show(x, y, scale) {
+    this.#fitted = null;
     Object.assign(this, { x, y, scale });
     this.content.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
     this.frame.classList.toggle("far", scale < LEGIBLE);
@@ -53,7 +60,8 @@ export class Viewport {
     };
     this.dragged = false;
     addEventListener("pointermove", move, options);
-    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => done.abort(), options);
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, () => done.abort(), options);
   }
 
   zoom(factor, x = this.frame.clientWidth / 2, y = this.frame.clientHeight / 2) {
@@ -72,13 +80,16 @@ export class Viewport {
     const { clientWidth, clientHeight } = this.frame;
     const scale = Math.min(1.1, (clientWidth - 64) / box.width, (clientHeight - 96) / box.height);
     this.#center(box, Math.max(LEAST_ZOOM, scale));
+    this.#fitted = box;
   }
 
   /** Moves only if the box cannot be read where it is. */
   reveal(box) {
+    this.#resized(); // A panel may have opened just now.
     const [left, top] = [box.x * this.scale + this.x, box.y * this.scale + this.y];
     const [right, bottom] = [left + box.width * this.scale, top + box.height * this.scale];
-    const inside = left >= 0 && top >= 0 && right <= this.frame.clientWidth && bottom <= this.frame.clientHeight;
+    const inside =
+      left >= 0 && top >= 0 && right <= this.frame.clientWidth && bottom <= this.frame.clientHeight;
     if (this.scale < LEGIBLE) this.#center(box, 0.9);
     else if (!inside) this.#center(box, this.scale);
   }

@@ -21,7 +21,11 @@ export function verdict(node) {
   const pinned = node.pinned && ["stale", "partial"].includes(node.state);
   // A reason about one key starts with the dimension's name, which keeps its case.
   const why = /^\S+=/.test(node.why) ? node.why : capital(node.why);
-  return notice(look(node.state).tone, why, pinned && h("p", "It is served as it is until you refresh it."));
+  return notice(
+    look(node.state).tone,
+    why,
+    pinned && h("p", "It is served as it is until you refresh it."),
+  );
 }
 
 export function commonFacts(node) {
@@ -29,7 +33,11 @@ export function commonFacts(node) {
   return [
     ["Kind", node.kind],
     ["Updates", updates(node)],
-    ["Keys", keys && (node.cached ? `${count(keys.cached)} of ${count(keys.total)} fresh` : count(keys.total))],
+    [
+      "Keys",
+      keys &&
+        (node.cached ? `${count(keys.cached)} of ${count(keys.total)} fresh` : count(keys.total)),
+    ],
     ["Last result", time(node.updated)],
   ];
 }

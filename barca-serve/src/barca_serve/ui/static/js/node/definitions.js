@@ -8,8 +8,12 @@ import { badge, card, hash, time } from "../widgets.js";
 const LINES = { "+": "ins", "-": "del", " ": "span" };
 
 function diff({ name, change, diff: text }) {
-  const line = (text, n) => (text[0] === "@" ? n > 0 && h("span.muted", "  ⋯") : h(LINES[text[0]], text));
-  return [h("h3", h("code", name), ` ${change}`), h("pre.diff", { tabindex: 0 }, text.split("\n").map(line))];
+  const line = (text, n) =>
+    text[0] === "@" ? n > 0 && h("span.muted", "  ⋯") : h(LINES[text[0]], text);
+  return [
+    h("h3", h("code", name), ` ${change}`),
+    h("pre.diff", { tabindex: 0 }, text.split("\n").map(line)),
+  ];
 }
 
 function whatChanged(definition, before) {
@@ -30,9 +34,18 @@ export function definitionsTab() {
     return h(
       "button",
       { onclick, "aria-current": place === chosen },
-      h("span.row", badge(definition.live ? "live" : "superseded"), hash(definition.definition_hash)),
+      h(
+        "span.row",
+        badge(definition.live ? "live" : "superseded"),
+        hash(definition.definition_hash),
+      ),
       h("code", definition.location),
-      h("small", whatChanged(definition, all[place + 1]), " · ", time(definition.created_at) ?? "not run yet"),
+      h(
+        "small",
+        whatChanged(definition, all[place + 1]),
+        " · ",
+        time(definition.created_at) ?? "not run yet",
+      ),
     );
   }
 
@@ -52,11 +65,26 @@ export function definitionsTab() {
           before &&
             card(
               h("h2", "Changes from the definition before"),
-              moved && h("p.moved", "Moved from ", h("code", before.location), " to ", h("code", definition.location)),
+              moved &&
+                h(
+                  "p.moved",
+                  "Moved from ",
+                  h("code", before.location),
+                  " to ",
+                  h("code", definition.location),
+                ),
               changes.map(diff),
-              !moved && !changes.length && h("p.moved", "The source is the same. Its inputs or the values that it closes over differ."),
+              !moved &&
+                !changes.length &&
+                h(
+                  "p.moved",
+                  "The source is the same. Its inputs or the values that it closes over differ.",
+                ),
             ),
-          card([h("h2", "Source"), h("code.muted", definition.location)], h("pre", { tabindex: 0 }, definition.source)),
+          card(
+            [h("h2", "Source"), h("code.muted", definition.location)],
+            h("pre", { tabindex: 0 }, definition.source),
+          ),
         ),
       );
     },

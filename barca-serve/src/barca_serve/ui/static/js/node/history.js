@@ -28,7 +28,8 @@ export function resultsTab(params, redraw) {
   return {
     view(node) {
       const results = node.materializations;
-      const standing = (result) => (!node.active ? "inactive" : result.current ? "current" : "superseded");
+      const standing = (result) =>
+        !node.active ? "inactive" : result.current ? "current" : "superseded";
       const columns = [
         ["Made", (result) => time(result.created_at)],
         results.some((result) => result.partition) && ["Key", (result) => result.partition],
@@ -42,9 +43,25 @@ export function resultsTab(params, redraw) {
       ];
       const more = node.more_materializations && results.length < MOST_RESULTS;
       return [
-        h("div.optional", chosen && preview(node, chosen)),
-        h("section.card", results.length ? table(columns.filter(Boolean), results) : empty("No result yet")),
-        more && h("div.pager", button("Show earlier results", () => showMore(results.length))),
+        h(
+          "div.stack.optional",
+          chosen && [
+            preview(node, chosen),
+            h(
+              "div.pager",
+              button("Close preview", () => choose(null)),
+            ),
+          ],
+        ),
+        h(
+          "section.card",
+          results.length ? table(columns.filter(Boolean), results) : empty("No result yet"),
+        ),
+        more &&
+          h(
+            "div.pager",
+            button("Show earlier results", () => showMore(results.length)),
+          ),
       ];
     },
   };
@@ -79,6 +96,9 @@ export const stepsTab = () => ({
       ["Took", (step) => step.attempts > 0 && duration(step.elapsed_seconds), "right"],
       ["Run", (step) => runLink(step.run_id)],
     ];
-    return [executed.length > 0 && chart(executed), h("section.card", table(columns.filter(Boolean), node.steps))];
+    return [
+      executed.length > 0 && chart(executed),
+      h("section.card", table(columns.filter(Boolean), node.steps)),
+    ];
   },
 });

@@ -1,6 +1,5 @@
 // The first tab of a node: its value, its neighbours, and what it read.
 
-import { link } from "../address.js";
 import { h } from "../dom.js";
 import { count, duration } from "../format.js";
 import { card, commas, empty, facts, nodeLink } from "../widgets.js";
@@ -12,13 +11,19 @@ const MOST_LINKS = 20;
 function links(ids) {
   if (!ids.length) return null;
   const more = ids.length - MOST_LINKS;
-  return [commas(ids.slice(0, MOST_LINKS).map((id) => nodeLink(id))), more > 0 && ` and ${count(more)} more`];
+  return [
+    commas(ids.slice(0, MOST_LINKS).map((id) => nodeLink(id))),
+    more > 0 && ` and ${count(more)} more`,
+  ];
 }
 
 function tags(given) {
   if (given == null) return null;
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const all = given.constructor === Object ? Object.entries(given).map(([name, value]) => `${name}: ${text(value)}`) : [given].flat().map(text);
+  const all =
+    given.constructor === Object
+      ? Object.entries(given).map(([name, value]) => `${name}: ${text(value)}`)
+      : [given].flat().map(text);
   return all.map((tag) => h("span.tag", tag));
 }
 
@@ -27,17 +32,25 @@ function about(node) {
   const place = newest && h("code", `${newest.location.replace(/:[^:]*$/, "")}:${newest.line}`);
   const lastSuccess = node.steps.find((step) => step.status === "success");
   return facts([
-    ...(node.active ? [...commonFacts(node), ["Inputs", links(node.inputs)], ["Used by", links(node.consumers)]] : []),
+    ...(node.active
+      ? [...commonFacts(node), ["Inputs", links(node.inputs)], ["Used by", links(node.consumers)]]
+      : []),
     ["Last took", duration(lastSuccess?.elapsed_seconds)],
     ["Tags", tags(node.tags)],
     [node.active ? "Defined in" : "Was in", place],
-    ["Runs", h("a", { href: link("runs", { target: node.id }) }, "Those that named it")],
   ]);
 }
 
 function reads(node) {
-  if (!node.reads.length) return empty("Nothing recorded", "Files, variables and packages that an asset reads show here.");
-  return h("div.reads", facts(node.reads.map((read) => [read.kind, h("code", read.version || read.name)])));
+  if (!node.reads.length)
+    return empty(
+      "Nothing recorded",
+      "Files, variables and packages that an asset reads show here.",
+    );
+  return h(
+    "div.reads",
+    facts(node.reads.map((read) => [read.kind, h("code", read.version || read.name)])),
+  );
 }
 
 export function overviewTab(params, redraw) {
@@ -46,8 +59,15 @@ export function overviewTab(params, redraw) {
     view: (node) =>
       h(
         "div.columns",
-        preview(node, node.materializations.find((result) => result.current)),
-        h("div.stack", card(h("h2", "About"), about(node)), card(h("h2", "Observed reads"), reads(node))),
+        preview(
+          node,
+          node.materializations.find((result) => result.current),
+        ),
+        h(
+          "div.stack",
+          card(h("h2", "About"), about(node)),
+          card(h("h2", "Observed reads"), reads(node)),
+        ),
       ),
   };
 }

@@ -46,7 +46,8 @@ export function partitionsTab(params, redraw) {
 
   function toggle(cell, cells, asRange) {
     const ends = [cells.findIndex((other) => nameOf(other) === last), cells.indexOf(cell)];
-    const range = asRange && ends[0] >= 0 ? cells.slice(Math.min(...ends), Math.max(...ends) + 1) : [cell];
+    const range =
+      asRange && ends[0] >= 0 ? cells.slice(Math.min(...ends), Math.max(...ends) + 1) : [cell];
     last = nameOf(cell);
     if (asRange || !picked.delete(last)) pick(range);
     else redraw();
@@ -63,7 +64,11 @@ export function partitionsTab(params, redraw) {
   }
 
   function view(node, grid) {
-    if (!grid.known) return h("section.card", empty("Its keys are not known yet", "They come from a node that has to run first."));
+    if (!grid.known)
+      return h(
+        "section.card",
+        empty("Its keys are not known yet", "They come from a node that has to run first."),
+      );
     const { cells, dimensions } = grid;
     // A run takes some keys of each dimension, so it covers every combination of them.
     const axes = dimensions.map((_, n) => new Set([...picked.values()].map((values) => values[n])));
@@ -87,7 +92,10 @@ export function partitionsTab(params, redraw) {
       return h("button.cell", attributes, icon(symbol), labelled && h("span", cell.values.at(-1)));
     };
     const rows = Map.groupBy(cells, (cell) => cell.values.slice(0, -1).join(", "));
-    const row = ([name, members]) => [dimensions.length > 1 && h("span.muted", name), h("div.cells", members.map(square))];
+    const row = ([name, members]) => [
+      dimensions.length > 1 && h("span.muted", name),
+      h("div.cells", members.map(square)),
+    ];
 
     return [
       h(
@@ -95,17 +103,35 @@ export function partitionsTab(params, redraw) {
         searchBox("Search keys", filter.search, (search) => change({ search })),
         stateChips(grid.counts, filter.state, (state) => change({ state })),
         h("span.spacer"),
-        picked.size ? button("Clear", clear) : button("Select all shown", () => pick(cells), { disabled: !cells.length }),
-        nodeActions(node, { partition, suffix: covered ? ` ${plural(covered, "key")}` : " keys", disabled: !covered }),
+        picked.size
+          ? button("Clear", clear)
+          : button("Select all shown", () => pick(cells), { disabled: !cells.length }),
+        nodeActions(node, {
+          partition,
+          suffix: covered ? ` ${plural(covered, "key")}` : " keys",
+          disabled: !covered,
+        }),
       ),
       card(
-        [h("h2", dimensions.join(" × ")), h("span.muted", "Click to select keys. Shift-click selects a range.")],
+        [
+          h("h2", dimensions.join(" × ")),
+          h("span.muted", "Click to select keys. Shift-click selects a range."),
+        ],
         cells.length
-          ? h("div.grid", { class: dimensions.length > 1 && "rows", onkeydown: moveFocus }, [...rows].map(row))
+          ? h(
+              "div.grid",
+              { class: dimensions.length > 1 && "rows", onkeydown: moveFocus },
+              [...rows].map(row),
+            )
           : empty("No key matches"),
       ),
       pager(filter.offset, grid.page, grid.total, (offset) => change({ offset })),
-      current && notice(look(current.state).tone, `${label(current)}: ${look(current.state).label}`, current.why && h("p.message", current.why)),
+      current &&
+        notice(
+          look(current.state).tone,
+          `${label(current)}: ${look(current.state).label}`,
+          current.why && h("p.message", current.why),
+        ),
       current?.result && preview(node, current.result),
     ];
   }

@@ -9,7 +9,18 @@ import { Drawing } from "../graph/drawing.js";
 import { icon } from "../icons.js";
 import { commonFacts, verdict } from "../node/about.js";
 import {
-  badge, button, countStates, empty, errorNotice, facts, iconButton, matches, notice, searchBox, select, stateChips,
+  badge,
+  button,
+  countStates,
+  empty,
+  errorNotice,
+  facts,
+  iconButton,
+  matches,
+  notice,
+  searchBox,
+  select,
+  stateChips,
 } from "../widgets.js";
 
 const MOST_MATCHES = 50;
@@ -20,7 +31,12 @@ export function graphPage(root, params) {
   let data = null;
   const open = (id) => go("node", { id });
   const drawing = new Drawing({ onSelect: (node) => change({ node }), onOpen: open });
-  const [toolbar, notices, found, panel] = [h("div.toolbar"), h("div.notices"), h("div.found"), h("aside.panel")];
+  const [toolbar, notices, found, panel] = [
+    h("div.toolbar"),
+    h("div.notices"),
+    h("div.found"),
+    h("aside.panel"),
+  ];
   const zoom = h(
     "div.zoom",
     iconButton("plus", "Zoom in", () => drawing.viewport.zoom(1.4)),
@@ -28,7 +44,11 @@ export function graphPage(root, params) {
     iconButton("focus", "Fit to screen", () => drawing.fit()),
   );
   root.classList.add("graph");
-  root.append(toolbar, notices, h("div.stage", found, h("div.canvas", drawing.element, zoom), panel));
+  root.append(
+    toolbar,
+    notices,
+    h("div.stage", found, h("div.canvas", drawing.element, zoom), panel),
+  );
 
   function change(changes) {
     remember("graph", Object.assign(params, changes));
@@ -40,9 +60,17 @@ export function graphPage(root, params) {
     drawing.reveal();
   }
 
+  function close() {
+    change({ node: "" });
+    drawing.element.focus();
+  }
+
   function isWanted(node) {
     const { search, state, schedule } = params;
-    const follows = schedule === NO_SCHEDULE ? !node.schedules.length : !schedule || node.schedules.includes(schedule);
+    const follows =
+      schedule === NO_SCHEDULE
+        ? !node.schedules.length
+        : !schedule || node.schedules.includes(schedule);
     return follows && (!state || node.state === state) && matches(node, search);
   }
 
@@ -62,34 +90,56 @@ export function graphPage(root, params) {
 
   function tools() {
     const schedules = [...new Set(data.nodes.flatMap((node) => node.schedules))];
-    const options = [["", "Any schedule"], ...schedules.map((id) => [id, `Follows ${shortName(id)}`]), [NO_SCHEDULE, "Follows none"]];
+    const options = [
+      ["", "Any schedule"],
+      ...schedules.map((id) => [id, `Follows ${shortName(id)}`]),
+      [NO_SCHEDULE, "Follows none"],
+    ];
     const all = () => start("Started: get all assets", { command: "get", targets: [] });
     return [
-      searchBox("Search nodes", params.search, (search) => change({ search }), { onkeydown: pressInSearch }),
+      searchBox("Search nodes", params.search, (search) => change({ search }), {
+        onkeydown: pressInSearch,
+      }),
       select("Schedule", params.schedule, options, (schedule) => change({ schedule })),
       stateChips(countStates(data.nodes), params.state, (state) => change({ state })),
       h("span.spacer"),
       data.focus && [
-        h("span.muted", `Cone of ${shortName(data.focus)}: ${count(data.nodes.length)} of ${count(data.total)}`),
+        h(
+          "span.muted",
+          `Cone of ${shortName(data.focus)}: ${count(data.nodes.length)} of ${count(data.total)}`,
+        ),
         select("Depth", params.depth, DEPTHS, (depth) => go("graph", { ...params, depth })),
         h("a.button", { href: link("graph", { node: params.node }) }, "Show all"),
       ],
-      button("Get all", all, { symbol: "play", class: "acts", title: "Bring every asset up to date", disabled: !data.total }),
+      button("Get all", all, {
+        symbol: "play",
+        class: "acts",
+        title: "Bring every asset up to date",
+        disabled: !data.total,
+      }),
     ];
   }
 
   function matchList() {
     const nodes = wanted();
     const entry = (node) =>
-      h("button", { onclick: () => pick(node), "aria-current": node.id === params.node, title: node.id }, h("span", node.name), badge(node.state));
+      h(
+        "button",
+        { onclick: () => pick(node), "aria-current": node.id === params.node, title: node.id },
+        h("span", node.name),
+        badge(node.state),
+      );
     const more = nodes.length > MOST_MATCHES ? `, first ${MOST_MATCHES} listed` : "";
-    return [h("p.muted", { role: "status" }, `${plural(nodes.length, "node")} found${more}`), nodes.slice(0, MOST_MATCHES).map(entry)];
+    return [
+      h("p.muted", { role: "status" }, `${plural(nodes.length, "node")} found${more}`),
+      nodes.slice(0, MOST_MATCHES).map(entry),
+    ];
   }
 
   function details(node) {
     const cone = link("graph", { focus: node.id, node: node.id, depth: params.depth });
     return [
-      h("header", h("h2", node.name), iconButton("cross", "Close", () => change({ node: "" }))),
+      h("header", h("h2", node.name), iconButton("cross", "Close", close)),
       h("p", badge(node.state)),
       node.description && h("p.description", node.description),
       verdict(node),
@@ -110,8 +160,17 @@ export function graphPage(root, params) {
     render(
       notices,
       data.errors.map(errorNotice),
-      data.truncated && notice("warn", limit, h("p", "Find any node under Nodes, and show it in the graph from its page.")),
-      !data.total && empty("No nodes yet", "Decorate a function with `@asset`, or run `barca init` for an example."),
+      data.truncated &&
+        notice(
+          "warn",
+          limit,
+          h("p", "Find any node under Nodes, and show it in the graph from its page."),
+        ),
+      !data.total &&
+        empty(
+          "No nodes yet",
+          "Decorate a function with `@asset`, or run `barca init` for an example.",
+        ),
     );
     render(found, (params.search || params.state || params.schedule) && matchList());
     render(panel, selected && details(selected));

@@ -24,8 +24,11 @@ const TABS = {
 
 export function nodePage(root, params) {
   let [node, extra, shown] = [null, null, ""];
-  const tabs = Object.fromEntries(Object.entries(TABS).map(([name, [, make]]) => [name, make(params, show)]));
-  const namesOf = (node) => Object.keys(TABS).filter((name) => name !== "partitions" || node.partitioned);
+  const tabs = Object.fromEntries(
+    Object.entries(TABS).map(([name, [, make]]) => [name, make(params, show)]),
+  );
+  const namesOf = (node) =>
+    Object.keys(TABS).filter((name) => name !== "partitions" || node.partitioned);
 
   function tabLink(name) {
     const onclick = (event) => {
@@ -47,7 +50,10 @@ export function nodePage(root, params) {
         h("h1", node.name),
         badge(node.state),
         h("span.spacer"),
-        node.active && [h("a.button", { href: inGraph }, icon("focus"), "Show in graph"), nodeActions(node)],
+        node.active && [
+          h("a.button", { href: inGraph }, icon("focus"), "Show in graph"),
+          nodeActions(node),
+        ],
       ),
       h("p.description", node.description),
       verdict(node),

@@ -5,13 +5,28 @@ import { get } from "../api.js";
 import { h, render } from "../dom.js";
 import { shortName } from "../format.js";
 import {
-  badge, countStates, empty, errorNotice, matches, nodeLink, pager, searchBox, stateChips, table, time, updates,
+  badge,
+  countStates,
+  empty,
+  errorNotice,
+  matches,
+  nodeLink,
+  pager,
+  searchBox,
+  stateChips,
+  table,
+  time,
+  updates,
 } from "../widgets.js";
 
 const PAGE = 100;
 const SETTLED = ["cached", "always_runs", "running"];
 const COLUMNS = [
-  ["Node", (node) => [nodeLink(node.id, node.name), h("small", node.description ?? node.id)], "lead"],
+  [
+    "Node",
+    (node) => [nodeLink(node.id, node.name), h("small", node.description ?? node.id)],
+    "lead",
+  ],
   ["Kind", (node) => node.kind],
   ["State", (node) => badge(node.state)],
   ["Why", (node) => node.failure?.error ?? (!SETTLED.includes(node.state) && node.why), "wide"],
@@ -34,9 +49,16 @@ export function nodesPage(root, params) {
   }
 
   function show() {
-    const gone = data.inactive.map(({ id }) => ({ id, name: shortName(id), state: "inactive", why: "no file defines it any more" }));
+    const gone = data.inactive.map(({ id }) => ({
+      id,
+      name: shortName(id),
+      state: "inactive",
+      why: "no file that loads defines it any more",
+    }));
     const all = [...data.nodes, ...gone];
-    const nodes = all.filter((node) => matches(node, params.search) && (!params.state || node.state === params.state));
+    const nodes = all.filter(
+      (node) => matches(node, params.search) && (!params.state || node.state === params.state),
+    );
     render(
       root,
       h("header.title", h("h1", "Nodes")),
@@ -48,7 +70,9 @@ export function nodesPage(root, params) {
       h("div.notices", data.errors.map(errorNotice)),
       h(
         "section.card",
-        nodes.length ? table(COLUMNS, nodes.slice(offset, offset + PAGE), (node) => node.id) : empty("No node matches"),
+        nodes.length
+          ? table(COLUMNS, nodes.slice(offset, offset + PAGE), (node) => node.id)
+          : empty("No node matches"),
       ),
       pager(offset, PAGE, nodes.length, move),
     );

@@ -27,10 +27,14 @@ export function runPage(root, params) {
   }
 
   function action(run) {
-    if (run.cancellable) return button("Cancel", () => act("DELETE", path), { symbol: "cross", class: "acts" });
+    if (run.cancellable)
+      return button("Cancel", () => act("DELETE", path), { symbol: "cross", class: "acts" });
     if (isGoing(run)) return h("span.muted", "Another process runs it");
     const label = run.status === "success" ? "Run again" : "Retry";
-    return button(label, retry, { symbol: "refresh", class: run.status === "success" ? "acts" : "acts primary" });
+    return button(label, retry, {
+      symbol: "refresh",
+      class: run.status === "success" ? "acts" : "acts primary",
+    });
   }
 
   function figures(run) {
@@ -39,8 +43,16 @@ export function runPage(root, params) {
       ["Steps run", count(run.steps_executed)],
       ["Cached", count(run.steps_cached)],
     ];
-    const all = [["Started", time(run.started_at)], ["Started by", trigger(run)], ...(ended || []), ["Id", h("code", run.run_id)]];
-    return h("dl.card.figures", all.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+    const all = [
+      ["Started", time(run.started_at)],
+      ["Started by", trigger(run)],
+      ...(ended || []),
+      ["Id", h("code", run.run_id)],
+    ];
+    return h(
+      "dl.card.figures",
+      all.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+    );
   }
 
   function show() {
@@ -50,7 +62,11 @@ export function runPage(root, params) {
       root,
       h("header.title", h("h1", runTitle(run)), badge(run.status), h("span.spacer"), action(run)),
       figures(run),
-      h("div.stack.optional", unexplained && notice(run.status === "cancelled" ? "plain" : "bad", run.error), failures(steps, chosen)),
+      h(
+        "div.stack.optional",
+        unexplained && notice(run.status === "cancelled" ? "plain" : "bad", run.error),
+        failures(steps, chosen),
+      ),
       timeline(data, chosen, choose),
       log.view(chosen, () => choose("")),
     );

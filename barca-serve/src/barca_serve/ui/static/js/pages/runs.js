@@ -7,14 +7,30 @@ import { count, duration, plural } from "../format.js";
 import { poke } from "../live.js";
 import { isGoing, runTitle, trigger, triggers } from "../run/names.js";
 import { look } from "../states.js";
-import { badge, button, empty, pager, runLink, searchBox, select, table, time } from "../widgets.js";
+import {
+  badge,
+  button,
+  empty,
+  pager,
+  runLink,
+  searchBox,
+  select,
+  table,
+  time,
+} from "../widgets.js";
 
 const PAGE = 50;
 const STATUSES = ["running", "pending", "success", "failed", "error", "cancelled", "interrupted"];
 const COLUMNS = [
   ["Status", (run) => badge(run.status)],
   ["Run", (run) => runLink(run.run_id, runTitle(run)), "lead"],
-  ["Outcome", (run) => run.error?.replace(/^step '[^[]*?\.py:/, "step '") ?? (!isGoing(run) && `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`), "wide"],
+  [
+    "Outcome",
+    (run) =>
+      run.error?.replace(/^step '[^[]*?\.py:/, "step '") ??
+      (!isGoing(run) && `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`),
+    "wide",
+  ],
   ["Started by", trigger],
   ["Started", (run) => time(run.started_at), "right"],
   ["Took", (run) => duration(run.elapsed_seconds), "right"],
@@ -30,28 +46,50 @@ export function runsPage(root, params) {
     const statuses = STATUSES.map((status) => [status, look(status).label]);
     return [
       searchBox("Target's name", params.target, (target) => change({ target: target.trim() })),
-      select("Status", params.status, [["", "Any status"], ...statuses], (status) => change({ status })),
-      select("Started by", params.triggered_by, [["", "Any trigger"], ...triggers], (triggered_by) => change({ triggered_by })),
+      select("Status", params.status, [["", "Any status"], ...statuses], (status) =>
+        change({ status }),
+      ),
+      select(
+        "Started by",
+        params.triggered_by,
+        [["", "Any trigger"], ...triggers],
+        (triggered_by) => change({ triggered_by }),
+      ),
       h("span.spacer"),
       params.idle
         ? button("Fold idle ticks", () => change({ idle: "" }), { "data-key": "idle" })
-        : idle > 0 && button(`Show ${plural(idle, "idle tick")}`, () => change({ idle: "true" }), { "data-key": "idle" }),
+        : idle > 0 &&
+          button(`Show ${plural(idle, "idle tick")}`, () => change({ idle: "true" }), {
+            "data-key": "idle",
+          }),
     ];
   }
 
   return {
     load() {
       const { target, status, triggered_by, offset, idle } = params;
-      return get("runs", { target, status, triggered_by, offset, limit: PAGE, idle: idle ? "true" : "false" });
+      return get("runs", {
+        target,
+        status,
+        triggered_by,
+        offset,
+        limit: PAGE,
+        idle: idle ? "true" : "false",
+      });
     },
     draw(found) {
       const filtered = params.target || params.status || params.triggered_by;
-      const nothing = filtered ? empty("No run matches") : empty("No runs yet", "Start one from the graph, or with `barca get`.");
+      const nothing = filtered
+        ? empty("No run matches")
+        : empty("No runs yet", "Start one from the graph, or with `barca get`.");
       render(
         root,
         h("header.title", h("h1", "Runs")),
         h("div.toolbar", filters(found)),
-        h("section.card", found.runs.length ? table(COLUMNS, found.runs, (run) => run.run_id) : nothing),
+        h(
+          "section.card",
+          found.runs.length ? table(COLUMNS, found.runs, (run) => run.run_id) : nothing,
+        ),
         pager(Number(params.offset ?? 0), PAGE, found.total, (offset) => change({ offset })),
       );
     },

@@ -13,23 +13,50 @@ const SKIPS = {
 };
 
 function note(job) {
-  if (job.paused) return job.paused_until && `Until ${parseTime(job.paused_until).toLocaleString()}`;
-  return job.failing ? "Stopped until it is run, or its code or input changes" : SKIPS[job.skip_reason];
+  if (job.paused)
+    return job.paused_until && `Until ${parseTime(job.paused_until).toLocaleString()}`;
+  return job.failing
+    ? "Stopped until it is run, or its code or input changes"
+    : SKIPS[job.skip_reason];
 }
 
 function toggle(job) {
-  const [label, symbol, verb] = job.paused ? ["Resume", "play", "resume"] : ["Pause", "pause", "pause"];
+  const [label, symbol, verb] = job.paused
+    ? ["Resume", "play", "resume"]
+    : ["Pause", "pause", "pause"];
   const onclick = () => act("POST", `schedule/${encodeURIComponent(job.id)}/${verb}`);
   // One key for both, so that the button keeps the focus.
-  return button(label, onclick, { symbol, class: "acts small", "data-key": "toggle", "aria-label": `${label} ${job.name}` });
+  return button(label, onclick, {
+    symbol,
+    class: "acts small",
+    "data-key": "toggle",
+    "aria-label": `${label} ${job.name}`,
+  });
 }
 
 const COLUMNS = [
   ["Node", (job) => [nodeLink(job.id, job.name), h("small", job.kind)], "lead"],
   ["Cron", (job) => h("code", job.cron)],
-  ["State", (job) => [badge(job.paused ? "paused" : job.failing ? "failing" : "active"), h("small", note(job))]],
-  ["Next fire", (job) => !job.paused && job.next_fire && [time(job.next_fire), h("small", parseTime(job.next_fire).toLocaleString())]],
-  ["Last tick", (job) => (job.last_run ? h("span.row", badge(job.last_status), runLink(job.last_run, time(job.last_fired))) : h("span.muted", "None yet"))],
+  [
+    "State",
+    (job) => [
+      badge(job.paused ? "paused" : job.failing ? "failing" : "active"),
+      h("small", note(job)),
+    ],
+  ],
+  [
+    "Next fire",
+    (job) =>
+      !job.paused &&
+      job.next_fire && [time(job.next_fire), h("small", parseTime(job.next_fire).toLocaleString())],
+  ],
+  [
+    "Last tick",
+    (job) =>
+      job.last_run
+        ? h("span.row", badge(job.last_status), runLink(job.last_run, time(job.last_fired)))
+        : h("span.muted", "None yet"),
+  ],
   ["Failures", (job) => `${job.failures} of ${job.max_failures}`],
   ["Reach", (job) => h("a", { href: link("graph", { schedule: job.id }) }, "Show in graph")],
   ["Action", toggle, "right"],
@@ -42,8 +69,16 @@ export function schedulesPage(root) {
       render(
         root,
         h("header.title", h("h1", "Schedules")),
-        h("p.description", `Cron is read in the server's time zone (${health.timezone}). Times are shown in yours.`),
-        h("div.notices", !health.scheduler_enabled && jobs.length > 0 && notice("warn", "This server fires no ticks")),
+        h(
+          "p.description",
+          `Cron is read in the server's time zone (${health.timezone}). Times are shown in yours.`,
+        ),
+        h(
+          "div.notices",
+          !health.scheduler_enabled &&
+            jobs.length > 0 &&
+            notice("warn", "This server fires no ticks"),
+        ),
         h(
           "section.card",
           jobs.length

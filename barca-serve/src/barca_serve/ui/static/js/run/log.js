@@ -5,13 +5,13 @@ import { h } from "../dom.js";
 import { count, parseTime, shortName } from "../format.js";
 import { button, card, empty, searchBox } from "../widgets.js";
 
-const MOST_LINES = 1000;
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 export class Log {
   #lines = [];
   #cursor = "-1";
   #search = "";
+  #shown = 1000;
 
   constructor(runId, redraw) {
     this.runId = runId;
@@ -29,7 +29,9 @@ export class Log {
 
   view(step, onClearStep) {
     const wanted = this.#search.toLowerCase();
-    const lines = this.#lines.filter((line) => (!step || line.node_id === step) && line.line.toLowerCase().includes(wanted));
+    const lines = this.#lines.filter(
+      (line) => (!step || line.node_id === step) && line.line.toLowerCase().includes(wanted),
+    );
     const row = ({ ts, node_id, stream, line }) => [
       h("span.muted", clock.format(parseTime(ts))),
       h("span.muted", { title: node_id }, shortName(node_id)),
@@ -39,16 +41,23 @@ export class Log {
       this.#search = text;
       this.redraw();
     };
+    const showEarlier = () => {
+      this.#shown *= 2;
+      this.redraw();
+    };
     return card(
       [
         h("h2", "Log"),
         searchBox("Search the log", this.#search, onSearch),
         h("span.spacer"),
-        lines.length > MOST_LINES && h("span.muted", `The last ${count(MOST_LINES)} of ${count(lines.length)} lines`),
+        lines.length > this.#shown && [
+          h("span.muted", `The last ${count(this.#shown)} of ${count(lines.length)} lines`),
+          button("Show earlier", showEarlier, { class: "small" }),
+        ],
         step && button(`Only ${shortName(step)}`, onClearStep, { symbol: "cross", class: "small" }),
       ],
       lines.length
-        ? h("div.log", { role: "log", tabindex: 0 }, h("div", lines.slice(-MOST_LINES).map(row)))
+        ? h("div.log", { role: "log", tabindex: 0 }, h("div", lines.slice(-this.#shown).map(row)))
         : empty(this.#lines.length ? "No line matches" : "Nothing was printed"),
     );
   }

@@ -14,4 +14,5 @@ export function runTitle({ command, target }) {
 }
 
 /** As the log names it. */
-export const stepId = (step) => step.node_id + (step.partition_key ? `[${step.partition_key}]` : "");
+export const stepId = (step) =>
+  step.node_id + (step.partition_key ? `[${step.partition_key}]` : "");

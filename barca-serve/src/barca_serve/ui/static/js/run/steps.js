@@ -14,9 +14,14 @@ function failure(step) {
   return h(
     "section.card.failure",
     { "data-tone": "bad" },
-    h("header", h("h2", nodeLink(step.node_id, shortName(stepId(step))), " failed"), step.attempts > 1 && `after ${step.attempts} attempts`),
+    h(
+      "header",
+      h("h2", nodeLink(step.node_id, shortName(stepId(step))), " failed"),
+      step.attempts > 1 && `after ${step.attempts} attempts`,
+    ),
     h("p.message", step.error),
-    step.error_traceback && h("pre.traceback", { tabindex: 0 }, step.error_traceback.trimEnd().split("\n").map(line)),
+    step.error_traceback &&
+      h("pre.traceback", { tabindex: 0 }, step.error_traceback.trimEnd().split("\n").map(line)),
   );
 }
 
@@ -26,12 +31,16 @@ export function failures(steps, chosen) {
   const mine = all.filter((step) => stepId(step) === chosen);
   const shown = all.length > MOST_FAILURES && mine.length ? mine : all.slice(0, MOST_FAILURES);
   const more = all.length - shown.length;
-  return [shown.map(failure), more > 0 && h("p.muted", `${count(more)} more failed. Choose one in the timeline to see why.`)];
+  return [
+    shown.map(failure),
+    more > 0 && h("p.muted", `${count(more)} more failed. Choose one in the timeline to see why.`),
+  ];
 }
 
 export function timeline({ run, steps, truncated }, chosen, onChoose) {
   if (!steps.length) {
-    return card(h("h2", "Timeline"), empty(isGoing(run) ? "No step has finished yet" : "No step ran to its end"));
+    const ended = run.status === "success" ? "Nothing had to run" : "No step ran to its end";
+    return card(h("h2", "Timeline"), empty(isGoing(run) ? "No step has finished yet" : ended));
   }
   const ordered = steps.toSorted((a, b) => a.started - b.started);
   const begin = ordered[0].started;
@@ -55,18 +64,29 @@ export function timeline({ run, steps, truncated }, chosen, onChoose) {
       attributes,
       icon(symbol),
       h("span.step", shortName(id)),
-      h("span.track", ran && h("i", { style: { left: share(step.started - begin), width: share(step.elapsed_seconds) } })),
+      h(
+        "span.track",
+        ran &&
+          h("i", {
+            style: { left: share(step.started - begin), width: share(step.elapsed_seconds) },
+          }),
+      ),
       h("span.muted.right", ran ? duration(step.elapsed_seconds) : label),
     );
   }
 
   function onkeydown(event) {
-    const next = { ArrowUp: event.target.previousSibling, ArrowDown: event.target.nextSibling }[event.key];
+    const next = { ArrowUp: event.target.previousSibling, ArrowDown: event.target.nextSibling }[
+      event.key
+    ];
     if (!next) return;
     event.preventDefault();
     next.focus();
   }
 
   const summary = `${truncated ? "The first " : ""}${plural(steps.length, "step")} over ${duration(span)}`;
-  return card([h("h2", "Timeline"), h("span.muted", summary)], h("div.timeline", { onkeydown }, ordered.map(row)));
+  return card(
+    [h("h2", "Timeline"), h("span.muted", summary)],
+    h("div.timeline", { onkeydown }, ordered.map(row)),
+  );
 }
