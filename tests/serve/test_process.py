@@ -2,6 +2,8 @@
 
 import shutil
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from harness import eventually, is_running
@@ -124,6 +126,9 @@ def test_a_read_only_server_creates_no_store(new_project, spawn):
     assert not (new_project.root / ".barca").exists()
 
 
-def test_a_body_without_a_length_is_limited_too(spawn):
-    reply = spawn().http.post("/runs", content=iter([b" " * 600_000] * 2))
-    assert reply.status_code == 413
+def test_a_client_that_sends_too_much_hears_why(spawn):
+    server = spawn()
+    assert server.http.post("/runs", content=iter([b" " * 600_000] * 2)).status_code == 413
+    with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+        connection.request("POST", "/runs", b" " * 20_000_000, {"Connection": "close"})
+        assert connection.getresponse().status == 413

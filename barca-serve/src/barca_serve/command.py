@@ -43,6 +43,13 @@ def configure(parser: ArgumentParser) -> None:
     add("--max-runs", type=console.count, metavar="N", help="runs at once; the others wait")
     add("--capacity", type=console.count, metavar="N", help="most total weight= of running steps")
     add("--log-format", choices=("console", "json"), help="default console")
+    console.add_examples(
+        parser,
+        {
+            "--watch": "serve the project on 127.0.0.1:8274, and follow edits",
+            "pipeline.py --timezone utc": "one file's nodes, with cron in UTC",
+        },
+    )
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:

@@ -12,6 +12,8 @@ from barca_serve.api.replies import Reply, refusal
 from barca_serve.settings import Settings, host_name, is_loopback
 
 MAX_BODY = 1 << 20
+# A client that is still sending when the connection closes sees a broken pipe, not the refusal.
+_READ_AT_MOST = 64 * MAX_BODY
 
 
 class Guard:
@@ -27,14 +29,15 @@ class Guard:
         scope["root_path"] = self.settings.root_path.rstrip("/")  # Routes match with it or without.
         if reply := self._objection(scope, Headers(scope=scope)):
             return await reply(scope, receive, send)
-        body, more = bytearray(), True
-        while more:
+        body, size, more = bytearray(), 0, True
+        while more and size <= _READ_AT_MOST:
             if (message := await receive())["type"] != "http.request":
                 return None
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-            if len(body) > MAX_BODY:
-                return await _too_large()(scope, receive, send)
+            size, more = size + len(message.get("body", b"")), message.get("more_body", False)
+            if size <= MAX_BODY:
+                body += message.get("body", b"")
+        if size > MAX_BODY:
+            return await _too_large()(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def replay() -> Message:
@@ -73,7 +76,7 @@ class Guard:
                 403, UsageError("the server is read-only", "Start it without --read-only.")
             )
         length = headers.get("content-length", "")
-        return _too_large() if length.isdecimal() and float(length) > MAX_BODY else None
+        return _too_large() if length.isdecimal() and float(length) > _READ_AT_MOST else None
 
     def _has_token(self, header: str) -> bool:
         scheme, _, given = header.partition(" ")
