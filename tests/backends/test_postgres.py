@@ -115,11 +115,11 @@ def test_an_outage_gives_one_error_and_loses_no_result(team, postgres):
     assert team.calls() == ["first"]
 
 
-def test_running_out_of_locks_names_the_setting_and_frees_them(team):
+def test_it_does_not_use_up_the_servers_locks(team):
     with closing(open_ledger(Config(team.root), True)) as ledger:
         with pytest.raises(StorageError, match="max_locks_per_transaction"):
             ledger.claim(list(map(str, range(100_000))))
-        assert not ledger.is_attached()
+        assert ledger.claim(["0"]) == [True]
 
 
 def test_a_run_whose_session_was_ended_records_nothing_without_its_claims(team, postgres):

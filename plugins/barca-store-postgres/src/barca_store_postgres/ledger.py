@@ -13,7 +13,7 @@ from barca.storage.ledger import SqlLedger
 from barca.storage.schema import FORMAT, TABLES
 from barca_store_postgres.connection import Connection
 from barca_store_postgres.migrations import migrate, stored_format
-from barca_store_postgres.settings import Settings
+from barca_store_postgres.settings import MORE_LOCKS, Settings
 
 
 def open_ledger(config: Config, create: bool) -> PostgresLedger | None:
@@ -45,6 +45,11 @@ class PostgresLedger(SqlLedger):
         self.settings = settings
         self._outage: StorageError | None = None
         super().__init__(connection)
+        # A server that is out of locks refuses all of its clients, so Barca stops short of that.
+        self._most_claims: int = self.query(
+            "SELECT current_setting('max_locks_per_transaction')::int"
+            " * current_setting('max_connections')::int"
+        )[0][0]
 
     def explain(self, error: Exception) -> Exception:
         """After an outage, every call fails with its first cause."""
@@ -65,6 +70,11 @@ class PostgresLedger(SqlLedger):
         """A session can take its own lock again, so `claimed` keeps its threads apart."""
         with self.lock:
             free = [name for name in dict.fromkeys(names) if name not in self.claimed]
+            if len(self.claimed) + len(free) > self._most_claims:
+                raise StorageError(
+                    f"{self.settings.place} has room for only {self._most_claims:,} claims",
+                    MORE_LOCKS,
+                )
             try:
                 answers = self._for_each("pg_try_advisory_lock", free)
             except BaseException:

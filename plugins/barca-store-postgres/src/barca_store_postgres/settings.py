@@ -13,6 +13,7 @@ from barca.config import Config
 from barca.digests import digest
 from barca.errors import StorageError, UsageError
 
+MORE_LOCKS = "Raise the server's max_locks_per_transaction, or run fewer steps at once."
 _LONGEST_NAME = 63  # PostgreSQL cuts longer names short, which could merge two environments.
 # A network that goes silent is noticed within a minute. The URL may override any of these.
 _DEFAULTS = {
@@ -39,7 +40,7 @@ class Settings:
 
     def explain(self, error: Exception) -> StorageError:
         if isinstance(error, errors.OutOfMemory):
-            remedy = "Raise the server's max_locks_per_transaction, or run fewer steps at once."
+            remedy = MORE_LOCKS
         elif isinstance(error, errors.InsufficientPrivilege):
             remedy = "Let the role create schemas in this database, and write to Barca's."
         elif isinstance(error, errors.ProgramLimitExceeded):
