@@ -6,6 +6,8 @@ A released migration never changes: add a new one. The store's format is how man
 import os
 from typing import Any
 
+from barca.errors import StorageError
+
 MIGRATIONS: dict[str, list[str]] = {
     "0001_initial": [
         "CREATE TABLE meta (salt TEXT NOT NULL, revision BIGINT NOT NULL)",
@@ -55,6 +57,16 @@ MIGRATIONS: dict[str, list[str]] = {
 }
 FORMAT = len(MIGRATIONS)
 TABLES = ("meta", "results", "heads", "definitions", "runs", "steps", "logs", "notes")
+
+
+def readable(found: int, place: str) -> int:
+    """The format that a store was found to have, unless it is a later one than this."""
+    if found > FORMAT:
+        raise StorageError(
+            f"{place} has store format {found}, and this version of Barca reads up to {FORMAT}",
+            "Upgrade Barca. The store has not been touched.",
+        )
+    return found
 
 
 def create_tables(connection: Any, found: int = 0) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from psycopg.sql import SQL, Identifier
 
-from barca.errors import StorageError
-from barca.storage.schema import FORMAT, MIGRATIONS, new_salt
+from barca.storage.schema import MIGRATIONS, new_salt, readable
 from barca_store_postgres.connection import Connection
 
 # SQLite orders text by its bytes, and so does the collation "C".
@@ -18,12 +17,7 @@ def stored_format(connection: Connection, place: str) -> int:
     if not connection.execute(listed, [connection.schema]).fetchall():
         return 0
     found = len(connection.execute("SELECT name FROM barca_migrations").fetchall())
-    if found > FORMAT:
-        raise StorageError(
-            f"{place} has store format {found}, and this version of Barca reads up to {FORMAT}",
-            "Upgrade Barca. The store has not been touched.",
-        )
-    return found
+    return readable(found, place)
 
 
 def migrate(connection: Connection, place: str) -> None:
