@@ -86,17 +86,15 @@ def test_weights_never_add_up_past_the_capacity(project):
 
 
 def test_the_log_has_all_that_a_step_and_its_children_wrote(alone):
-    alone.pipeline(
-        """
+    alone.pipeline(r"""
         import ctypes, os, subprocess, sys
         @asset()
         def noisy():
             print("python"); print("errors", file=sys.stderr)
-            ctypes.CDLL(None).printf(b"from C\\\\n")
+            ctypes.CDLL(None).printf(b"from C\n")
             subprocess.run(["echo", "child"])
-            os.write(1, b"raw \\\\xff\\\\0 bytes\\\\n"); print("no newline", end="")
-    """.replace("\\\\", "\\")
-    )
+            os.write(1, b"raw \xff\0 bytes\n"); print("no newline", end="")
+    """)
     alone.barca("get", "noisy")
     text = log(alone)
     for line in ("python", "errors", "from C", "child", "raw \ufffd\ufffd bytes", "no newline"):

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from barca.config import Config
 from barca.errors import StorageError
 from barca.storage.ledger import DamagedLedger, SqlLedger
-from barca.storage.schema import FORMAT, TABLES, create_tables
+from barca.storage.schema import FORMAT, TABLES, create_tables, readable
 from barca_store_sqlite.claims import Claims
 
 FILE = "ledger.db"
@@ -30,16 +30,6 @@ def open_ledger(config: Config, create: bool) -> SqliteLedger | None:
         return SqliteLedger(path, keep_log=config.may_fork)
     except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
         raise explain(error, path) from error
-
-
-def stored_format(connection: sqlite3.Connection, path: str) -> int:
-    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if found > FORMAT:
-        raise StorageError(
-            f"{path} has store format {found}, and this version of Barca reads up to {FORMAT}",
-            "Upgrade Barca. The store has not been touched.",
-        )
-    return found
 
 
 def explain(error: Exception, path: str) -> StorageError:
@@ -95,7 +85,7 @@ class SqliteLedger(SqlLedger):
             # In WAL mode a power cut may then lose the last commits, but never corrupts the file.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute(f"PRAGMA journal_size_limit = {_LOG_LIMIT}")
-            if stored_format(connection, path) < FORMAT:
+            if readable(connection.execute("PRAGMA user_version").fetchone()[0], path) < FORMAT:
                 from barca_store_sqlite.migrations import migrate
 
                 migrate(path)

@@ -15,7 +15,7 @@ from barca.errors import StorageError, UsageError
 from barca.maintenance import backup
 from barca.maintenance.access import is_empty, live_runs, pages, tables_of, turn
 from barca.storage.ledger import DamagedLedger, SqlLedger
-from barca.storage.schema import FORMAT, TABLES, create_tables
+from barca.storage.schema import TABLES, create_tables, readable
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -58,11 +58,7 @@ def _open(source: str) -> sqlite3.Connection:
     try:
         with closing(sqlite3.connect(path.as_uri() + "?mode=ro", uri=True)) as original:
             original.backup(copy)
-        if (found := copy.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise StorageError(
-                f"{source} has store format {found}, and this version of Barca reads up to {FORMAT}",
-                "Upgrade Barca. Nothing has been changed.",
-            )
+        found = readable(copy.execute("PRAGMA user_version").fetchone()[0], source)
         if (verdict := copy.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         if not found or not copy.execute("SELECT salt FROM meta").fetchall():
