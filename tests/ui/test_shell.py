@@ -59,7 +59,7 @@ def test_light_and_dark(page, visit):
     page.reload()
     assert ground() == light
     page.get_by_label("Switch between light and dark").click()
-    assert ground() == dark
+    assert ground() == dark  # And it follows the system again.
 
 
 def test_the_example_behind_a_prefix_with_a_token_read_only(page, project, own_server, console):
@@ -72,8 +72,6 @@ def test_the_example_behind_a_prefix_with_a_token_read_only(page, project, own_s
     project.env["BARCA_SERVE_TOKEN"] = token = "a-token-that-is-long-enough"
     server = own_server("--root-path", "/team/barca", "--read-only")
     assert server.http.get("/ui/js/main.js").status_code == 200  # A proxy may strip the prefix.
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
 
     page.goto(f"{server.url}/team/barca/ui")
     page.get_by_label("Token").fill("wrong")
@@ -87,7 +85,8 @@ def test_the_example_behind_a_prefix_with_a_token_read_only(page, project, own_s
     page.get_by_role("link", name="Open details").click()
     expect(page.locator(".data")).to_contain_text("north")
     expect(page.get_by_role("button", name="Refresh")).to_be_hidden()
-    assert all(url.startswith(f"{server.url}/team/barca/") for url in asked)
+    asked = page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
+    assert asked and all(url.startswith(f"{server.url}/team/barca/") for url in asked)
     assert all("401" in line for line in console)
 
     server.process.terminate()
