@@ -24,7 +24,10 @@ Stamps = dict[str, str]  # Of files and folders, by absolute path or URL.
 MARKER = "_barca_sink.json"
 _EXTENSIONS = {
     **{name: name for name in ("csv", "parquet", "arrow", "jsonl")},
-    "pkl": "pickle", "feather": "arrow", "ipc": "arrow", "ndjson": "jsonl",
+    "pkl": "pickle",
+    "feather": "arrow",
+    "ipc": "arrow",
+    "ndjson": "jsonl",
 }
 
 

@@ -57,13 +57,3 @@ def plain(table: Any) -> Any:
     """Without the view types that polars uses, which much of pyarrow cannot work on."""
     views = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
     return cast(table, lambda kind: views.get(str(kind), kind))
-
-
-def refuse_private_types(schema: Any) -> None:
-    """To another library, a pandas period would be a meaningless integer."""
-    for name, kind in leaves(schema):
-        if getattr(kind, "extension_name", "") == "pandas.period":
-            raise ValueError(f"the column '{name}' holds pandas periods")
-    for field in schema:  # As it is read in a process that has not imported pandas.
-        if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
-            raise ValueError(f"the column '{field.name}' holds pandas periods")

@@ -59,9 +59,7 @@ def _explained(given: str, wanted: str) -> Iterator[None]:
 
 def _converted(columns: Callable[[], Any], given: str, wanted: str) -> Any:
     with _explained(given, wanted):
-        from barca_frames.arrow_types import refuse_private_types
-
-        refuse_private_types((table := columns()).schema)
+        table = columns()
         if wanted.endswith("Series") and table.num_columns != 1:
             raise ValueError(f"it has {table.num_columns} columns")
         return library(wanted).from_arrow(table, wanted)
@@ -85,9 +83,7 @@ def _scanned_parquet(stored: Stored, wanted: str) -> Any:
     from barca_frames.arrow_files import parquet_schema
 
     schema = parquet_schema(stored)
-    if any(word in str(schema.types) for word in ("duration", "ns, tz", "Period", "pandas.")):
-        return None
-    if any(field.metadata for field in schema):
+    if any(word in str(schema.types) for word in ("duration", "ns, tz")):
         return None
     return library(wanted).scan_parquet(
         stored, schema.names[: len(schema) - stored.label.get("hidden", 0)]

@@ -23,6 +23,7 @@ _DATA_FILE = re.compile(
 _READER = re.compile(
     r"(\w+\.)*((st_)?read\w*|\w+_scan|parquet_\w+|iceberg_\w+|sniff_csv|sqlite_attach)"
 )
+_QUOTED = re.compile(r'(?:"[^"]*")+')
 READ, LIST, WRITE, ATTACH = "read", "list", "write", "attach"
 
 
@@ -74,7 +75,8 @@ def statements(sql: str, parameters: Any = ()) -> list[list[Token]]:
             found.append([])
             unnamed = 0
         elif kind:
-            found[-1].append(Token(kind, source.replace('"', ""), source))
+            bare = _QUOTED.sub(lambda quoted: quoted[0][1:-1].replace('""', '"'), source)
+            found[-1].append(Token(kind, bare, source))
     return [tokens for tokens in found if tokens]
 
 

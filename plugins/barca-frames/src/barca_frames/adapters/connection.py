@@ -25,22 +25,34 @@ class _Objects(NamedTuple):
     undo: str
 
 
+# What a step puts in a database file is its work, and stays.
+_IN_MEMORY = "database_name in (select database_name from duckdb_databases() where path is null)"
+
+
 def _in_memory(kind: str, words: str, state: str = "", column: str = "") -> _Objects:
-    """What a step puts in a database file is its work, and stays."""
     column = column or kind
     listing = f"""select database_name, schema_name, {column}_name, {state or f"{column}_oid"}
         from duckdb_{column}s() where {"true" if kind == "sequence" else "not internal"}
-        and database_name in (select database_name from duckdb_databases() where path is null)
-        order by {column}_oid desc"""
+        and {_IN_MEMORY} order by {column}_oid desc"""
     return _Objects(f"{words} import database", listing, f"drop {kind} if exists {{}} cascade")
 
 
 _WRITES = "insert update delete merge truncate copy index trigger alter"
 # In the order in which they are dropped.
 _KINDS = {
-    "prepared": _Objects("prepare deallocate", "select name, statement from duckdb_prepared_statements()", "deallocate {}"),
-    "variable": _Objects("variable", "select name, value from duckdb_variables()", "reset variable {}"),
-    "secret": _Objects("secret", "select name, type from duckdb_secrets() where not persistent", "drop temporary secret {}"),
+    "prepared": _Objects(
+        "prepare deallocate",
+        "select name, statement from duckdb_prepared_statements()",
+        "deallocate {}",
+    ),
+    "variable": _Objects(
+        "variable", "select name, value from duckdb_variables()", "reset variable {}"
+    ),
+    "secret": _Objects(
+        "secret",
+        "select name, type from duckdb_secrets() where not persistent",
+        "drop temporary secret {}",
+    ),
     "macro": _in_memory("macro", "macro function", column="function"),
     "view": _in_memory("view", "view"),
     "table": _in_memory("table", f"table {_WRITES}"),
@@ -48,12 +60,14 @@ _KINDS = {
     "type": _in_memory("type", "type"),
     "schema": _Objects(
         "schema import database",
-        """select database_name, schema_name, oid from duckdb_schemas() where schema_name != 'main'
-        and not internal and database_name in (select database_name from duckdb_databases() where path is null)""",
+        f"""select database_name, schema_name, oid from duckdb_schemas()
+        where schema_name != 'main' and not internal and {_IN_MEMORY}""",
         "drop schema if exists {} cascade",
     ),
-    "database": _Objects("attach detach", "select database_name, database_oid from duckdb_databases()", "detach {}"),
-}  # fmt: skip
+    "database": _Objects(
+        "attach detach", "select database_name, database_oid from duckdb_databases()", "detach {}"
+    ),
+}
 _SETTINGS = "select name, value from duckdb_settings()"
 
 busy: ContextVar[bool] = ContextVar("busy", default=False)  # The SQL is Barca's own.
@@ -141,8 +155,11 @@ def before_call(connection: Any, method: str, name: Any) -> None:
         observe.spoiled()
 
 
-def before_replacement() -> None:
-    _to_undo(duckdb.default_connection(), set())
+def look_afterwards() -> None:
+    """The step may leave the default connection replaced, or busy."""
+    global _changes
+    if step.depth and not (observe.observer and observe.observer.importing):
+        _changes = _changes or _Changes()
 
 
 def _restore_settings(connection: Any, before: dict[str, Any]) -> None:
@@ -165,6 +182,7 @@ def _undo(changes: _Changes) -> None:
     if changes.began:
         with suppress(duckdb.TransactionException):
             connection.rollback()
+    ask(connection, "select 1")
     if changes.settings:
         _restore_settings(connection, changes.settings)
     for kind, objects in _KINDS.items():

@@ -121,7 +121,8 @@ def _changing(connection: Any, words: set[str]) -> None:
 
 @contextmanager
 def _running(connection: Any, sql: str, parameters: Any = ()) -> Iterator[None]:
-    statements, written, attaches = sql_text.statements(sql, parameters), [], False
+    statements, attaches = sql_text.statements(sql, parameters), False
+    written: list[str] = []
     for tokens in statements:
         files, attached = _report(connection, tokens, set())
         for path in local_paths(files):  # At once, since the next statement may read it.
@@ -242,7 +243,7 @@ def adapt(module: Any) -> None:
         scoped(module.DuckDBPyConnection, method, name)
         scoped(module, function, name)
     watch(module, reads(0, ""), "connect", wrap=_connect)
-    watch(module, lambda *_: default.before_replacement(), "set_default_connection")
+    watch(module, lambda *_: default.look_afterwards(), "set_default_connection")
     scoped(module, _query, "query_df")
     scoped(module, _exports, "write_csv")
     relation = module.DuckDBPyRelation
@@ -252,4 +253,7 @@ def adapt(module: Any) -> None:
     scoped(relation, _creates("view"), "create_view to_view")
     scoped(relation, _creates("table"), "create to_table")
     scoped(relation, _creates("insert"), "insert insert_into update")
+    # A stream that is not read to its end keeps the connection from running anything else.
+    streams = "to_arrow_reader fetch_record_batch __arrow_c_stream__"
+    scoped(relation, lambda *_: default.look_afterwards(), streams)
     reducers[relation] = lazy("barca_frames.libraries.duckdb:reduce")

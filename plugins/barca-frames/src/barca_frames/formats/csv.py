@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from barca.runtime.values import Artifact, Unsuited, Writer
 from barca_frames import library
-from barca_frames.arrow_types import plain
+from barca_frames.arrow_types import cast, is_text, plain
 from barca_frames.csv_text import read_csv, write_csv
 from barca_frames.hashing import hash_value
 from barca_frames.stored import exact_kind
@@ -17,23 +17,31 @@ from barca_frames.stored import exact_kind
 _USUAL = "pandas.DataFrame"
 
 
+def _as_read(leaf: Any, kind: str) -> Any:
+    """The type that a column may come back with, and still be the same to its library."""
+    if leaf == pa.large_string() and not kind.startswith("pyarrow."):
+        return pa.string()
+    # A relation gives Python the same rows, whatever the width of its integers.
+    return pa.int64() if kind.startswith("duckdb.") and pa.types.is_integer(leaf) else leaf
+
+
 def dump(value: Any, out: Writer) -> None:
     kind = exact_kind(value)
     table = plain(library(kind).to_arrow(value))
     write_csv(table, text := io.BytesIO())
     back = read_csv(text.getvalue())
-    if kind.startswith("duckdb."):  # A relation gives Python the same rows, whatever the width.
-        wide = [f.with_type(pa.int64()) if pa.types.is_integer(f.type) else f for f in table.schema]
-        table = table.cast(pa.schema(wide))
     if kind.startswith("pandas."):
         same = hash_value(library(kind).from_arrow(back, kind)) == hash_value(value)
     else:
-        same = hash_value(plain(back)) == hash_value(table.replace_schema_metadata())
+        table = cast(table, lambda leaf: _as_read(leaf, kind))
+        same = hash_value(back) == hash_value(table)
     if not same:
-        pairs = zip(table.schema, plain(back).schema, strict=False)
-        changed = [f"'{a.name}' from {a.type} to {b.type}" for a, b in pairs if a.type != b.type]
-        what = ", ".join(changed) or "its index, labels or dtypes"
-        raise Unsuited(f"CSV would change {what}; a CSV @sink exports any table")
+        pairs = zip(table.schema, back.schema.types, strict=False)
+        changed = [
+            f"'{a.name}' from {a.type} to {b}" for a, b in pairs if a.type != b and not is_text(b)
+        ]
+        what = ", ".join(changed) or "its index, labels or types"
+        raise Unsuited(f"CSV would change {what} (a CSV @sink exports any table)")
     out.variant = "" if kind == _USUAL else kind
     out.write(text.getbuffer())
 

@@ -107,14 +107,12 @@ def load(stored: Stored) -> Any:
         np.frombuffer(private_copy(stored.path), np.uint8) if stored.format == "arrow" else None
     )
     rest = pickle.loads(b64decode(stored.label["pandas"]))
-    if any(isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype) for dtype in _dtypes(rest)):
-        pa.array(pd.PeriodIndex([], freq="D").array)  # This registers pandas' Arrow types.
     table = arrow_files.read(stored, None if memory is None else pa.py_buffer(memory))
     parts = [(column, *form) for column, form in zip(table.columns, rest["forms"], strict=True)]
     width = 1 if stored.kind == "pandas.Series" else len(rest["labels"])
     first = len(parts) - width - stored.label["hidden"]
     index = _index(parts[:first] + parts[first + width :], rest, memory)
-    arrays = [decode(*part, memory=memory) for part in parts[first : first + width]]
+    arrays = [decode(c, dtype, style, memory) for c, dtype, style in parts[first : first + width]]
     if stored.kind == "pandas.Series":
         value = pd.Series(arrays[0], index, arrays[0].dtype, rest["labels"], copy=False)
     else:
@@ -122,10 +120,6 @@ def load(stored: Stored) -> Any:
         value.index, value.columns = index, rest["labels"]
     value.attrs, value.flags.allows_duplicate_labels = rest["attrs"], rest["duplicates"]
     return value
-
-
-def _dtypes(rest: dict[str, Any]) -> list[Any]:
-    return [getattr(getattr(d, "categories", None), "dtype", d) for d, _ in rest["forms"]]
 
 
 def to_arrow(value: Any) -> Any:

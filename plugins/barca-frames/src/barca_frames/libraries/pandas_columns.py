@@ -17,7 +17,7 @@ from barca_frames.rows import column_of, is_simple
 
 # How a column of objects gets its cells back.
 VALUES, NAN_FOR_NULL, ARRAYS = "values", "nan", "arrays"
-_EXTENSIONS = (pd.StringDtype, pd.DatetimeTZDtype, pd.ArrowDtype, pd.PeriodDtype, pd.IntervalDtype)
+_EXTENSIONS = (pd.StringDtype, pd.DatetimeTZDtype, pd.ArrowDtype)
 
 
 class _Pickler(pickle.Pickler):
@@ -66,44 +66,64 @@ def _cells(column: Any, style: str) -> Any:
     return cells
 
 
+def _whole(column: Any) -> Any:
+    """Chunks would cut the other columns up too, and those could then not be mapped."""
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _shown(categories: Any) -> Any:
+    """The bins of `pd.cut` as text, since other libraries have categories of plain values only."""
+    is_binned = isinstance(categories, pd.IntervalIndex)
+    return pd.Index(list(map(str, categories)), object) if is_binned else categories
+
+
+def _extension(name: str, values: Any, exact: bool) -> tuple[Any, str]:
+    """pandas' own Arrow types for periods and intervals mean nothing to another library."""
+    dtype, array = values.dtype, values.array
+    if isinstance(dtype, pd.CategoricalDtype):
+        labels, style = encode(name, _shown(dtype.categories), exact)
+        options = {"mask": array.codes < 0, "ordered": dtype.ordered}
+        return pa.DictionaryArray.from_arrays(array.codes, _whole(labels), **options), style
+    if isinstance(dtype, pd.IntervalDtype):
+        ends = [encode(name, end, exact)[0] for end in (array.left, array.right)]
+        return pa.StructArray.from_arrays(
+            ends, ["left", "right"], mask=pa.array(array.isna())
+        ), VALUES
+    if isinstance(dtype, pd.PeriodDtype):
+        column = pa.array(list(map(str, array)), pa.string(), mask=array.isna())
+        if exact and not decode(pa.chunked_array([column]), dtype, VALUES).equals(array):
+            raise ValueError("its periods cannot be read back from text")
+        return column, VALUES
+    is_masked = isinstance(
+        array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
+    )
+    if exact and not (is_masked or isinstance(dtype, _EXTENSIONS)):
+        raise TypeError(f"its dtype is {dtype}")
+    return _whole(pa.array(array)), VALUES
+
+
 def encode(name: str, values: Any, exact: bool) -> tuple[Any, str]:
     """A Series or an Index as an Arrow array, and how to decode it. NaN becomes null."""
     dtype = values.dtype
     try:
-        if isinstance(dtype, pd.CategoricalDtype):
-            labels, style = encode(name, dtype.categories, exact)
-            labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
-            codes = values.array.codes
-            return pa.DictionaryArray.from_arrays(
-                codes, labels, mask=codes < 0, ordered=dtype.ordered
-            ), style
         if not isinstance(dtype, np.dtype):
-            masked = type(dtype).__module__.startswith("pandas") and dtype.kind in "biuf"
-            if exact and not (
-                isinstance(dtype, _EXTENSIONS) or (masked and hasattr(dtype, "numpy_dtype"))
-            ):
-                raise TypeError(f"its dtype is {dtype}")
-            column = pa.array(values.array)
-            # Chunks would cut the other columns up too, and those could then not be mapped.
-            return column.combine_chunks() if isinstance(
-                column, pa.ChunkedArray
-            ) else column, VALUES
+            return _extension(name, values, exact)
         array = values.to_numpy()
         if dtype.kind == "O":
             return _objects(name, array.tolist(), exact)
         if dtype.kind not in "biufmM":
             raise TypeError(f"its dtype is {dtype}")
         # Looking for NaN first is several times faster than having Arrow mark none.
-        has_gaps = dtype.kind in "mM" or (
-            dtype.kind == "f" and len(array) and np.isnan(array.min())
-        )
-        return pa.array(array, from_pandas=bool(has_gaps)), VALUES
+        has_nan = dtype.kind == "f" and len(array) and np.isnan(array.min())
+        return pa.array(array, from_pandas=bool(has_nan or dtype.kind in "mM")), VALUES
     except (pa.ArrowException, TypeError, ValueError, RecursionError) as error:
         raise Unsuited(f"the column '{name}' has no exact Arrow form: {error}") from None
 
 
 def codes_of(column: Any, labels: Any, style: str) -> Any:
     """Each value's place in the index `labels`, or -1 for a null."""
+    if not len(column):
+        return np.empty(0, int)
     array = column.combine_chunks()
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
@@ -116,7 +136,14 @@ def codes_of(column: Any, labels: Any, style: str) -> Any:
 def decode(column: Any, dtype: Any, style: str, memory: Any = None) -> Any:
     """A writable array. Numbers are used where they lie, if that is in the byte array `memory`."""
     if isinstance(dtype, pd.CategoricalDtype):
-        return pd.Categorical.from_codes(codes_of(column, dtype.categories, style), dtype=dtype)
+        return pd.Categorical.from_codes(
+            codes_of(column, _shown(dtype.categories), style), dtype=dtype
+        )
+    if isinstance(dtype, pd.IntervalDtype):
+        left, right = [decode(end, dtype.subtype, VALUES) for end in column.flatten()]
+        return pd.arrays.IntervalArray.from_arrays(left, right, dtype.closed, dtype=dtype)
+    if isinstance(dtype, pd.PeriodDtype):
+        return pd.array(column.to_pylist(), dtype)
     if not isinstance(dtype, np.dtype):
         return dtype.__from_arrow__(column).copy()
     if dtype.kind == "O":

@@ -29,7 +29,7 @@ def _sink(frame: pl.LazyFrame, target: Any, format: str) -> None:
 
 
 def _lazy(value: Any) -> pl.LazyFrame:
-    return (value.to_frame() if isinstance(value, pl.Series) else value).lazy()  # type: ignore[no-any-return]
+    return (value.to_frame() if isinstance(value, pl.Series) else value).lazy()
 
 
 def write(value: Any, path: str, format: str) -> Label:

@@ -70,7 +70,9 @@ class Catalog:
         for name, rows in records.TABLES.items():
             if lists or {"barca", name} <= words:
                 [table], columns = self._of_json([rows(self.report)])
-                relation_of(table, columns, self.connection).create_view(f"barca.{name}")
+                self.connection.register("rows", relation_of(table, columns, self.connection))
+                self.connection.execute(f"create table barca.{name} as from temp.rows")
+                self.connection.unregister("rows")
 
     def _remedy(self, node: NodeRun) -> str:
         spec, env = node.spec, self.kernel.config.env
@@ -101,7 +103,7 @@ class Catalog:
                 table = table.append_column(column, _repeated(values, map(len, parts)))
         if not table.num_columns:
             raise UsageError(f"{name} is a table with no columns", "Query another view.")
-        relation_of(table, columns, self.connection).create_view(identifier(name))
+        relation_of(table, columns, self.connection).create_view(name)
         self._warn(name, node, every, len(found))
 
     def _warn(self, name: str, node: NodeRun, steps: list[Step], shown: int) -> None:
