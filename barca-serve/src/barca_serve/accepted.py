@@ -43,6 +43,7 @@ class Accepted:
         self.stop = ""
         self.steps: dict[tuple[str, str], float] = {}  # When each running (node, key) started.
         self.done = Event()
+        self._born = time.monotonic()
         self.row: Json = {
             **dict.fromkeys(_NOT_KNOWN_YET),
             "run_id": self.id,
@@ -54,6 +55,10 @@ class Accepted:
             "started": at,
             "detail": json.dumps(options.get("detail", {})),
         }
+
+    def wait_if_new(self) -> None:
+        """Most runs end within moments, and waiting for that spares their clients a second poll."""
+        self.done.wait(max(0, self._born + 0.02 - time.monotonic()))
 
     @classmethod
     def from_note(cls, id: str, note: Json) -> Accepted:

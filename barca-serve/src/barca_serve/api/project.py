@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Header, Query, Response
 from fastapi.responses import RedirectResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import AwareDatetime
 
 from barca.errors import UsageError
@@ -52,7 +52,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     def metrics() -> Response:
         """Prometheus metrics."""
         text = service.metrics.render(service.health(), scheduler.entries())
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/events", response_class=Stream, status_code=200)
     async def events(last_event_id: LastEventId = None) -> Stream:

@@ -142,6 +142,8 @@ def _add_reading(app: FastAPI, service: Service) -> None:
     @app.get("/runs/{id}")
     def show_run(id: str, limit: Count = 1000, all: bool = False) -> Reply:
         """A run, its executed steps and its first log lines; once it has ended, its outcome."""
+        if run := runner.live.get(id):
+            run.wait_if_new()
         row, ledger = runner.row(id), kernel.reader
         if row["status"] in archive.UNFINISHED:
             named = row["job"].split(",") if row["target"] else []
