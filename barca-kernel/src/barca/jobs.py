@@ -100,5 +100,6 @@ class Chunking:
         self.typical += (min(seconds, 1.0) - self.typical) / min(self.count, 8)
 
     def next(self, waiting: int, workers: int) -> int:
+        in_flight = 2048 // workers  # Each holds a claim, and a database has only so many locks.
         affordable = int(0.01 / (self.typical + 1e-9))
-        return max(1, min(affordable, 2 * self.count, 256, waiting // workers))
+        return max(1, min(affordable, 2 * self.count, 256, in_flight, waiting // workers))

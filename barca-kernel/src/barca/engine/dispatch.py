@@ -218,18 +218,17 @@ class Dispatcher:
         assert node.chunking
         node.chunking.took(outcome.elapsed if outcome.started else 1.0)
         step.attempts += 1
-        step.outcome = outcome
+        step.outcome, step.elapsed = outcome, outcome.elapsed
         self.recorder.record(step, outcome, self.overlapping)
         if outcome.status == jobs.FAILED and step.attempts < spec.retries:
             self.logs.line(spec.id, step.key, f"attempt {step.attempts} failed: {outcome.error}")
             self.delayed.append((time.monotonic() + spec.retry_backoff * step.attempts, step))
             return
-        if outcome.status == jobs.OK:  # Kept for the whole run, so without what its result has.
-            wrote = [read for read in outcome.reads if read[0] == reads.WROTE] or ()
-            step.outcome = Outcome(started=outcome.started, elapsed=outcome.elapsed, reads=wrote)
         self.journal.finished_with(claim_name(step))
         self.run.done[spec.id, step.key] = step
         self.run.walk.settle(step, RAN if outcome.status == jobs.OK else FAILED)
+        if outcome.status == jobs.OK and not any(read[0] == reads.WROTE for read in outcome.reads):
+            step.outcome = None  # Its result has the rest, and there may be a million.
 
     def _inputs_of(self, step: Step) -> list[Step]:
         wholes = [upstream for _, upstream, mode in step.node.edges if mode != ALIGNED]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from sys import intern
 from typing import TYPE_CHECKING
 
 from barca import reads
@@ -59,7 +60,7 @@ class Recorder:
         step.result = result = tuple.__new__(
             Result,
             (spec.id, step.key, step.run_hash, uid, spec.definition, step.basis, version, content,
-             *blob, kept, self.run.kernel.clock(), self.run.id),
+             intern(blob[0]), *blob[1:], kept, self.run.kernel.clock(), self.run.id),
         )  # fmt: skip
         self.journal.changes.results.append(result)
         self.journal.changes.heads.append(result)

@@ -14,7 +14,7 @@ from barca.engine.journal import Journal
 from barca.engine.plan import Plan
 from barca.engine.report import Report
 from barca.engine.request import Request
-from barca.engine.state import BLOCKED, FAILED, PENDING, UNKNOWN, USABLE, Step
+from barca.engine.state import BLOCKED, FAILED, PENDING, RAN, UNKNOWN, USABLE, Step
 from barca.engine.validity import Validity
 from barca.engine.walk import Restart, Walk
 from barca.errors import Cancelled
@@ -251,9 +251,12 @@ class Run:
             return
         if step.status == BLOCKED and self.plan.is_tick:  # Every idle tick would add the same rows.
             return
-        if self._recorded.get(name, step) is outcome:  # It was recorded in an earlier pass.
+        if step.is_recorded or self._recorded.get(name, step) is outcome:  # In an earlier pass.
             return
-        self._recorded[name] = outcome
+        if step.status == RAN:
+            step.is_recorded = True
+        else:
+            self._recorded[name] = outcome
         error = traceback = ""
         if outcome and step.status == FAILED:
             from barca.engine.logs import storable

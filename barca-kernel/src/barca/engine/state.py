@@ -29,7 +29,7 @@ SEVERITY = {s: n for n, s in enumerate((CACHED, RAN, UNKNOWN, PENDING, BLOCKED, 
 class Step:
     # There may be a million. A dict each would take three times the memory.
     __slots__ = (
-        "attempts", "basis", "cause", "detail", "epoch", "followers", "head", "key", "node", "outcome",
+        "attempts", "basis", "cause", "detail", "elapsed", "is_recorded", "epoch", "followers", "head", "key", "node", "outcome",
         "reason", "result", "run_hash", "sources", "stale", "status", "values", "waiting",
     )  # fmt: skip
 
@@ -44,7 +44,9 @@ class Step:
         self.reason = self.detail = ""  # Why it has to run, as a word and as a sentence.
         self.stale = False  # Pinned, and served although it is out of date.
         self.cause: Step | None = None  # The failed or blocked step that it was held up by.
-        self.outcome: Outcome | None = None
+        self.outcome: Outcome | None = None  # After a success, only if it wrote files.
+        self.elapsed = 0.0
+        self.is_recorded = False  # As a success, in this pass or an earlier one.
         self.attempts = 0
         self.waiting = 0  # For the matching keys of partitioned inputs.
         self.epoch = 0  # The journal's, when `head` was read, if that was later than the node's.

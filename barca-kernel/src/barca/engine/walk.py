@@ -164,6 +164,7 @@ class Walk:
                 if not follower.node.undecided:
                     self._to_decide.append(follower.node)
                 follower.node.undecided.append(follower)
+        step.followers = None
         node.unsettled -= 1
         if not node.unsettled:
             self._finish(node)

@@ -65,12 +65,12 @@ class Importer:
         def noting_import(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
-            if self._in_library:
+            frame = sys._getframe().f_back  # None on a native library's own thread.
+            if self._in_library or frame is None:
                 return plain_import(name, globals, locals, fromlist, level)
             full = name
             if level and globals and globals.get("__package__"):
                 full = importlib.util.resolve_name("." * level + name, globals["__package__"])
-            frame = sys._getframe(1)
             dynamic = "__import__" in frame.f_code.co_names
             try:
                 return plain_import(name, globals, locals, fromlist, level)

@@ -171,10 +171,10 @@ def step_entry(report: Report, node: NodeRun) -> Json:
     if entry["status"] == RAN and entry.get("partitions", {}).get("cached"):
         entry["status"] = "partial"
     if node.status != CACHED and (
-        ran := [s for s in node.steps.values() if s.attempts and s.outcome]
+        ran := [s for s in node.steps.values() if s.attempts]
     ):
         entry["attempts"] = max(step.attempts for step in ran)
-        entry["elapsed_seconds"] = sum(step.outcome.elapsed for step in ran if step.outcome)
+        entry["elapsed_seconds"] = sum(step.elapsed for step in ran)
     if failed := node.status == FAILED and [s for s in node.steps.values() if s.status == FAILED]:
         entry["error"] = _failure(failed[0])["error"]
         if "partitions" in entry:
