@@ -26,6 +26,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("query", help="one DuckDB query; each node with a result is a view")
     console.add_paths(parser)
     console.add_limit(parser)
+    examples = {
+        '"select * from orders"': "the first 100 rows of the result of orders",
+        '"show tables"': "the views that there are",
+    }
+    console.add_examples(parser, examples)
 
 
 def _shown(value: Any) -> Any:
