@@ -164,6 +164,19 @@ def test_a_lazy_result_is_executed_once_even_inside_a_dict(project):
     assert project.get("a") == [{"n": 1}]
 
 
+def test_duckdb_s_sums_and_intervals_arrive_as_ordinary_types(project):
+    project.pipeline("""
+        import duckdb, pandas as pd
+        @asset()
+        @sink("t.parquet")
+        def t(): return duckdb.sql("select sum(2) s, unnest([interval '1 day 2 hours', null]) i, 0.1 d")
+        @asset(inputs={"t": t})
+        def out(t: pd.DataFrame): return [str(t.s.dtype), t.i.dt.total_seconds()]
+    """)
+    assert project.get("out") == ["int64", [93600, None]]
+    assert project.get("t")[0] == {"s": 2, "i": "P0M1DT7200S", "d": 0.1}
+
+
 def test_a_large_frame_is_scanned_in_slices(project):
     project.pipeline("""
         import numpy as np, pandas as pd, polars as pl

@@ -62,6 +62,11 @@ def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> 
         return float(value) if isfinite(value) else None
     if kind.__name__ in ("NAType", "NaTType"):
         return None
+    if kind.__module__ == "decimal" and kind.__name__ == "Decimal":
+        return _number(value)
+    if kind.__name__ == "MonthDayNano":  # Arrow's interval, as ISO 8601 writes it.
+        seconds = f"{value.nanoseconds / 1e9:.9f}".rstrip("0").rstrip(".")
+        return f"P{value.months}M{value.days}DT{seconds}S"
     if depth > 100 or isinstance(value, type):
         return other(value)
     if isinstance(value, Enum):
@@ -82,12 +87,20 @@ def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> 
             return inner(export(value))
     if isinstance(value, str) or kind.__module__.partition(".")[0] in (
         "datetime",
-        "decimal",
         "uuid",
         "pathlib",
     ):
         return str(value)
     return other(value)
+
+
+def _number(decimal: Any) -> Any:
+    """A decimal is a JSON number wherever that keeps its value, and otherwise text."""
+    if not decimal.is_finite():
+        return None
+    if decimal.as_tuple().exponent == 0:
+        return int(decimal)
+    return float(decimal) if type(decimal)(str(float(decimal))) == decimal else str(decimal)
 
 
 def _sortable(item: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -57,3 +58,33 @@ def plain(table: Any) -> Any:
     """Without the view types that polars uses, which much of pyarrow cannot work on."""
     views = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
     return cast(table, lambda kind: views.get(str(kind), kind))
+
+
+def _duration(intervals: Any) -> Any:
+    """Raises if there are months, which have no length."""
+    import pyarrow.compute as pc
+
+    raw = intervals.view(pa.binary(16))
+    months, days, nanoseconds = [
+        pc.binary_slice(raw, start, start + kind.byte_width).view(kind).cast(pa.int64())
+        for start, kind in ((0, pa.int32()), (4, pa.int32()), (8, pa.int64()))
+    ]
+    if pc.any(pc.not_equal(months, 0)).as_py():
+        raise pa.ArrowInvalid("an interval has months")
+    whole_days = pc.multiply_checked(days, 86_400_000_000)
+    return pc.add_checked(whole_days, pc.divide(nanoseconds, 1000)).cast(pa.duration("us"))
+
+
+def ordinary(table: Any, columns: Any) -> Any:
+    """DuckDB's sums as 64-bit integers, and its intervals as durations, where every value fits.
+
+    `columns` has the name and SQL type of each, if DuckDB made the table.
+    """
+    for place, (name, kind) in enumerate(columns):
+        with suppress(pa.ArrowInvalid):
+            if kind == "HUGEINT":
+                table = table.set_column(place, name, table[place].cast(pa.int64()))
+            elif kind == "INTERVAL":
+                chunks = [_duration(chunk) for chunk in table[place].chunks]
+                table = table.set_column(place, name, pa.chunked_array(chunks, pa.duration("us")))
+    return table

@@ -49,12 +49,11 @@ def has_formulas(table: Any) -> bool:
 
 
 def _cells(column: Any, escape_formulas: bool) -> Any:
-    text = as_text(column)
-    if escape_formulas and is_text(column.type):
+    text, kind = as_text(column), column.type
+    if escape_formulas and is_text(kind):
         text = pc.if_else(pc.match_substring_regex(text, _FORMULA), _joined("'", text), text)
-    if is_text(column.type) or not (
-        pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)
-    ):
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
         text = pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), quoted, text)
     return text.fill_null("")

@@ -65,19 +65,6 @@ def _converted(columns: Callable[[], Any], given: str, wanted: str) -> Any:
         return library(wanted).from_arrow(table, wanted)
 
 
-def _whole_numbers(table: Any, stored: Stored) -> Any:
-    """DuckDB sums integers as 128-bit ones, which other libraries would take for decimals."""
-    import pyarrow as pa
-
-    for place, (name, kind) in enumerate(stored.label.get("columns", ())):
-        if kind == "HUGEINT":
-            try:
-                table = table.set_column(place, name, table[place].cast(pa.int64()))
-            except pa.ArrowInvalid:
-                continue
-    return table
-
-
 def _scanned_parquet(stored: Stored, wanted: str) -> Any:
     """None if it has a type that only pyarrow reads back rightly."""
     from barca_frames.arrow_files import parquet_schema
@@ -102,7 +89,7 @@ def _read_table(artifact: Artifact, kinds: list[str]) -> Any:
         with _explained(stored.kind, wanted):
             if (scan := _scanned_parquet(stored, wanted)) is not None:
                 return scan
-    return _converted(lambda: _whole_numbers(stored.columns(), stored), stored.kind, wanted)
+    return _converted(lambda: columns_of(artifact), stored.kind, wanted)
 
 
 def _read_value(value: Any, annotation: Any) -> Any:

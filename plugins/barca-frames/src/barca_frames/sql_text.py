@@ -21,7 +21,7 @@ _DATA_FILE = re.compile(
     re.IGNORECASE,
 )
 _READER = re.compile(
-    r"(\w+\.)*((st_)?read\w*|\w+_scan|parquet_\w+|iceberg_\w+|sniff_csv|sqlite_attach)"
+    r"(\w+\.)*(read_\w+|st_read\w*|\w+_scan|parquet_\w+|iceberg_\w+|sniff_csv|sqlite_attach)"
 )
 _QUOTED = re.compile(r'(?:"[^"]*")+')
 READ, LIST, WRITE, ATTACH = "read", "list", "write", "attach"

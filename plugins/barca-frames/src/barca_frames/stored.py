@@ -65,5 +65,8 @@ def columns_of(artifact: Artifact) -> Any:
 
         return read_csv(artifact.read())
     if artifact.format in TABLE_FORMATS:
-        return Stored(artifact).columns()
+        from barca_frames.arrow_types import ordinary
+
+        stored = Stored(artifact)
+        return ordinary(stored.columns(), stored.label.get("columns", ()))
     return columns_of_value(artifact.load())

@@ -104,12 +104,17 @@ def ask(connection: Any, sql: str) -> list[Any]:
         return connection.execute(sql).fetchall()  # type: ignore[no-any-return]
 
 
+def _in_a_step() -> bool:
+    """And not in an import that the step set off."""
+    return bool(step.depth) and not (observe.observer and observe.observer.shared.importing)
+
+
 def _to_undo(connection: Any, names: set[str]) -> _Changes | None:
     """Where to note a change, unless it is to stay."""
     global _changes
     if connection in separate and connection is not duckdb.default_connection():
         return None
-    if not step.depth or (observe.observer and observe.observer.importing):
+    if not _in_a_step():
         _lasting.update(names)
         if _changes and (_changes.before or _changes.settings):  # It will be taken for the step's.
             observe.spoiled()
@@ -158,7 +163,7 @@ def before_call(connection: Any, method: str, name: Any) -> None:
 def look_afterwards() -> None:
     """The step may leave the default connection replaced, or busy."""
     global _changes
-    if step.depth and not (observe.observer and observe.observer.importing):
+    if _in_a_step():
         _changes = _changes or _Changes()
 
 

@@ -59,8 +59,10 @@ def _in_callers_scope(function: Any, watcher: Watcher) -> Any:
 
 
 def _evaluate(connection: Any, expression: str) -> Any:
-    with suppress(duckdb.Error):
-        return default.ask(connection, f"select {expression}")[0][0]
+    """On a cursor, where an error ends no transaction, unless it needs the session's variables."""
+    with suppress(duckdb.Error), default.quietly(), connection.cursor() as cursor:
+        session = connection if "getvariable" in expression.lower() else cursor
+        return default.ask(session, f"select {expression}")[0][0]
 
 
 def _open(name: Any, read_only: bool) -> bool:

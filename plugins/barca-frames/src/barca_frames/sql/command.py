@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, Namespace
-from decimal import Decimal
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -33,19 +32,6 @@ def configure(parser: ArgumentParser) -> None:
     console.add_examples(parser, examples)
 
 
-def _shown(value: Any) -> Any:
-    """A decimal is a JSON number wherever that keeps its digits."""
-    if isinstance(value, Decimal):
-        if value.as_tuple().exponent == 0:
-            return int(value)
-        return float(value) if Decimal(str(float(value))) == value else str(value)
-    if isinstance(value, list):
-        return [_shown(item) for item in value]
-    if isinstance(value, dict):
-        return {name: _shown(item) for name, item in value.items()}
-    return jsonable(value, str)
-
-
 def _answer(connection: Any, query: str, limit: int | None) -> dict[str, Any]:
     relation = connection.sql(query)
     if relation is None:
@@ -62,7 +48,7 @@ def _answer(connection: Any, query: str, limit: int | None) -> dict[str, Any]:
     for batch in batches_of(relation)[0]:
         total += batch.num_rows
         wanted = batch.slice(0, None if limit is None else limit - len(rows))
-        cells = [_shown(column.to_pylist()) for column in wanted.columns]
+        cells = [jsonable(column.to_pylist(), str) for column in wanted.columns]
         rows += [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
     answer = {"columns": columns, "rows": rows, "total": total, "truncated": len(rows) < total}
     return {**answer, "hint": "pass --limit N or --all for more"} if len(rows) < total else answer

@@ -124,7 +124,9 @@ class Catalog:
             types = [
                 Stored(a).label.get("columns", ()) if a.format != "csv" else () for a in artifacts
             ]
-            tables = [columns_of(artifact) for artifact in artifacts]
+            tables = [
+                columns_of(a) if a.format == "csv" else Stored(a).columns() for a in artifacts
+            ]
             if any(table.schema != tables[0].schema for table in tables):
                 tables = [plain(table) for table in tables]
             return tables, types[0] if types.count(types[0]) == len(types) else ()
