@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
-from enum import Enum
 from itertools import product
 from math import prod
 from typing import Any
@@ -31,9 +30,9 @@ def checked(keys: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _plain(key: Any) -> Any:
-    if not isinstance(key, bool | Enum):
+    if not isinstance(key, bool):
         if isinstance(key, str):
-            return str(key)
+            return str.__str__(key)
         if isinstance(key, datetime):
             return datetime.combine(key.date(), key.timetz())
         if isinstance(key, date):

@@ -79,12 +79,14 @@ class NodeSpec(Record):
     body: str = ""  # Digest of the function alone, with closure values if it is generated.
     helpers: str = ""  # Digest of the project code that it reaches.
     roots: tuple[tuple[str, str], ...] = ()  # For a generated node: the (file, name)s it uses.
+    places: tuple[tuple[str, int], ...] = ()  # And the (file, line) of each function in it.
     closure: str = ""  # For a generated node: its digest as a function object.
     generated: bool = False  # Found by importing; not a function at a module's top level.
     in_process: bool = False  # Exists only in the calling process, as in a notebook.
     source: str = ""  # Held here only where no file holds it.
     packages: tuple[str, ...] = ()  # Top-level names of the libraries that it uses.
     sites: tuple[Site, ...] = ()  # Statements whose reads it is charged with.
+    seeds: tuple[str, ...] = ()  # The modules whose random generator its imports seed.
     conflicts: tuple[str, ...] = ()  # Files that it does not import, but that would change it.
     # For computed keys: a digest of the code that gives them, or "" if they could differ each time.
     steady_keys: str | None = None

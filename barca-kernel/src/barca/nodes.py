@@ -85,6 +85,9 @@ class Marker:
         self.helper = helper
         self.value = value
 
+    def __repr__(self) -> str:
+        return f"{self.helper}(...)"
+
 
 def partitions(keys: Iterable[Any], /) -> Marker:
     """A dimension with these keys: strings, integers or dates."""
@@ -97,7 +100,8 @@ def partitions(keys: Iterable[Any], /) -> Marker:
 
 def partitions_from(source: Any, /) -> Marker:
     """A dimension with the keys of a partitioned node, or of a node's list or dict."""
-    return Marker("partitions_from", source)
+    is_keys = isinstance(source, list | tuple | range)
+    return partitions(source) if is_keys else Marker("partitions_from", source)
 
 
 def collect(source: Any, /) -> Marker:

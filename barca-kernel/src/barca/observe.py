@@ -72,7 +72,7 @@ def spoiled() -> None:
 
 def is_lasting() -> bool:
     """Whether the calling code is an import or a memoised helper, whose work later steps rely on."""
-    return bool(observer and (observer.importing or observer.places()))
+    return bool(observer and (observer.importing or observer.shared.places()))
 
 
 def duckdb_connection() -> Any:

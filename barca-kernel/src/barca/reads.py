@@ -16,16 +16,18 @@ FILE = "file"  # Its content; the detail is a stamp.
 EXISTS = "exists"
 SIZE = "size"
 TIME = "time"
+LINK = "link"  # Where a symbolic link points.
 LISTING = "listing"  # The detail lists the step's own files, which are left out.
 GLOB = "glob"  # The same.
 DATABASE = "database"  # See `barca.engine.databases`.
 VARIABLE = "variable"
 PACKAGE = "package"
+ROOT = "root"  # The result spells out the project's path, so it is no good to a copy elsewhere.
 WROTE = "wrote"  # Not a read: a file that the step left behind. The detail: it only appended.
 ONCE = "once"  # Never holds, so the result is good for one run. The name says why.
 
 ABSENT = ""
-FILE_KINDS = frozenset({FILE, EXISTS, SIZE, TIME, LISTING, GLOB, DATABASE})
+FILE_KINDS = frozenset({FILE, EXISTS, SIZE, TIME, LINK, LISTING, GLOB, DATABASE})
 _NOT_LISTED = frozenset({".barca", "__pycache__"})
 
 
@@ -77,6 +79,10 @@ class Probe:
     def fingerprint(self, kind: str, name: str) -> str:
         if kind == VARIABLE:
             return self.variable(name)
+        if kind == ROOT:
+            return digest(self.root)
+        if kind == LINK:
+            return os.readlink(self.path(name)) if os.path.islink(self.path(name)) else ABSENT
         if kind == PACKAGE:
             return self.version(name)
         if kind == DATABASE:

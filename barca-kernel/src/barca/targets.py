@@ -61,14 +61,28 @@ def latest(declaration: Declaration) -> Declaration:
     )
 
 
+def _from_script(graph: Graph) -> list[Declaration]:
+    """The running script's nodes, if it has changed what they use in ways that no import would."""
+    script = getattr(sys.modules["__main__"], "__file__", None) if graph.facts["scripts"] else None
+    return (
+        DECLARED.get(script, [])
+        if script and os.path.realpath(script) in graph.facts["scripts"]
+        else []
+    )
+
+
 def locate(kernel: Kernel, target: Any, graph: Graph) -> NodeSpec | Declaration:
     """The node of the graph that a target stands for, or the declaration of one in this process."""
     if isinstance(target, str):
         cells = [
-            found for found in _from_cells() if target in (_name(found), f"<cell>:{_name(found)}")
+            found
+            for found in _from_script(graph) + _from_cells()
+            if target in (_name(found), f"<cell>:{_name(found)}")
         ]
         return cells[-1] if cells else graph.find(target)
     declaration = _declaration(target)
+    if declaration in _from_script(graph):
+        return declaration
     file = declaration.file and os.path.relpath(
         kernel.absolute(declaration.file), kernel.config.root
     )

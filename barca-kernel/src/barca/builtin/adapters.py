@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import wraps
 from typing import Any
 
@@ -33,11 +34,21 @@ def sqlite3(module: Any) -> None:
         for file in files:
             observe.database(file, writes=not os.path.exists(file))
 
+        def attach(name: Any) -> None:
+            if attached := _database_file(name, uri=True):
+                files.append(attached)
+                observe.database(attached)
+
+        def trace(statement: str) -> None:
+            connection.set_trace_callback(None)
+            if quoted := re.search(r"'((?:[^']|'')*)'", statement):
+                attach(quoted[1].replace("''", "'"))
+
         def authorize(action: int, first: str | None, *_: Any) -> int:
-            if action == module.SQLITE_ATTACH:
-                if attached := first and _database_file(first, uri=True):
-                    files.append(attached)
-                    observe.database(attached)
+            if action == module.SQLITE_ATTACH and first is None:  # The name is a bound value.
+                connection.set_trace_callback(trace)
+            elif action == module.SQLITE_ATTACH:
+                attach(first)
             elif action not in reading:
                 for file in files:
                     observe.database(file, writes=True)
@@ -48,6 +59,19 @@ def sqlite3(module: Any) -> None:
         return connection
 
     module.connect = module.dbapi2.connect = connect
+
+
+def dotenv(module: Any) -> None:
+    """It looks `${NAME}` up in a copy of the environment."""
+    variable = module.variables.Variable
+    original = variable.resolve
+
+    @wraps(original)
+    def resolve(self: Any, environment: Any) -> Any:
+        observe.variable(self.name)
+        return original(self, environment)
+
+    variable.resolve = resolve
 
 
 def pydantic_settings(module: Any) -> None:

@@ -69,7 +69,8 @@ def barca_executors() -> dict[str, Any]:
 @hookimpl
 def barca_library_adapters() -> dict[str, Any]:
     return {
-        name: lazy(f"barca.builtin.adapters:{name}") for name in ("sqlite3", "pydantic_settings")
+        name: lazy(f"barca.builtin.adapters:{name}")
+        for name in ("sqlite3", "pydantic_settings", "dotenv")
     }
 
 

@@ -130,7 +130,7 @@ class Decider:
         lost = earlier.result and self.validity.lost(earlier.result)
         if not step.node.kind.acts and (earlier.run_hash != step.run_hash or lost):
             return False
-        for name in ("result", "reason", "detail", "outcome", "attempts"):
+        for name in ("result", "reason", "detail", "outcome", "attempts", "elapsed", "is_recorded"):
             setattr(step, name, getattr(earlier, name))
         return True
 

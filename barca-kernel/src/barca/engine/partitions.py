@@ -12,7 +12,7 @@ from barca.engine.plan import CURRENT
 from barca.engine.state import CACHED, USABLE, NodeRun, Step
 from barca.engine.walk import Restart, Walk
 from barca.errors import UsageError
-from barca.jobs import Outcome
+from barca.jobs import FAILED, Outcome
 from barca.model import ALIGNED, key_positions
 
 
@@ -54,7 +54,15 @@ class Partitions:
 
         def arrived(found: Any) -> None:
             if isinstance(found, UsageError):
-                raise found
+                if not self.run.kernel.loader.tolerant:
+                    raise found
+                self._fail(
+                    node,
+                    Outcome(
+                        status=FAILED, code=2, error=found.error, remediation=found.remediation
+                    ),
+                )
+                return
             if of and not known:
                 journal.put("keys", spec.id, [of, {n: keys.to_json(k) for n, k in found.items()}])
             node.computed = self.run.computed[spec.id] = found

@@ -27,8 +27,10 @@ class Recorder:
         spec, kind, head, found = step.node.spec, step.node.kind, step.head, outcome.reads
         self.validity.world_changed()
         uid = max(time.time_ns(), head.uid + 1 if head else 0)
+        # What it left in a database is part of its result: that is how the graph orders readers.
+        left = [read[3][0] for read in found if read[0] == reads.DATABASE and read[3][1]]
         if found:
-            self.validity.note_readers(spec, found)
+            self.validity.note_files(spec, found)
             if any(read[0] == reads.DATABASE for read in found):
                 found = self.run.databases.record(spec, found, overlapped)
             # Even a failed attempt may have overwritten the files of the last result.
@@ -40,6 +42,8 @@ class Recorder:
             return
         blob, kept, files = outcome.blob, "", ""
         content = outcome.content or blob[1]
+        if left and kind.cached:
+            content = digest(content, *left)
         if kind.cached and (found or spec.packages):
             kept, files = self.validity.to_keep(spec, found)
         if kind.polled:

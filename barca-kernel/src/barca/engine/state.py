@@ -29,8 +29,26 @@ SEVERITY = {s: n for n, s in enumerate((CACHED, RAN, UNKNOWN, PENDING, BLOCKED, 
 class Step:
     # There may be a million. A dict each would take three times the memory.
     __slots__ = (
-        "attempts", "basis", "cause", "detail", "elapsed", "is_recorded", "epoch", "followers", "head", "key", "node", "outcome",
-        "reason", "result", "run_hash", "sources", "stale", "status", "values", "waiting",
+        "attempts",
+        "basis",
+        "cause",
+        "detail",
+        "elapsed",
+        "epoch",
+        "followers",
+        "head",
+        "is_recorded",
+        "key",
+        "node",
+        "outcome",
+        "reason",
+        "result",
+        "run_hash",
+        "sources",
+        "stale",
+        "status",
+        "values",
+        "waiting",
     )  # fmt: skip
 
     def __init__(self, node: NodeRun, key: str, values: tuple[Any, ...]) -> None:

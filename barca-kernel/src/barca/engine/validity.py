@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from barca import reads
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from barca.engine.run import Run
 
 Verdict = tuple[str, str] | None  # (reason, detail) if it does not stand.
+_NOTED = (reads.FILE, reads.DATABASE, reads.EXISTS, reads.LISTING, reads.GLOB, reads.WROTE)
 
 
 class Validity:
@@ -26,7 +30,7 @@ class Validity:
         self.distrusted: dict[str, str] = dict(run.request.distrusted)
         self._verdicts: dict[tuple[str, str], tuple[Verdict, list[Read]]] = {}
         self._recalled: dict[str, Any] = {}
-        self._noted: set[tuple[str, str]] = set()
+        self._noted: set[tuple[str, str, str]] = set()
 
     def world_changed(self) -> None:
         """A step has run, and may have written anything."""
@@ -65,22 +69,28 @@ class Validity:
         if (spec.id, result.reads) not in self._verdicts:
             found = json.loads(result.reads)
             left = [read for read in found if read[0] == reads.WROTE]
-            self._verdicts[spec.id, result.reads] = self.first_broken(spec, found), left
+            self._verdicts[spec.id, result.reads] = (
+                self.first_broken(spec, found, result.created),
+                left,
+            )
         verdict, left = self._verdicts[spec.id, result.reads]
         return verdict or (self._left_behind(spec, result, left) if left else None)
 
-    def first_broken(self, spec: NodeSpec, found: Iterable[Read]) -> Verdict:
+    def first_broken(self, spec: NodeSpec, found: Iterable[Read], since: float = inf) -> Verdict:
         for read in found:
             if read[0] == reads.DATABASE:
                 holds = self.run.databases.holds(spec, read)
             else:
                 holds = read[0] == reads.WROTE or self.probe.holds(read)
+            if not holds and read[0] in (reads.LISTING, reads.GLOB):
+                holds = self._holds_but_for_outputs(spec, read, since)
             if not holds:
                 return "read_changed", reads.describe(read)
         return None
 
     def has_readers(self, spec: NodeSpec, file: str) -> bool:
-        return any(node != spec.id for node in self.journal.notes(f"readers {file!a}"))
+        names = file, os.path.dirname(file) or "."
+        return any(node != spec.id for n in names for node in self.journal.notes(f"readers {n!a}"))
 
     def _left_behind(self, spec: NodeSpec, result: Result, left: Sequence[Read]) -> Verdict:
         """A file that another step reads has to be there, and hold what this result left."""
@@ -115,14 +125,35 @@ class Validity:
         files = [part for read in ordered if read[0] in reads.FILE_KINDS for part in read[:3]]
         return json.dumps(ordered, separators=(",", ":")), digest(*files) if files else ""
 
-    def note_readers(self, spec: NodeSpec, found: Sequence[Read]) -> None:
+    def note_files(self, spec: NodeSpec, found: Sequence[Read]) -> None:
+        """Keep who reads and who writes each file. A folder's reader is a reader of its files."""
         for kind, name, _, _ in found:
-            if (
-                kind in (reads.FILE, reads.DATABASE, reads.EXISTS)
-                and (name, spec.id) not in self._noted
-            ):
-                self._noted.add((name, spec.id))
+            if kind == reads.GLOB:
+                name = os.path.dirname(re.split(r"[*?[]", name)[0]) or "."
+            if kind not in _NOTED or (kind, name, spec.id) in self._noted:
+                continue
+            self._noted.add((kind, name, spec.id))
+            if kind != reads.WROTE:
                 self.journal.put(f"readers {name!a}", spec.id, 1)
+            elif self.journal.note("writers", ascii(name)) is None:
+                self.journal.put("writers", ascii(name), [spec.id, self.run.kernel.clock()])
+
+    def _holds_but_for_outputs(self, spec: NodeSpec, read: Read, since: float) -> bool:
+        """Whether a listing has only gained what the steps below its reader have written. A run
+        from nothing would not have listed that either."""
+        kind, name, fingerprint, own = read
+        names = self.probe.names(kind, name) or []
+        below = self.run.graph.below([spec.id])
+        writers = self.journal.ledger.notes("writers", list(map(ascii, names)))
+        sinks = [self.run.graph.nodes[id].sinks for id in below]
+        exported = {os.path.normpath(path) for of_node in sinks for path, _ in of_node}
+        later = [
+            n
+            for n in names
+            if n in exported
+            or ((by := writers.get(ascii(n))) and by[0] in below and by[1] >= since)
+        ]
+        return bool(later) and self.probe.listing(names, [*own, *later]) == fingerprint
 
     def _recall(self, name: str) -> tuple[str, str] | None:
         """The stamp and digest of a file that was touched since a result recorded them."""

@@ -179,7 +179,7 @@ class Walk:
         if self._exports(node):
             from barca.engine.sinks import update
 
-            update(self.run, node, lambda: [self._notify(node, by_key) for by_key in (True, False)])
+            update(self.run, node, lambda: self._notify(node, key_by_key=None))
         else:
             self._notify(node, key_by_key=False)
 
@@ -187,9 +187,10 @@ class Walk:
         """Its consumers wait until its sinks are written, since they may read those."""
         return bool(node.spec.sinks) and not node.forecast and self.run.kernel.writes_sinks
 
-    def _notify(self, node: NodeRun, key_by_key: bool) -> None:
+    def _notify(self, node: NodeRun, key_by_key: bool | None) -> None:
+        """Tell the consumers that wait for its keys, those that wait for all of it, or both."""
         for consumer, aligned in node.consumers:
-            if aligned == key_by_key:
+            if key_by_key in (None, aligned):
                 consumer.waiting -= 1
                 if not consumer.waiting:
                     self._to_open.append(consumer)

@@ -11,6 +11,7 @@ from barca.index.codebase import Codebase
 from barca.index.discovery import candidates
 from barca.index.link import link
 from barca.index.project import Project
+from barca.index.scripts import has_own_state
 from barca.layout import Layout
 from barca.model import Graph, NodeSpec, ancestors
 
@@ -63,6 +64,7 @@ def build_graph(
         "files": asked,
         "read": files,
         "sources": project.sources,
+        "scripts": _stateful_scripts(project, nodes),
         "reads": project.reads,
         "errors": project.errors,
         "imported_at": imported_at,
@@ -70,6 +72,16 @@ def build_graph(
         "probed": project.code.layout.probed,
     }
     return Graph(nodes, facts), project
+
+
+def _stateful_scripts(project: Project, nodes: dict[str, NodeSpec]) -> list[str]:
+    """The files whose nodes have to run in the script's own process, when it is the caller."""
+    scripts = [m for m in project.pipelines if m.guards or project.sources[m.file][2]]
+    return [
+        m.path
+        for m in scripts
+        if has_own_state(project, m, [n for n in nodes.values() if n.file == m.file])
+    ]
 
 
 def graph_digest(nodes: dict[str, NodeSpec]) -> str:

@@ -10,7 +10,7 @@ from barca.cache import Cache
 from barca.digests import digest_bytes, settled_stamp
 from barca.errors import UsageError
 from barca.index.modules import Module
-from barca.index.statement import IMPORT, IMPORTED, Statement
+from barca.index.statement import IMPORT, IMPORTED, OTHER, VARIABLE, Statement
 from barca.layout import Layout
 
 # A statement of the project, or the dotted name of something in a library.
@@ -124,8 +124,15 @@ class Codebase:
     def resolve(self, module: Module, chain: str) -> list[Target]:
         """All that a name may stand for. A module that is used whole stands for all of its own."""
         if (module, chain) not in self._resolved:
-            found = dict.fromkeys(self._name(module, chain.rstrip("?"), set()))
-            self._resolved[module, chain] = list(found)
+            name = chain.rstrip("?").removesuffix(VARIABLE)
+            found = list(dict.fromkeys(self._name(module, name, set())))
+            if chain.endswith(VARIABLE):
+                found = [
+                    t
+                    for t in found
+                    if isinstance(t, Statement) and t.form == OTHER and name in t.binds
+                ]
+            self._resolved[module, chain] = found
         return self._resolved[module, chain]
 
     def _name(self, module: Module, chain: str, seen: set[tuple[Module, str]]) -> Iterator[Target]:

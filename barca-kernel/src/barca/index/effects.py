@@ -8,6 +8,7 @@ from barca.index import vocabulary as words
 from barca.index.codebase import Codebase, Target
 from barca.index.expressions import is_flat
 from barca.index.modules import Module
+from barca.index.scripts import is_only_for_the_script
 from barca.index.statement import CLASS, DEF, IMPORT, OTHER, Statement
 
 
@@ -26,6 +27,8 @@ class Effects:
         self.code = code
         self.changers: dict[Statement, list[Statement]] = {}  # By the statement that binds a name.
         self.ambient: set[Statement] = set()  # These count for every node whose module runs them.
+        self.process_wide: list[Statement] = []  # Those of them known to change the whole process.
+        self.seeds: list[tuple[Statement, str]] = []  # With the function, such as `random.seed`.
         self.drivers: set[Statement] = (
             set()
         )  # A script's `barca.get(...)`, and what follows from it.
@@ -34,8 +37,11 @@ class Effects:
         self._notable: dict[Module, list[Statement]] = {}
         self._timelines: dict[Module, tuple[dict[Module, None], list[Statement]]] = {}
         for module in modules:
+            driving = len(self.drivers)
             for statement in module.statements:
-                if statement.form != IMPORT and (
+                if len(self.drivers) > driving and is_only_for_the_script(statement):
+                    self.drivers.add(statement)
+                elif statement.form != IMPORT and (
                     statement.uses_now or statement.mutates_now or not statement.binds
                 ):
                     self._examine(statement)
@@ -51,7 +57,8 @@ class Effects:
                 isinstance(t, Statement) and t.form in (DEF, CLASS) and not t.wrapped
                 for t in targets
             )
-            if not followed and not chain.endswith("?"):
+            is_pure = chain.endswith("?") or chain.rpartition(".")[2] in words.FROZEN_RESULTS
+            if not followed and not is_pure:
                 return True
         return False
 
@@ -64,7 +71,7 @@ class Effects:
         if run.drives and not statement.declares and statement.form == OTHER:
             self.drivers.add(statement)
             return
-        if self._declares(statement):
+        if declares := self._declares(statement):
             self.declaring.add(statement.module)
         if run.changes:
             mutable = [
@@ -73,10 +80,24 @@ class Effects:
             for target in dict.fromkeys(mutable + run.stores):
                 if isinstance(target, Statement) and target is not statement:
                     self.changers.setdefault(target, []).append(statement)
+        libraries = [t for t in self._targets(statement, statement.calls_now) if isinstance(t, str)]
+        names = [name.rpartition(".")[2] for name in libraries]
+        statement.keeps |= any(
+            words.is_memoiser(n) and "property" not in n for n in names
+        )  # By alias.
         if statement.keeps and statement.form == OTHER:
             self.memoised.update(target for target in direct if isinstance(target, Statement))
         outside = any(isinstance(target, str) for target in run.stores)
-        if run.ambient or outside or not statement.binds or self._acts_outside(statement):
+        registers = statement.form != OTHER and any(
+            words.is_ambient(n) or n in words.AMBIENT_BASES for n in names
+        )
+        if run.ambient or outside or registers:
+            self.process_wide.append(statement)
+            self.seeds += [
+                (statement, t) for t in run.reached if isinstance(t, str) and t.endswith(".seed")
+            ]
+            self.ambient.add(statement)
+        elif (not statement.binds and not declares) or self._acts_outside(statement):
             self.ambient.add(statement)
 
     def _follow(self, statement: Statement, direct: list[Target]) -> _Execution:
@@ -99,8 +120,10 @@ class Effects:
                 run.changes |= mutates or self._opaque(other, calls)
                 run.ambient |= other.ambient or other.wild
                 run.stores += self._targets(other, other.stores)
-                is_plain = not (other.declares or other.decorators)
-                run.drives |= is_plain and not words.DRIVERS.isdisjoint(targets)
+                if not other.decorators:  # In a factory, the call may be a node's own.
+                    run.drives |= (
+                        other.drives if other.declares else not words.DRIVERS.isdisjoint(targets)
+                    )
             fresh = [target for target in targets if target not in run.reached]
             run.reached.update(dict.fromkeys(fresh))
             pending += [target for target in fresh if isinstance(target, Statement)]

@@ -19,7 +19,7 @@ from barca.canonical import Canonical
 from barca.digests import digest
 from barca.index import vocabulary as words
 from barca.index.slices import EVERYTHING
-from barca.index.statement import IMPORTED
+from barca.index.statement import IMPORTED, VARIABLE
 from barca.layout import Layout
 
 _PROCESS = os.urandom(8).hex()
@@ -34,11 +34,13 @@ class Describer(Canonical):
         self.live = live  # Follow module-level names to their present values.
         self.roots: dict[tuple[str, str], None] = {}
         self.packages: set[str] = set()
+        self.places: dict[tuple[str, int], None] = {}
         self.subject: Any = None
 
     def describe(self, function: Any) -> tuple[str, tuple[tuple[str, str], ...], tuple[str, ...]]:
         """(digest, roots, packages)."""
         self.roots, self.packages, self.subject = {}, set(), inspect.unwrap(function)
+        self.places = {}
         body = self.digest(function)
         packages = self.packages - {*sys.stdlib_module_names, "barca", "__main__"}
         return body, tuple(self.roots), tuple(sorted(packages))
@@ -67,7 +69,8 @@ class Describer(Canonical):
             cells = self._cells(value) if is_function and value.__closure__ else []
             wrapped = getattr(value, "__wrapped__", None)
             name = value.__code__.co_qualname if is_function else super().named(value)
-            return name + self.text([wrapped] if wrapped else cells)
+            overloads = dict(getattr(value, "registry", {})) if wrapped else {}  # `singledispatch`.
+            return name + self.text([wrapped, overloads] if wrapped else cells)
         if at_top and not self.live and inspect.unwrap(value) is not self.subject:
             self.roots[file, value.__qualname__] = None
             return f"root {list(self.roots).index((file, value.__qualname__))}"
@@ -97,6 +100,7 @@ class Describer(Canonical):
 
     def _function(self, function: FunctionType, file: str) -> str:
         code, chains = _read_code(function.__code__)
+        self.places[file, function.__code__.co_firstlineno] = None
         parts = [code, self._cells(function), function.__defaults__, function.__kwdefaults__]
         parts.append({name: repr(hint) for name, hint in function.__annotations__.items()})
         for chain in chains:
@@ -115,6 +119,8 @@ class Describer(Canonical):
             return os.urandom(8)  # It could read anything, so no result is ever reused.
         root, *attributes = chain.split(".")
         value = namespace.get(root)
+        if chain.endswith(VARIABLE):
+            return None if callable(value) or isinstance(value, ModuleType) else value
         for attribute in attributes:
             if isinstance(value, ModuleType) and self._file(vars(value)) is not None:
                 value = getattr(value, attribute, None)
@@ -124,8 +130,9 @@ class Describer(Canonical):
         """For a lock, a connection and the like: the code that may have made it stands in."""
         if isinstance(value, property | classmethod | staticmethod):
             return self.text([getattr(value, name, None) for name in ("fget", "fset", "__func__")])
-        if self.live:
-            return f"{_PROCESS} {id(value)}"
+        if self.live:  # A database changes behind its connection, so that is never the same twice.
+            is_database = hasattr(value, "cursor") or hasattr(value, "execute")
+            return os.urandom(8).hex() if is_database else f"{_PROCESS} {id(value)}"
         namespace = getattr(self.subject, "__globals__", {})
         self.roots[self._file(namespace) or "", EVERYTHING] = None
         self.roots["", EVERYTHING] = None
@@ -156,6 +163,8 @@ def _read_code(code: CodeType) -> tuple[str, tuple[str, ...]]:
             chains[-1] += f".{step.argval}"
         elif in_chain := step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             chains.append(step.argval)
+        elif step.opname == "LOAD_CONST" and type(step.argval) is str:
+            chains += words.names_in_text(step.argval)
         elif step.opname == "IMPORT_NAME" and step.argval:
             chains.append(IMPORTED + step.argval)
     return digest(*out, code.co_exceptiontable.hex()), tuple(dict.fromkeys(chains))

@@ -151,6 +151,7 @@ def build_all(
             continue
         if node.generated:
             node.body, node.roots, node.packages = describer.describe(declaration.function)
+            node.places = tuple(describer.places)
             node.closure, node.source = node.body, _source(declaration.function)
         yield node
 

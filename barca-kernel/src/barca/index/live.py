@@ -53,7 +53,15 @@ def with_live_nodes(kernel: Kernel, graph: Graph, wanted: list[Declaration]) -> 
     hook = kernel.plugins.hook("barca_hash_value")
     describer = Describer(lambda value: hook(value=value), layout, live=True)
     live = list(build_all(placed.values(), functions, describer, kernel.plugins, _raise))
-    others = [NodeSpec(**vars(node)) for id, node in graph.nodes.items() if id not in placed]
+    # A script's own nodes take the place of the ones that were read from its file.
+    replaced = {node.name for node in live}
+    script = {
+        id
+        for id, node in graph.nodes.items()
+        if node.name in replaced and layout.absolute(node.file) in graph.facts["scripts"]
+    }
+    gone = graph.below(script) | placed.keys()
+    others = [NodeSpec(**vars(node)) for id, node in graph.nodes.items() if id not in gone]
     nodes = link(others + live, kernel.plugins, _raise)
     for node in live:
         node.definition = kernel.plugins.hook("barca_hash_definition")(node=node)

@@ -28,6 +28,7 @@ class Module:
         self.file = file
         self.text = ""
         self.statements: list[Statement] = []
+        self.guards: list[Statement] = []  # Those under `if __name__ == "__main__":`.
         self.binders: dict[str, list[Statement]] = {}
         self.stars: list[str] = []
         self.chunks: Chunks = {}
@@ -72,15 +73,19 @@ class Module:
                 self.stars += [target for name, target in statement.imports if name == "*"]
 
     def _read(self, pieces: Iterable[str], api: Api, known: Chunks) -> None:
-        self.statements, self.chunks, offset = [], {}, 0
+        self.statements, self.guards, self.chunks, offset = [], [], {}, 0
         for piece in pieces:
             key = digest(api.state, piece)
             found = known.get(key)
             self.chunks[key] = chunk = []
             for facts in _statements(piece, self.file, api) if found is None else found:
-                api.update(facts)
                 chunk.append(facts)
-                self.statements.append(Statement.of({**facts, "module": self, "offset": offset}))
+                statement = Statement.of({**facts, "module": self, "offset": offset})
+                if "guarded" in facts:
+                    self.guards.append(statement)
+                else:
+                    api.update(facts)
+                    self.statements.append(statement)
             offset += piece.count("\n") + 1
 
 
@@ -99,7 +104,11 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _statements(text: str, file: str, api: Api) -> Iterator[dict[str, Any]]:
     for node in ast.parse(text, file).body:
-        for part in node.orelse if isinstance(node, ast.If) and is_main_guard(node) else [node]:
+        parts = [node]
+        if isinstance(node, ast.If) and is_main_guard(node):
+            parts = node.orelse
+            yield from ({**Reader(api).statement(part), "guarded": True} for part in node.body)
+        for part in parts:
             facts = Reader(api).statement(part)
             if not isinstance(part, ast.Pass | ast.Expr) or "bare" in facts:
                 yield facts

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from barca.digests import digest
@@ -15,7 +16,7 @@ from barca.index.effects import Effects
 from barca.index.modules import Module
 from barca.index.slices import Slice, Slices
 from barca.index.statement import Statement
-from barca.model import NodeSpec, Sources
+from barca.model import NodeSpec, Site, Sources
 from barca.plugins import Plugins
 from barca.records import Read
 
@@ -126,6 +127,10 @@ class Project:
             node.body = statement.digest
             if site := reached.site(statement):
                 sites += (site,)
+        else:  # Its factory may hold a memoised helper, which is in no slice.
+            sites += self._factory_sites(node, reached)
+        if reached.seeds:
+            node.seeds = reached.seeds
         if reflection := reached.reflection(statement, module, node.name):
             node.body = digest(node.body, reflection)
         if sites:
@@ -134,6 +139,19 @@ class Project:
             node.packages = tuple(sorted({*node.packages, *reached.packages}))
         if reached.conflicts:
             node.conflicts = reached.conflicts
+
+    def _factory_sites(self, node: NodeSpec, reached: Slice) -> tuple[Site, ...]:
+        factories = [
+            s
+            for file, line in node.places
+            for s in self.keepers
+            if s.module.file == file and s.first_line <= line <= s.last_line
+        ]
+        return tuple(site for s in dict.fromkeys(factories) if (site := reached.site(s)))
+
+    @cached_property
+    def keepers(self) -> list[Statement]:
+        return [s for module in self.modules for s in module.statements if s.keeps]
 
 
 def _exports(module: Module) -> bool:

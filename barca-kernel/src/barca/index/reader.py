@@ -40,6 +40,7 @@ class Reader:
         self.scope = self.module = Scope(MODULE, None)
         self.when = NOW
         self.mutates: set[int] = set()
+        self.shares = False  # A class has a container that its instances share.
 
     def statement(self, node: ast.stmt) -> dict[str, Any]:
         facts = self.facts
@@ -137,14 +138,25 @@ class Reader:
         """Pass the names that a scope does not bind on to the scope around it."""
         scope = self.scope
         assert scope.outer
+        if scope.functions:  # One that is handed on takes this scope's variables with it.
+            counts = Counter([mention[:2] for mention in scope.mentions])
+            if self.facts.get("declares") or any(
+                counts[USE, f] > counts[CALL, f] for f in scope.functions
+            ):
+                scope.stateful += tuple(
+                    {c.partition(".")[0] for how, c in scope.inner if how == KEEP}
+                )
         self.scope = outer = scope.outer
         for mention in scope.mentions:
             how, chain, when = mention
             root, dot, rest = chain.partition(".")
             if root not in scope.bound or scope.kind == CLASS_BODY:
                 outer.mentions.append(mention)
+                if scope.kind == FUNCTION:
+                    outer.inner.append((how, chain))
             elif how == KEEP and root in scope.stateful:
-                self.facts.update(keeps=True, creates=True)
+                self.facts["keeps_in_instance" if root == "self" else "keeps"] = True
+                self.facts["creates"] = True
             if root in scope.bound:
                 targets = [target for name, target in scope.imports if name == root]
                 outer.mentions += [(how, IMPORTED + t + dot + rest, when) for t in targets]
@@ -155,6 +167,9 @@ class Reader:
 
     def _constant(self, node: ast.Constant) -> None:
         self.out.append(hex(node.value) if type(node.value) is int else repr(node.value))
+        if type(node.value) is str and (" " in node.value or "@" in node.value):
+            for chain in words.names_in_text(node.value):
+                self._mention(USE, chain)
 
     def _name(self, node: ast.Name) -> None:
         self.out.append(node.id)
@@ -194,8 +209,8 @@ class Reader:
         self.mutates.add(self.when)
         while not (chain := chain_of(node)) and isinstance(node, ast.Attribute | ast.Subscript):
             node = node.value
-        self._mention(STORE, chain or "self")
-        self._mention(KEEP, chain or "self")
+        self._mention(STORE, chain or "cls")  # As in `type(self).count = 1`.
+        self._mention(KEEP, "cls" if "__class__" in chain else chain or "cls")
         if "environ" in chain.split("."):
             self.facts["ambient"] = True
         if self.when == NOW and self.scope.kind == MODULE:
@@ -258,11 +273,15 @@ class Reader:
             self._mention(CALL, callee + "?")  # Pure, unless the project has such a function.
         elif callee:
             self._mention(CALL, callee)
-        else:
+        elif method not in words.FROZEN_RESULTS:
             self.mutates.add(self.when)
-        if method in words.MUTATORS and callee:
+        if method in words.STORERS and callee:
             self._mention(KEEP, callee)
-        if name in words.AMBIENT or (method in words.MUTATORS and "environ" in callee):
+        elif callee == "setattr" and node.args:
+            self._mention(KEEP, chain_of(node.args[0]))
+        if self.api.target(callee) in words.DRIVERS and self.scope.outer in (None, self.module):
+            self.facts["drives"] = True
+        if words.is_ambient(name) or (method in words.MUTATORS and "environ" in callee):
             self.facts["ambient"] = True
         if callee in words.WILD_WITHOUT_ARGUMENTS and not node.args and self.when == NOW:
             self.facts["wild"] = True
@@ -271,6 +290,7 @@ class Reader:
                 lookup = name == "get" and "environ" in callee
                 if name not in words.FROZEN_RESULTS and not lookup:
                     self.facts["creates"] = True
+            self.shares |= self.scope.kind == CLASS_BODY and name in words.CONTAINERS
             if words.is_memoiser(name):
                 self.facts["keeps"] = True
         if name in words.LOGGER_FACTORIES and [chain_of(a) for a in node.args] == ["__name__"]:
@@ -289,6 +309,7 @@ class Reader:
     def _display(self, node: ast.AST) -> None:
         if self.when == NOW:
             self.facts["creates"] = True
+            self.shares |= self.scope.kind == CLASS_BODY
         self._fields(node)
 
     def _comprehension(self, node: Any) -> None:
@@ -307,16 +328,12 @@ class Reader:
         mentions, start = self.scope.mentions, len(self.scope.mentions)
         self._each(node.body)
         if self.scope.kind == MODULE:
-            targets = [getattr(head, "optional_vars", None) for head in heads] + [
-                getattr(node, "target", None)
-            ]
-            own = {
-                n.id
-                for t in targets
-                if isinstance(t, ast.Name | ast.Tuple)
-                for n in getattr(t, "elts", [t])
-                if isinstance(n, ast.Name)
-            }
+            targets = (
+                [node.target]
+                if isinstance(node, ast.For)
+                else [i.optional_vars for i in node.items]
+            )
+            own = {chain_of(name) for t in targets if t for name in getattr(t, "elts", [t])}
             mentions[start:] = [
                 (how, chain, when)
                 for how, chain, when in mentions[start:]
@@ -360,7 +377,7 @@ class Reader:
             self._each([node])
             self._mention(CALL, callee)
             if words.is_memoiser(callee):
-                self.facts["keeps"] = True
+                self.facts["keeps_in_instance" if "property" in callee else "keeps"] = True
             if top_level:
                 start = min(self.facts["start"], node.lineno)
                 self.facts.update(wrapped=True, creates=True, start=start)
@@ -418,8 +435,8 @@ class Reader:
             )
         if in_class and getattr(node, "name", "") not in ("__init__", "__post_init__"):
             scope.stateful += tuple(names[:1])
-        elif not top_level and self.when == WRAPPER and scope.outer:
-            scope.outer.stateful += tuple(scope.outer.bound)  # A wrapper's closure.
+        elif scope.outer and scope.outer.kind == FUNCTION and not isinstance(node, ast.Lambda):
+            scope.outer.functions.append(node.name)
         self._each([node.body] if isinstance(node, ast.Lambda) else node.body)
         self._leave()
         self.when = when
@@ -427,7 +444,12 @@ class Reader:
     def _class(self, node: ast.ClassDef) -> None:
         self.out.append(f"class {node.name}")
         self._bind(node.name, self.scope)
+        creates = self.facts.get("creates", False)  # `@dataclass(...)` makes nothing that changes.
         self._decorators(node.decorator_list, top_level=False)
+        self.facts["creates"] = creates
+        bases = {chain_of(base).rpartition(".")[2] for base in node.bases}
+        if not bases.isdisjoint(words.DOCUMENTED_BASES):
+            self.out.append(ast.get_docstring(node) or "")
         self._each([*node.bases, *node.keywords])
         for base in [*node.bases, *(word.value for word in node.keywords)]:
             self._mention(CALL, chain_of(base))  # `__init_subclass__` and metaclasses run now.
@@ -436,6 +458,8 @@ class Reader:
         self.scope = Scope(CLASS_BODY, self.scope)
         self._each(node.body)
         self._leave()
+        if self.shares and self.facts.get("keeps_in_instance"):
+            self.facts["keeps"] = True
 
 
 def is_main_guard(node: ast.stmt) -> bool:

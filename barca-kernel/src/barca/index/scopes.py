@@ -44,7 +44,17 @@ class Api:
 
 
 class Scope:
-    __slots__ = ("bound", "declared", "imports", "kind", "mentions", "outer", "stateful")
+    __slots__ = (
+        "bound",
+        "declared",
+        "functions",
+        "imports",
+        "inner",
+        "kind",
+        "mentions",
+        "outer",
+        "stateful",
+    )
 
     def __init__(self, kind: int, outer: Scope | None) -> None:
         self.kind = kind
@@ -53,4 +63,6 @@ class Scope:
         self.declared: tuple[str, ...] = ()  # By `global` or `nonlocal`.
         self.stateful: tuple[str, ...] = ()  # Parameters whose object outlives the call.
         self.imports: list[tuple[str, str]] = []
+        self.functions: list[str] = []  # Those defined inside a function.
+        self.inner: list[tuple[str, str]] = []  # (how, chain) of what they mention of its names.
         self.mentions: list[tuple[str, str, int]] = []  # (how, chain, when).

@@ -9,7 +9,7 @@ from barca.digests import digest
 from barca.index.codebase import Codebase, Target
 from barca.index.effects import Effects
 from barca.index.modules import Module
-from barca.index.statement import CLASS, DEF, OTHER, Statement
+from barca.index.statement import DEF, OTHER, Statement
 from barca.model import Site
 
 Roots = tuple[tuple[Module, str], ...]
@@ -52,6 +52,10 @@ class Slice:
         self.reflects = {name for statement in self.statements for name in statement.reflects}
         own = {*sys.stdlib_module_names, "barca"}
         self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - own))
+        ours = {s.digest for s in effects.process_wide if s.module in self.modules}
+        self._conflicts.update(s.module.file for s in effects.process_wide if s.digest not in ours)
+        seeding = (name for s, name in effects.seeds if s.module in self.modules)
+        self.seeds = tuple(sorted({name.removesuffix(".seed") for name in seeding}))
         self.conflicts = tuple(sorted(self._conflicts))
         held = any(s.form == OTHER and s.calls_now and s.creates for s in self.statements)
         self.sites = tuple(site for s in self.statements if (site := self.site(s, held)))
@@ -91,11 +95,16 @@ class Slice:
     def site(self, statement: Statement, held: bool = False) -> Site | None:
         """The statement's place, if what it reads may serve more than one step."""
         keeps = statement.keeps or statement in self.effects.memoised
-        if statement.form == CLASS:  # An instance keeps nothing unless something holds on to it.
-            keeps = keeps and (held or any(s.keeps and s.form == DEF for s in self.statements))
-        elif statement.wrapped and not keeps:
-            found = (t for c in statement.calls_now for t in self.code.resolve(statement.module, c))
-            keeps = any(isinstance(target, Statement) and target.keeps for target in found)
+        if statement.keeps_in_instance:  # That lasts only if something holds on to the instance.
+            keeps = keeps or held or any(other.keeps for other in self.statements)
+        if statement.form != OTHER and not keeps:
+            # It may be wrapped by a memoiser, or read a value and then hand it to a store.
+            called = statement.calls_now + (() if statement.decorators else statement.calls)
+            found = [t for chain in called for t in self.code.resolve(statement.module, chain)]
+            keeps = any(
+                isinstance(t, Statement) and t.keeps and t.form == DEF and not t.wrapped
+                for t in found
+            )
         if keeps or statement.calls_now or statement.mutates_now or statement.loads:
             start = statement.offset + statement.start
             objects = statement.binds if statement.form == OTHER and statement.creates else ()

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 DEF, CLASS, IMPORT, OTHER = "def", "class", "import", "other"
 IMPORTED = ":"  # Starts a chain that names a module itself, as after an import inside a function.
+VARIABLE = ".!"  # Ends a chain that counts only if it names a variable.
 
 
 class Statement(Record):
@@ -47,6 +48,8 @@ class Statement(Record):
     defers: bool = False  # It holds a function or a generator, which may run at any later time.
     ambient: bool = False  # It changes process-wide state, such as the environment.
     keeps: bool = False  # It may remember values from one call to the next.
+    keeps_in_instance: bool = False  # A class whose instances may.
+    drives: bool = False  # It calls `barca.get` or its kin itself.
     wild: bool = False  # It reaches names that it does not spell, as with `globals()`.
     reflects: tuple[str, ...] = ()  # Which of `__file__`, `__name__` and `__doc__` it uses.
 

@@ -1,5 +1,9 @@
 """What the source reader assumes about well-known names. Any other name may do anything."""
 
+import re
+
+from barca.index.statement import VARIABLE
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -25,10 +29,12 @@ CONTAINERS = _words("""
     Counter OrderedDict WeakValueDictionary count defaultdict deque dict list set
 """)
 MUTATORS = _words("add append appendleft extend insert put setdefault update")
+# Calls that may store something in the object that they are called on.
+STORERS = MUTATORS | _words("remember save set store")
 # Calls that change the process for all later code.
 AMBIENT = _words("""
     chdir filterwarnings load_dotenv manual_seed putenv read_env seed set_option setcontext
-    setlocale tzset
+    setlocale tzset getcontext set_config set_default_dtype set_printoptions field_size_limit
 """)
 WILD_NAMES = _words("eval exec globals")
 WILD_WITHOUT_ARGUMENTS = _words("locals vars")
@@ -40,7 +46,14 @@ REFLECTIONS = {
     "__module__": "__name__",
     "__doc__": "__doc__",
     "getdoc": "__doc__",
+    "model_json_schema": "__doc__",
 }
+# A subclass of one of these registers itself with its library.
+AMBIENT_BASES = _words("YAMLObject")
+# Classes whose docstring is data, as in a JSON schema.
+DOCUMENTED_BASES = _words("BaseModel BaseSettings Signature")
+# A library may look a name up for itself: `df.query("a > @LIMIT")`, `duckdb.sql("from RATES")`.
+NAMES_IN_TEXT = r"(?i)(?:@|\b(?:from|join)\s+)([^\W\d]\w*)"
 LOGGER_FACTORIES = _words("getLogger get_logger")
 DRIVERS = _words("barca.get barca.run barca.Kernel barca.plan barca.history barca.stats")
 
@@ -48,3 +61,14 @@ DRIVERS = _words("barca.get barca.run barca.Kernel barca.plan barca.history barc
 def is_memoiser(name: str) -> bool:
     name = name.lower()
     return "cache" in name or "memo" in name or "once" in name
+
+
+def is_ambient(name: str) -> bool:
+    return name in AMBIENT or name.startswith("register_")
+
+
+def names_in_text(text: str) -> list[str]:
+    """As chains that stand only for variables."""
+    return (
+        [name + VARIABLE for name in re.findall(NAMES_IN_TEXT, text)] if len(text) < 100_000 else []
+    )

@@ -39,7 +39,7 @@ class Importer:
         self.layout = observer.layout
         self.plugins = plugins
         self.adapters = set(plugins.names("barca_library_adapters"))
-        self.modules = observer.modules
+        self.modules = observer.shared.modules
         self.loaded: dict[str, Read] = {}  # Each file's content, as it was run.
         self.imports: dict[str, dict[str, None]] = {}  # The files that each one imports.
         self.uses_libraries = False  # Beyond Python's and Barca's own.
@@ -130,7 +130,7 @@ class Importer:
             self.modules[file] = module
             forget(path)
         if file not in self.sources:
-            self.observer.unhashed.add(file)
+            self.observer.shared.unhashed.add(file)
         outer = self._search, self._in_library
         self._in_library = False
         if file in self.sources and self.sources[file][1]:
@@ -267,7 +267,7 @@ class Importer:
                 seen.add(file)
                 if file in self.loaded:
                     yield self.loaded[file]
-                for read in self.observer.in_file(file):
+                for read in self.observer.shared.in_file(file):
                     if read[0] == MODULE:
                         pending.append(read[1])
                     else:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.reads import Probe
 from barca.records import Read
+
+if TYPE_CHECKING:
+    from barca.runtime.forks import Spool
 
 Key = tuple[str, str]  # (kind, name).
 Place = tuple[str, int, bool]  # (file, line, is at the module's top level).
@@ -23,24 +27,42 @@ class Recording:
         self.places: dict[Place, set[Key]] = {}  # Reads made in code that outlives the step.
         self.written: dict[str, bool] = {}  # Whether each file was only appended to.
         self.own: set[str] = set()  # Files and folders that hold nothing but what the step wrote.
+        self.temporary: set[str] = set()  # Folders that `tempfile` made for it.
         self.adopted: list[Read] = []
+        self.owners: list[tuple[Callable[[], object], Key]] = []  # Library objects that read.
+        self.spool: Spool | None = None
 
     def is_own(self, name: str) -> bool:
-        while self.own and name not in ("", "/"):
-            if name in self.own:
-                return True
-            name = os.path.dirname(name)
-        return False
+        return _is_under(name, self.own)
+
+    def counts(self, kind: str, name: str) -> bool:
+        """Not a file that the step has just written, unless it did so for want of one: that file
+        is the next run's input. A folder that it made counts, since others may add to it."""
+        if name in self.own and kind not in (reads.LISTING, reads.GLOB, reads.DATABASE):
+            return (reads.EXISTS, name) in self.first
+        return not _is_under(name, self.temporary)
+
+    def wrote(self, name: str, replaces: bool, appends: bool) -> None:
+        if self.spool and self.spool.forward("wrote", name, replaces, appends):
+            return
+        if replaces:
+            self.own.add(name)
+        self.written[name] = appends and self.written.get(name, True)
 
     def add(self, kind: str, name: str) -> None:
         if (kind, name) in self.first:
             return
         if kind in (reads.LISTING, reads.GLOB):
-            self.first[kind, name] = kind, name, "", self.probe.names(kind, name)
-        elif kind in (MODULE, reads.ONCE):
-            self.first[kind, name] = kind, name, "", None
+            read: Read = kind, name, "", self.probe.names(kind, name)
         else:
-            self.first[kind, name] = self.probe.read(kind, name)
+            read = (
+                (kind, name, "", None)
+                if kind in (MODULE, reads.ONCE)
+                else self.probe.read(kind, name)
+            )
+        self.first[kind, name] = read
+        if self.spool:
+            self.spool.forward("read", read)
 
     def adopt(self, found: Iterable[Read]) -> None:
         """Take on what a `parallel()` branch read and wrote."""
@@ -56,9 +78,16 @@ class Recording:
     def finish(self, database_writers: set[str]) -> dict[Key, Read]:
         """The reads as they are to be kept, followed by the files left behind."""
         final: dict[Key, Read] = {}
+        for what, *message in self.spool.drain() if self.spool else ():
+            if what == "wrote":
+                self.wrote(*message)
+            else:
+                self.first.setdefault(message[0][:2], message[0])
         for key, read in self.first.items():
             kind, name = key
             changed = False
+            if kind in reads.FILE_KINDS and self._was_scratch(name):
+                continue
             if kind == reads.DATABASE:
                 if os.path.exists(self.probe.path(name + "-wal")):
                     gc.collect()  # A connection that was dropped changes the file when it closes.
@@ -85,6 +114,13 @@ class Recording:
                 final[reads.WROTE, name] = reads.WROTE, name, "", appended
         return final
 
+    def _was_scratch(self, name: str) -> bool:
+        """Whether a name is inside a folder that the step made and has removed again."""
+        while self.own and (name := os.path.dirname(name)) not in ("", "/"):
+            if name in self.own:
+                return not os.path.exists(self.probe.path(name))
+        return False
+
     def _listing(self, read: Read) -> tuple[Read, bool]:
         kind, name, _, before = read
         after = self.probe.names(kind, name)
@@ -92,5 +128,15 @@ class Recording:
         ours = {n for n in touched if n in self.written or self.is_own(os.path.normpath(n))}
         changed = set(before or ()) - ours != set(after or ()) - ours
         # Only what it left there is left out: a file that it took away counts if it comes back.
-        left = sorted(ours.intersection(after or ()))
+        left = sorted(
+            n for n in ours.intersection(after or ()) if os.path.normpath(n) in self.written
+        )
         return (kind, name, self.probe.listing(after, left), left), changed
+
+
+def _is_under(name: str, names: set[str]) -> bool:
+    while names and name not in ("", "/"):
+        if name in names:
+            return True
+        name = os.path.dirname(name)
+    return False

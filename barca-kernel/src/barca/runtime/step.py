@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from types import CoroutineType
@@ -21,8 +22,9 @@ from barca.plugins import Plugins, resolve
 from barca.reads import Probe
 from barca.records import Blob, Read
 from barca.rules import NodeKind
-from barca.runtime import taps
+from barca.runtime import environment, taps
 from barca.runtime.functions import Functions
+from barca.runtime.globals import Globals
 from barca.runtime.importer import Importer
 from barca.runtime.inputs import Inputs
 from barca.runtime.observer import Observer
@@ -51,9 +53,14 @@ class Runtime:
         self.on_start: Callable[[], None] | None = None  # The imports are done; the clock starts.
         self.on_failure: Callable[[BaseException], None] | None = None
         self._run_id: str | None = None
+        self._root = os.fsencode(context.root)
+        self._globals = Globals()
+        self._stack: ExitStack
+        self._loop: Any = None
         self._wraps = self.plugins.implemented("barca_wrap_step")
 
     def install(self, stack: ExitStack) -> None:
+        self._stack = stack
         taps.patch(stack, sys.modules[__name__], "active", self)
         self.importer.install(stack)
         taps.install(stack, self.observer)
@@ -75,15 +82,17 @@ class Runtime:
         held: Iterable[Read] = ()
         if batch.run_id != self._run_id:
             held = self.shared_reads()
-        elif node and (self.observer.shared or self.observer.unhashed):
+        elif node and (self.observer.shared.reads or self.observer.shared.unhashed):
             held = self._charged(
-                node, [(MODULE, file, "", None) for file in self.observer.unhashed]
+                node, [(MODULE, file, "", None) for file in self.observer.shared.unhashed]
             )
         return all(read[0] == reads.PACKAGE or self.probe.holds(read) for read in held)
 
     def shared_reads(self) -> list[Read]:
         """All that the project's modules have read at import, or behind a memoised helper."""
-        return list(self.importer.reads_of({*self.observer.shared, *self.observer.unhashed}))
+        return list(
+            self.importer.reads_of({*self.observer.shared.reads, *self.observer.shared.unhashed})
+        )
 
     def run(self, batch: Batch, job: Job) -> Outcome:
         outer, self.batch, self._run_id = self.batch, batch, batch.run_id
@@ -134,30 +143,37 @@ class Runtime:
     def call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         returned = function(**arguments)
         if type(returned) is CoroutineType:
+            from asyncio import Runner
+
             from barca.runtime.coroutines import finish
 
-            return finish(returned)
+            if self._loop is None:
+                self._loop = Runner()
+                self._stack.callback(self._loop.close)
+            return finish(returned, self._loop)
         return returned
 
     def observed(self, node: NodeSpec, everything: bool, work: Callable[[], Outcome]) -> Outcome:
         """Do a step's work, note what it reads, and put the process back as it was."""
-        observer = self.observer
-        outer = observer.recording, observer.sites
+        observer, shared = self.observer, self.observer.shared
+        outer = observer.recording, shared.sites
+        shared.sites, shared.thread = [s for s in node.sites if s[3] or s[4]], get_ident()
+        if shared.variables:
+            environment.apply(shared.variables_at_sites())
         recording = observer.recording = Recording(self.probe, everything)
-        observer.sites = [site for site in node.sites if site[3] or site[4]]
         before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
         token = paused.set(False)
         try:
-            for read in self._charged(node, ()) if observer.shared else ():
+            for read in self._charged(node, ()) if shared.reads else ():
                 if read[0] == reads.DATABASE:  # A connection that was opened earlier.
                     observer.note(*read[:2])
             if managers := self._wraps and self.plugins.hook("barca_wrap_step")(node=node):
                 with ExitStack() as stack:
                     for manager in managers:
                         stack.enter_context(manager)
-                    outcome = work()
+                    outcome = self._globals.isolated(node, work)
             else:
-                outcome = work()
+                outcome = self._globals.isolated(node, work)
         except Lost:
             raise
         except BaseException as error:
@@ -165,12 +181,13 @@ class Runtime:
             outcome = self._failed(error)
         finally:
             paused.reset(token)
-            observer.recording, observer.sites = outer
+            observer.recording = None
             sys.stdout, sys.stderr, sys.stdin, sys.path[:] = before
             os.chdir(self.context.root)
             self.importer.environment.restore()
             found = observer.finish(recording)
-        if found or observer.shared or observer.unhashed or node.packages:
+            observer.recording, shared.sites = outer
+        if found or shared.reads or shared.unhashed or node.packages:
             own = [read for read in found if read[0] != MODULE]
             charged = self._charged(node, found) if everything else ()
             outcome.reads = own + [r for r in charged if r[0] != reads.DATABASE]
@@ -178,8 +195,8 @@ class Runtime:
 
     def _charged(self, node: NodeSpec, found: Iterable[Read]) -> list[Read]:
         """The reads that a node did not make itself, but that its code has had the use of."""
-        importer, unhashed = self.importer, self.observer.unhashed
-        shared = list(self.observer.at_sites(node.sites))
+        importer, unhashed = self.importer, self.observer.shared.unhashed
+        shared = list(self.observer.shared.at_sites(node.sites))
         files = [read[1] for read in (*shared, *found) if read[0] == MODULE]
         if unhashed:
             files += unhashed.intersection(importer.closure([node.file]))
@@ -198,8 +215,15 @@ class Runtime:
         if by_value:
             outcome.content = self.version_of(node, value, blob)
         elif blob[0] == "pickle" and self._names_project_code(blob):
-            outcome.content = digest(blob[1], node.helpers)
+            outcome.content = digest(blob[1], self._code_version(node))
+        if blob[3] and self._root in blob[3]:
+            self.observer.note(reads.ROOT, "folder")
         return outcome
+
+    def _code_version(self, node: NodeSpec) -> str:
+        """Of the project's classes in a node's value: their code, and what it read at import."""
+        with untracked():
+            return digest(node.helpers, *sorted({read[2] for read in self._charged(node, ())}))
 
     def _names_project_code(self, blob: Blob) -> bool:
         """A pickle holds its classes by name, so equal bytes may not be equal behaviour."""
@@ -223,4 +247,4 @@ class Runtime:
                 raise BarcaError(f"a value cannot be hashed: {error}", "Use plain data.") from error
             return blob[1]  # It was storable, as a lazy table is, so its bytes stand for it.
         ours = any(self.importer.file_of(module) for module in canonical.modules)
-        return digest(version, node.helpers) if ours else version
+        return digest(version, self._code_version(node)) if ours else version

@@ -7,24 +7,29 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache, wraps
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from barca import observe, reads
 from barca.observe import paused, untracked
 from barca.runtime.observer import Observer
+from barca.runtime.recording import MODULE
 
-# Standard modules that ask about a path or a variable on their caller's behalf.
-_GO_BETWEENS = frozenset({"os", "genericpath", "posixpath", "pathlib", "collections", "string"})
+# Modules that ask about a path or a variable on their caller's behalf.
+_GO_BETWEENS = frozenset({
+    "collections", "filecmp", "fsspec", "genericpath", "os", "pathlib", "posixpath", "shutil", "string",
+})  # fmt: skip
+# Libraries whose questions are the project's own. A thread pool runs what the project hands it.
 _SETTINGS_LIBRARIES = frozenset({
     "configparser", "decouple", "dotenv", "dynaconf", "environ", "environs", "envparse", "omegaconf",
-    "pydantic_settings", "starlette", "typed_settings",
+    "pydantic_settings", "starlette", "typed_settings", "concurrent", "jinja2",
 })  # fmt: skip
 _QUESTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("exists", "lexists", "isfile", "isdir", "is_file", "is_dir"), (reads.EXISTS,)),
-    **dict.fromkeys(("access", "islink", "is_symlink"), (reads.EXISTS,)),
-    **dict.fromkeys(("getmtime", "getctime"), (reads.TIME,)),
-    "getsize": (reads.SIZE,),
+    **dict.fromkeys(("access", "islink", "is_symlink", "which"), (reads.EXISTS,)),
+    **dict.fromkeys(("getmtime", "getctime", "modified"), (reads.TIME,)),
+    **dict.fromkeys(("getsize", "size"), (reads.SIZE,)),
+    "cmp": (reads.FILE,),
 }
 
 
@@ -37,7 +42,7 @@ def install(stack: ExitStack, observer: Observer) -> None:
     _add_audit_hook()
     patch(stack, observe, "observer", observer)
     patch(stack, os.environ, "__class__", _Environment)
-    for name in ("stat", "lstat", "access"):
+    for name in ("stat", "lstat", "access", "readlink"):
         patch(stack, os, name, _asking(name, getattr(os, name)))
 
 
@@ -45,10 +50,14 @@ def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _asker(observer: Observer, frame: FrameType, function: str) -> tuple[FrameType, str] | None:
+def _asker(observer: Observer, function: str) -> tuple[FrameType, str] | None:
     """The project or settings code that is asking, and the function that it called."""
+    if (frame := sys._getframe(1).f_back) is None:  # A native library's own thread.
+        return None
     while _package(frame) in _GO_BETWEENS and frame.f_back:
         frame, function = frame.f_back, frame.f_code.co_name
+    if _package(frame) == "jinja2" and function == "getmtime":  # It reads the file too.
+        return None
     path = frame.f_code.co_filename
     ours = observer.layout.is_project(path) and not path.startswith("<frozen")
     return (frame, function) if ours or _package(frame) in _SETTINGS_LIBRARIES else None
@@ -56,7 +65,10 @@ def _asker(observer: Observer, frame: FrameType, function: str) -> tuple[FrameTy
 
 def _fields(frame: FrameType) -> list[str]:
     """Which parts of a `stat` result a function's code mentions."""
-    names = frame.f_code.co_names
+    codes = [frame.f_code]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    names = {name for code in codes for name in code.co_names}
     times = any(name.startswith(("st_mtime", "st_ctime")) for name in names)
     return [reads.SIZE] * ("st_size" in names) + [reads.TIME] * times
 
@@ -67,12 +79,14 @@ def _asking(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(path: Any, *arguments: Any, **options: Any) -> Any:
         observer = observe.observer
         if observer and observer.recording and not paused.get() and options.get("dir_fd") is None:
-            if asker := _asker(observer, sys._getframe(1), name):
+            if asker := _asker(observer, name):
                 frame, function = asker
                 whole = function in ("stat", "lstat") and (
                     _fields(frame) or [reads.SIZE, reads.TIME]
                 )
-                for kind in whole or _QUESTIONS.get(function, ()):
+                for kind in (
+                    [reads.LINK] if name == "readlink" else whole or _QUESTIONS.get(function, ())
+                ):
                     observer.path(kind, path)
         return original(path, *arguments, **options)
 
@@ -94,7 +108,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
     copying: tuple[int, int] = (0, 0)  # The instruction that last listed the variables.
 
     def __iter__(self) -> Iterator[str]:
-        frame = sys._getframe(1)
+        frame = sys._getframe().f_back or sys._getframe()
         while _package(frame) in _GO_BETWEENS and frame.f_back:
             frame = frame.f_back
         _Environment.copying = id(frame), frame.f_lasti
@@ -103,7 +117,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
     def __getitem__(self, name: str) -> str:
         observer = observe.observer
         if observer and observer.recording and not paused.get() and type(name) is str:
-            if asker := _asker(observer, sys._getframe(1), "get"):
+            if asker := _asker(observer, "get"):
                 frame, function = asker
                 # `dict(os.environ)` lists and reads all variables within one instruction.
                 copies = function in ("copy", "__iter__", "__or__", "__ror__", "update", "clear")
@@ -133,10 +147,11 @@ def _callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _is_plumbing() -> bool:
+def _is_plumbing(path: Any) -> bool:
     for frame in _callers():
         name = frame.f_globals["__name__"]
-        if name in ("linecache", "zipimport") or "rmtree" in frame.f_code.co_name:
+        is_source = name == "linecache" and str(path).endswith(".py")
+        if is_source or name == "zipimport" or "rmtree" in frame.f_code.co_name:
             return True
         if name.startswith("importlib._bootstrap"):  # `get_data` alone is how data files are read.
             return frame.f_code.co_name != "get_data"
@@ -146,7 +161,7 @@ def _is_plumbing() -> bool:
 def _open(observer: Observer, path: Any, _mode: Any, flags: int) -> None:
     if isinstance(path, int) or (paused.get() and not flags & (os.O_WRONLY | os.O_RDWR)):
         return
-    if _is_plumbing():
+    if _is_plumbing(path):
         return
     if flags & os.O_EXCL:
         with untracked():
@@ -162,7 +177,7 @@ def _open(observer: Observer, path: Any, _mode: Any, flags: int) -> None:
 
 
 def _list(observer: Observer, path: Any) -> None:
-    if paused.get() or isinstance(path, int) or _is_plumbing():
+    if paused.get() or isinstance(path, int) or _is_plumbing(path):
         return
     for frame in _callers():  # A glob is recorded as its pattern, which is more exact.
         function = frame.f_code.co_name
@@ -174,7 +189,8 @@ def _list(observer: Observer, path: Any) -> None:
 def _scan(observer: Observer, path: Any) -> None:
     _list(observer, path)
     # `DirEntry.stat` cannot be wrapped, so go by whether the caller's code asks for such fields.
-    if not paused.get() and not isinstance(path, int) and (kinds := _fields(sys._getframe(2))):
+    caller = sys._getframe(1).f_back
+    if caller and not paused.get() and not isinstance(path, int) and (kinds := _fields(caller)):
         with untracked():
             names = os.listdir(path or ".") if os.path.isdir(path or ".") else []
         for name in names:
@@ -205,6 +221,22 @@ def _remove(observer: Observer, path: Any, folder_fd: int = -1) -> None:
         observer.wrote(path, replaces=False)
 
 
+def _unpickle(observer: Observer, module: str, _name: str) -> None:
+    """A pickle that the step has read names a class, whose code is then an input too."""
+    caller = sys._getframe(1).f_back
+    if caller and _package(caller) not in ("barca", "multiprocessing", "copy"):
+        for file, loaded in list(observer.shared.modules.items()):
+            if loaded.__name__ == module:
+                observer.note(MODULE, file)
+
+
+def _set_variable(observer: Observer, name: Any, value: Any = None) -> None:
+    if not paused.get():
+        observer.shared.set_variable(
+            os.fsdecode(name), None if value is None else os.fsdecode(value)
+        )
+
+
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _open,
     "os.listdir": _list,
@@ -214,6 +246,13 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "pathlib.Path.rglob": lambda observer, folder, pattern: _path_glob(
         observer, folder, pattern, "**"
     ),
+    "pickle.find_class": _unpickle,
+    "os.putenv": _set_variable,
+    "os.unsetenv": _set_variable,
+    "os.fork": Observer.forking,
+    "tempfile.mkdtemp": Observer.made_temporary,
+    "os.symlink": lambda observer, _, path, *__: observer.wrote(path, replaces=False),
+    "os.link": lambda observer, _, path, *__: observer.wrote(path, replaces=False),
     "os.mkdir": _make_folder,
     "os.remove": _remove,
     "os.rmdir": _remove,

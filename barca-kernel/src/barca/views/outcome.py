@@ -170,9 +170,7 @@ def step_entry(report: Report, node: NodeRun) -> Json:
     entry["status"] = FAILED if node.late_failure else node.status or "cancelled"
     if entry["status"] == RAN and entry.get("partitions", {}).get("cached"):
         entry["status"] = "partial"
-    if node.status != CACHED and (
-        ran := [s for s in node.steps.values() if s.attempts]
-    ):
+    if node.status != CACHED and (ran := [s for s in node.steps.values() if s.attempts]):
         entry["attempts"] = max(step.attempts for step in ran)
         entry["elapsed_seconds"] = sum(step.elapsed for step in ran)
     if failed := node.status == FAILED and [s for s in node.steps.values() if s.status == FAILED]:
