@@ -17,9 +17,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from barca import Kernel
-from barca.records import Changes
-
 BARCA = Path(sys.executable).with_name("barca")
 PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # The unit of `ru_maxrss`.
 HEAD = "from barca import asset, collect, partitions, partitions_from\n"
@@ -114,6 +111,9 @@ def runs(root, count):
 
 
 def copy_run(root, count):
+    from barca import Kernel
+    from barca.records import Changes
+
     with Kernel(root) as kernel:
         ledger, changes = kernel.ledger, Changes()
         (run,), (row,) = ledger.runs(), ledger.steps(node="pipeline.py:n0")

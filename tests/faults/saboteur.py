@@ -6,6 +6,7 @@ that process ("self") or its "parent". It also adds `barca tick NODE`.
 
 import os
 import signal
+import sys
 from collections import Counter
 from types import SimpleNamespace
 
@@ -22,6 +23,14 @@ def reach(point):
     if (wanted, int(count)) == (point, passed[point]):
         os.kill(os.getppid() if victim == "parent" else os.getpid(), signal.SIGKILL)
         signal.pause()
+
+
+def watch_sinks(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith("total.json"):
+        reach("sink-staged")
+
+
+sys.addaudithook(watch_sinks)
 
 
 class Connection:

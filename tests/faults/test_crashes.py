@@ -20,13 +20,13 @@ from barca.maintenance.doctor import diagnose
 from barca.maintenance.gc import collect
 
 LEDGER = ("claimed", "begun", "mid-transaction", "before-commit", "after-commit", "released")
-FILES = ("staging", "staged", "put")
+FILES = ("staging", "staged", "put", "sink-staged")
 CRASHES = [
     *[(point, "self") for point in (*LEDGER, *FILES)],
     *[(point, "parent") for point in FILES],
     *[("any moment", victim) for victim in ("coordinator", "worker", "server")],
 ]
-ROUNDS, SEED = int(os.environ.get("CRASH_ROUNDS", 30)), os.environ.get("CRASH_SEED", "0")
+ROUNDS, SEED = int(os.environ.get("CRASH_ROUNDS", 34)), os.environ.get("CRASH_SEED", "0")
 PIPELINE = """
     @sensor(freshness=Schedule("* * * * * *"))
     def number(): return int(unseen("number"))
@@ -64,7 +64,7 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
     def crash(point, victim):
         """Whether it came to a kill before the run was over."""
         if point != "any moment":
-            count = chance.randint(1, 2 if point in FILES else 6)
+            count = chance.randint(1, 1 if point == "sink-staged" else 2 if point in FILES else 6)
             project.env["CRASH_AT"] = f"{point} {count} {victim}"
         if victim == "server":
             command = serve()
@@ -109,6 +109,6 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
             collect(kernel)
             files = [path.name for path in project.root.glob(".barca/env/*/artifacts/*/*")]
             assert len(files) == 3  # Those of `big` and of two keys; nothing half written.
-        assert [path.name for path in project.root.glob("*total*")] == ["total.json"]
+        assert list(project.root.rglob("*.tmp")) == []
     print("kills", kills, "of", len(crashes))
     assert kills >= len(crashes) // 3

@@ -193,7 +193,7 @@ def test_on_a_full_disk_the_files_go_before_their_rows(aged, kernel, monkeypatch
     start = kernel.ledger.start
 
     def needs_room(begin):
-        if len(files(aged)) == 4:
+        if len(files(aged)) == 4 and begin != kernel.ledger.begin_reading:
             raise sqlite3.OperationalError("database or disk is full")
         start(begin)
 

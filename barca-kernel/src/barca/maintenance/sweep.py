@@ -10,13 +10,14 @@ A run that is in progress may need such a file in three ways, and each has its g
 from __future__ import annotations
 
 import os
+import shutil
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
 from barca.errors import StorageError
-from barca.maintenance.access import live_runs
+from barca.maintenance.access import live_runs, pages
 from barca.protocols import ArtifactStore
 from barca.records import Changes, artifact_name
 from barca.storage.ledger import SqlLedger
@@ -59,9 +60,7 @@ class Sweeper:
         files = [File(*entry) for entry in self.artifacts.entries()]
         files += [File(*entry, is_artifact=False) for entry in self.artifacts.abandoned()]
         live = live_runs(self.ledger)
-        rows = self.ledger.query("SELECT DISTINCT format, digest FROM results")
-        named = {artifact_name((format, digest, 0, None)) for format, digest in rows}
-        named.difference_update(despite)
+        named = self._named_among({file.name for file in files}.difference(despite))
         held = {name for names in self.ledger.notes("held", list(live)).values() for name in names}
         since = min(live.values(), default=float("inf")) - _SKEW
         unnamed = [file for file in files if file.name not in named]
@@ -69,11 +68,21 @@ class Sweeper:
         self.spared = sum(file.size for file in unnamed) - sum(file.size for file in free)
         return free
 
+    def _named_among(self, names: set[str]) -> set[str]:
+        """A small result counts too: `-o path` makes a file of it."""
+        named: set[str] = set()
+        with self.ledger.transaction(reading=True) as db:
+            for rows in pages(db, "SELECT format, digest FROM results") if names else ():
+                named |= names & {artifact_name((form, digest, 0, None)) for form, digest in rows}
+        return named
+
     def remove(self, files: Collection[File]) -> None:
         for file in files:
             try:
                 if file.is_artifact:
                     self.artifacts.delete(file.name, file.written)
+                elif os.path.isdir(file.name):  # A dataset that was staged for a sink.
+                    shutil.rmtree(file.name)
                 else:
                     with suppress(FileNotFoundError):
                         os.unlink(file.name)

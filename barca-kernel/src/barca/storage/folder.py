@@ -76,7 +76,7 @@ class FolderArtifacts:
         staging = os.path.join(self.folder, "staging")
         for name, size, written in files_in(staging):
             # After a day, a live process of that number is another one.
-            if written < time.time() - _DAY or not _is_alive(name.partition("-")[0]):
+            if written < time.time() - _DAY or not is_alive(name.partition("-")[0]):
                 yield os.path.join(staging, name), size, written
 
 
@@ -95,7 +95,7 @@ def files_in(folder: str) -> Iterator[tuple[str, int, float]]:
             yield name, status.st_size, status.st_mtime
 
 
-def _is_alive(pid: str) -> bool:
+def is_alive(pid: str) -> bool:
     try:
         os.kill(int(pid), 0)
     except (ProcessLookupError, ValueError):
