@@ -78,8 +78,9 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
                 coordinator = psutil.Process(command.pid)
                 (chance.choice(coordinator.children()) if victim == "worker" else command).kill()
         errors = command.communicate(timeout=120)[1]
-        assert command.returncode in (0, 1, -signal.SIGKILL), errors
-        assert command.returncode != 1 or "SIGKILL" in errors
+        # A first command's child may be the process that sets up the store.
+        told = {0: "", -signal.SIGKILL: "", 1: "SIGKILL", 3: "its set-up was killed"}
+        assert told[command.returncode] in (errors or ""), errors
         return command.returncode != 0
 
     crashes = chance.sample(CRASHES, len(CRASHES))[: ROUNDS - start]
