@@ -6,6 +6,14 @@ import pytest
 
 # (module-level code, what the node returns). In each, 111 becomes 222.
 SEEN = {
+    "named-in-a-query": (
+        "import pandas as pd\nN = 111",
+        "int(pd.Series([1]).to_frame('a').eval('a * @N')[0])",
+    ),
+    "assigned-set-up": (
+        "import decimal\ndef setup():\n    c = decimal.getcontext()\n    c.prec = 111\nx = setup()",
+        "decimal.getcontext().prec",
+    ),
     "late-lambda": ("N = 0\nf = lambda: N\nN = 111", "f()"),
     "late-generator": ("N = 0\ng = (N for _ in 'a')\nN = 111\nM = next(g)", "M"),
     "maybe-rebound": ("t = 111\nif not t:\n    t = 0\nN = t", "N"),
@@ -98,6 +106,11 @@ def test_an_edit_within_reach_is_seen(project, kernel, setup, expression):
 
 N = "def n(): return 111"
 ACROSS = {
+    "pickled-class": (
+        {"lib.py": "class M:\n    def n(self): return 111", "m.pickle": "clib\nM\n)R."},
+        "import pickle, lib",
+        "pickle.load(open('m.pickle', 'rb')).n()",
+    ),
     "from": ({"lib.py": N}, "from lib import n as m", "m()"),
     "star": ({"lib.py": N}, "from lib import *", "n()"),
     "inside": ({"lib.py": N}, "def f():\n    import lib\n    return lib.n()", "f()"),
@@ -168,6 +181,15 @@ def test_an_edit_in_another_file_is_seen(project, kernel, files, setup, expressi
 
 # In each, the node returns 1, and an edit from 111 to 222 is out of its reach.
 UNSEEN = {
+    "path-from-settings": (
+        "import json, pathlib\nC = json.loads('{\"a\": 1}')\nOUT = pathlib.Path(str(C['a'])) / '111'",
+        "C['a']",
+    ),
+    "frozen-instance": (
+        "import dataclasses\n@dataclasses.dataclass(frozen=True)\nclass P:\n    n: int\nA = P(1)\nB = P(111)",
+        "A.n",
+    ),
+    "bare-factory": ("def make(n): asset(name=n)(lambda: 111)\nmake('other')", "1"),
     "reused-with-name": (
         "import io\nwith io.StringIO('111') as f: OTHER = f.read()\nwith io.StringIO('1') as f: N = int(f.read())",
         "N",
@@ -350,3 +372,26 @@ def test_an_edit_within_the_same_second_and_size_never_runs_old_bytecode(project
     project.get("out"), project.write("lib.py", "N = 2")
     os.utime(project.root / "lib.py", ns=(times.st_atime_ns, times.st_mtime_ns))
     assert project.get("out") == 2
+
+
+def test_a_generated_node_follows_its_own_relative_import(project, kernel):
+    project.write("shop/__init__.py", ""), project.write("shop/lib.py", "N = 111")
+    body = "def make():\n    @asset\n    def out():\n        from . import lib\n        return lib.N\nmake()"
+    (
+        project.pipeline(body, "shop/flow.py"),
+        kernel.get("out"),
+        project.edit("111", "222", "shop/lib.py"),
+    )
+    assert kernel.get("out") == 222
+
+
+def test_a_value_stands_for_what_its_class_read_at_import(project, kernel, monkeypatch):
+    project.write(
+        "lib.py", "import os\nK = os.environ['SHOP_K']\nclass M:\n    def n(self): return K"
+    )
+    project.pipeline(
+        "from lib import M\n@asset\ndef a(): return M()\n@asset(inputs={'a': a})\ndef out(a): return a.n()"
+    )
+    for value in "12":
+        monkeypatch.setenv("SHOP_K", value)
+        assert kernel.get("out") == value

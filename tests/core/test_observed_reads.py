@@ -61,6 +61,33 @@ READERS = {
         "import jinja2\nPAGES = jinja2.Environment(loader=jinja2.FileSystemLoader('data'))",
         "PAGES.get_template('n').render()",
     ),
+    "by-class-attribute": (
+        "class C:\n    t = None\n    @classmethod\n    def get(cls):\n"
+        "        cls.t = cls.t or open('data/n').read()\n        return cls.t",
+        "C.get()",
+    ),
+    "by-static-method": (
+        "from functools import cache as c\nclass C:\n    @staticmethod\n    @c\n    def get(): return open('data/n').read()",
+        "C.get()",
+    ),
+    "by-closure": (
+        "def loader():\n    box = {}\n    def load():\n        if not box: box['t'] = open('data/n').read()\n"
+        "        return box['t']\n    return load\nf = loader()",
+        "f()",
+    ),
+    "beside-a-store": (
+        "C = {}\ndef put(t): C['t'] = t\ndef f():\n    if not C: put(open('data/n').read())\n    return C['t']",
+        "f()",
+    ),
+    "cached-in-a-thread": (
+        "from concurrent.futures import ThreadPoolExecutor\n@functools.cache\n"
+        "def f(): return ThreadPoolExecutor().submit(Path('data/n').read_text).result()",
+        "f()",
+    ),
+    "by-a-kept-library-object": (
+        "import jinja2\n@functools.cache\ndef pages(): return jinja2.Environment(loader=jinja2.FileSystemLoader('data'))",
+        "pages().get_template('n').render()",
+    ),
     "tracked": ("", "barca.track('data/n') or unseen('data/n')"),
     "tracked-folder": ("", "barca.track('data') or unseen('data/n')"),
     "tracked-pattern": ("", "barca.track('d*/n') or unseen('data/n')"),
@@ -149,7 +176,9 @@ def test_a_plain_helper_charges_each_key_with_its_own_file(project, kernel):
     project.write("a", "1"), project.write("b", "2")
     project.pipeline("""
         SETTINGS = {"mode": "r"}
+        import operator
         def load(name):
+            operator.add(1, 2)
             with open(name, SETTINGS["mode"]) as file:
                 return file.read()
         @asset(partitions={"k": partitions(["a", "b"])})
@@ -235,6 +264,7 @@ def test_a_missing_file_points_at_the_kept_result(project):
 
 
 VARIABLES = {
+    "item-at-import": ("MODE = os.environ['SHOP_MODE']", "MODE"),
     "item": ("", "os.environ['SHOP_MODE']"),
     "getenv": ("", "os.getenv('SHOP_MODE')"),
     "expandvars": ("", "os.path.expandvars('$SHOP_MODE')"),
@@ -415,3 +445,122 @@ def test_a_step_leaves_nothing_for_the_next(project):
             return [x, os.getenv("LEAK"), "PATH" in os.environ, os.path.isfile("barca.toml"), "/leak" in sys.path]
     """)
     assert project.get("out") == [{"rows": [[1]]}, None, True, True, False]
+
+
+def test_a_folder_or_a_default_file_that_the_step_made_is_an_input(project, kernel):
+    project.pipeline("""
+        from pathlib import Path
+        @asset
+        def out():
+            called("out")
+            inbox, settings = Path("inbox"), Path("settings")
+            inbox.mkdir(exist_ok=True)
+            if not settings.exists():
+                settings.write_text("default")
+            return [len(list(inbox.glob("*.csv"))), settings.read_text()]
+    """)
+    assert (kernel.get("out"), kernel.get("out"), project.calls()) == (
+        [0, "default"],
+        [0, "default"],
+        ["out"],
+    )
+    project.write("settings", "mine")
+    assert kernel.status("out")["nodes"][0]["cache"]["detail"] == "file settings changed"
+    project.write("settings", "default"), project.write("inbox/a.csv", "")
+    assert kernel.get("out") == [1, "default"]
+
+
+@pytest.mark.parametrize(
+    "expression", ["(Path('latest').resolve() / 'n').read_text()", "open('1/../latest/n').read()"]
+)
+def test_where_a_link_points_is_an_input(project, kernel, expression):
+    project.pipeline(PRELUDE + node(expression))
+    for version in "12":
+        project.write(f"{version}/n", version)
+        (project.root / "latest").unlink(missing_ok=True)
+        (project.root / "latest").symlink_to(version)
+        assert kernel.get("out") == version
+
+
+def test_a_forked_pool_s_reads_are_its_step_s(project):
+    pool = "multiprocessing.get_context('fork').Pool(1).apply(Path('n').read_text)"
+    project.pipeline(PRELUDE + node(pool, "import multiprocessing"))
+    for text in "122":
+        project.write("n", text)
+        assert project.get("out") == text
+    assert project.calls() == ["out", "out"]
+
+
+def test_a_reader_follows_an_input_that_rewrites_their_database(project):
+    project.pipeline("""
+        import os, sqlite3
+        @asset(cutoff=True)
+        def load():
+            with sqlite3.connect("shop.db") as db:
+                db.executescript(f"drop table if exists t; create table t as select {os.environ['N']}")
+        @asset(inputs={"_l": load})
+        def out(_l):
+            db = sqlite3.connect(":memory:")
+            db.execute("attach ? as shop", ["shop.db"])
+            return db.execute("select * from shop.t").fetchone()[0]
+    """)
+    for n in 1, 2, 1:
+        project.env["N"] = str(n)
+        assert project.get("out") == n
+
+
+def test_a_folder_that_is_left_for_another_step_is_kept_current(project, kernel):
+    project.pipeline("""
+        import os, shutil, tempfile
+        @asset
+        def made():
+            staged = tempfile.mkdtemp(dir=".")
+            shutil.copy("n", staged), shutil.rmtree("out", ignore_errors=True), os.rename(staged, "out")
+        @asset(inputs={"_m": made})
+        def out(_m): return open("out/n").read()
+    """)
+    for text in "121":
+        project.write("n", text)
+        assert kernel.get("out") == text
+
+
+def test_a_listing_leaves_out_what_the_steps_below_write(project, kernel):
+    project.write("data/a.csv", "")
+    project.pipeline(
+        PRELUDE
+        + node("os.listdir('data')", "import uuid", "names")
+        + "@asset(inputs={'n': names})\ndef out(n): Path(f'data/{uuid.uuid4()}').write_text('')"
+    )
+    kernel.get("out"), kernel.get("out")
+    assert project.calls() == ["names"]
+    project.write("data/b.csv", "")
+    assert "b.csv" in kernel.get("names")
+
+
+def test_every_step_gets_the_variables_that_a_memoised_helper_set(project):
+    project.env["BARCA_POOL_SIZE"] = "1"
+    setup = "import dotenv\n@functools.cache\ndef setup(): dotenv.load_dotenv('.env')"
+    expression = "setup() or os.getenv('URL')"
+    project.pipeline(PRELUDE + node(expression, setup, "a") + node(expression, name="b"))
+    project.write(".env", "URL=${SHOP_HOST}/x")
+    for host in "12":
+        project.env["SHOP_HOST"] = host
+        assert project.get("a,b") == dict.fromkeys("ab", f"{host}/x")
+
+
+def test_steps_on_one_worker_each_start_from_the_imports_state(project):
+    project.env["BARCA_POOL_SIZE"] = "1"
+    project.pipeline("""
+        import asyncio, decimal, random
+        random.seed(1)
+        LIMIT = asyncio.Semaphore(1)
+        async def wait():
+            async with LIMIT: await asyncio.sleep(0)
+        @asset(partitions={"k": partitions([1, 2])})
+        async def out(k):
+            await asyncio.gather(wait(), wait())
+            decimal.getcontext().prec -= 1
+            return [random.random(), decimal.getcontext().prec]
+    """)
+    first, second = project.get("out").values()
+    assert first == second

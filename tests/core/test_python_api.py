@@ -171,3 +171,20 @@ def test_an_asset_that_calls_barca_itself_is_never_served_stale(project):
     for text in "12":
         project.write("n", text)
         assert project.get("outer") == text
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "print(barca.get(out))\nN = 2\nprint(barca.get(out))",
+        "for N in 1, 2:\n    print(barca.get('out'))",
+        "if __name__ == '__main__':\n    print(barca.get(out))\n    N = 2\n    print(barca.get(out))",
+        "print(barca.get(out))\nopen('n', 'w').write('1')\nprint(barca.get(out))",
+    ],
+)
+def test_a_script_gets_what_calling_its_function_would_give(project, tail):
+    project.write("n", "0")
+    head = "import barca\nN = 1\n@asset\ndef out(): return N + int(open('n').read())\n"
+    project.pipeline(f"{head}{tail}\ncalled('end')", "script.py")
+    assert project.barca("script.py", program=sys.executable).stdout.split() == ["1", "2"]
+    assert project.calls() == ["end"]

@@ -39,6 +39,10 @@ class Effects:
         for module in modules:
             driving = len(self.drivers)
             for statement in module.statements:
+                for chain in statement.keeps_in:  # Not `np.append(...)`, say.
+                    statement.keeps |= not any(
+                        isinstance(t, str) for t in code.resolve(module, chain)
+                    )
                 if len(self.drivers) > driving and is_only_for_the_script(statement):
                     self.drivers.add(statement)
                 elif statement.form != IMPORT and (
@@ -108,7 +112,8 @@ class Effects:
         if statement.form == OTHER:
             run.ambient = statement.ambient or statement.wild
             run.stores += self._targets(statement, statement.stores)
-        calls_any = statement.calls_now or run.changes
+        callees = self._targets(statement, statement.calls_now)
+        calls_any = run.changes or any(isinstance(callee, Statement) for callee in callees)
         pending = [target for target in direct if isinstance(target, Statement) and calls_any]
         for other in pending:
             uses, calls, mutates = other.uses, other.calls, other.mutates

@@ -146,6 +146,7 @@ def _read_code(code: CodeType) -> tuple[str, tuple[str, ...]]:
         repr((code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_flags & 0x2AC))
     ]
     chains: list[str] = []
+    operands: list[Any] = []
     in_chain = False
     for step in dis.get_instructions(code):
         if isinstance(step.argval, CodeType):
@@ -165,6 +166,10 @@ def _read_code(code: CodeType) -> tuple[str, tuple[str, ...]]:
             chains.append(step.argval)
         elif step.opname == "LOAD_CONST" and type(step.argval) is str:
             chains += words.names_in_text(step.argval)
-        elif step.opname == "IMPORT_NAME" and step.argval:
-            chains.append(IMPORTED + step.argval)
+        elif step.opname == "IMPORT_NAME":
+            level, members = operands[-2:]
+            base = IMPORTED + "." * level + step.argval
+            chains += [base + "." * bool(step.argval) + name for name in members or ()] or [base]
+        if step.opname != "EXTENDED_ARG":
+            operands.append(step.argval)
     return digest(*out, code.co_exceptiontable.hex()), tuple(dict.fromkeys(chains))

@@ -89,8 +89,8 @@ class Reader:
         if any(when == WRAPPER for _, _, when in module.mentions):
             early = bool(self.mutates - {WRAPPER})
             facts["setup"] = chains(USE, LATER), chains(CALL, LATER), early
-        if any(how == KEEP and when != NOW for how, _, when in module.mentions):
-            facts["keeps"] = True
+        if kept := {chain for how, chain, when in module.mentions if how == KEEP and when != NOW}:
+            facts["keeps_in"] = tuple(sorted(kept))
         if any(self.api.target(chain) in self.api.decorators for chain in facts[USE]):
             facts["declares"] = True
         return facts

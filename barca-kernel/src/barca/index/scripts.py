@@ -32,6 +32,8 @@ def has_own_state(project: Project, module: Module, nodes: list[NodeSpec]) -> bo
     drivers = [s.first_line for s in module.statements if s in project.effects.drivers]
     start = min(drivers, default=float("inf"))
     late = [s for s in module.statements if s.drives or (s.form == OTHER and s.first_line >= start)]
+    if any(statement.ambient for statement in late if statement.form == OTHER):
+        return True
     changed: set[str] = set()
     for statement in module.guards + late:
         changed |= _roots(statement.stores) | _roots(
@@ -46,7 +48,7 @@ def has_own_state(project: Project, module: Module, nodes: list[NodeSpec]) -> bo
         }
         unbound = _roots(own.uses if own else ()) - module.binders.keys()
         set_late = {name for statement in module.guards for name in statement.binds}
-        if names & changed or unbound & set_late:
+        if reached.uses_drivers or names & changed or unbound & set_late:
             return True
         if any(name.startswith(_ARGUMENTS) for name in reached.libraries):
             return True

@@ -34,6 +34,7 @@ class Slice:
         self.libraries: set[str] = set()
         self._conflicts: set[str] = set()
         self._ordered = False
+        self.uses_drivers = False  # It needs what a script got from `barca.get`.
         self.lazy: list[Module] = []  # Modules that functions import, beyond those of `entries`.
 
         out = [self._edges(module, chain) for module, chain in roots]
@@ -84,7 +85,9 @@ class Slice:
             if isinstance(target, str):
                 self.libraries.add(target)
                 names.append(target)
-            elif target not in self.effects.drivers:
+            elif target in self.effects.drivers:
+                self.uses_drivers = True
+            else:
                 if target not in self._numbers:
                     self._numbers[target] = str(len(self.statements))
                     self.statements.append(target)
@@ -105,7 +108,7 @@ class Slice:
                 isinstance(t, Statement) and t.keeps and t.form == DEF and not t.wrapped
                 for t in found
             )
-        if keeps or statement.calls_now or statement.mutates_now or statement.loads:
+        if keeps or statement.uses_now or statement.mutates_now or statement.loads:
             start = statement.offset + statement.start
             objects = statement.binds if statement.form == OTHER and statement.creates else ()
             return statement.module.file, start, statement.last_line, keeps, objects
