@@ -13,7 +13,7 @@ def _pandas_rows(frame: Any) -> Any:
     """The index is left out where it only numbers the rows."""
     if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(allow_duplicates=True)
-    names = _distinct([str(name) for name in frame.columns])
+    names = distinct([str(name) for name in frame.columns])
     return [dict(zip(names, row, strict=True)) for row in frame.itertuples(False, None)]
 
 
@@ -24,12 +24,12 @@ def _items(array: Any) -> Any:
     return (array.astype(str) if is_time else array).tolist()  # Nanoseconds would be integers.
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """`1` and `"1"` are both "1" in JSON, and neither may hide the other."""
+def distinct(names: list[str], mark: str = "'") -> list[str]:
+    """With a mark on each repeat: `1` and `"1"` are both "1", and neither may hide the other."""
     found: dict[str, None] = {}
     for name in names:
         while name in found:
-            name += "'"
+            name += mark
         found[name] = None
     return list(found)
 
@@ -72,7 +72,7 @@ def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> 
     if isinstance(value, Enum):
         return inner(value.value)
     if isinstance(value, Mapping):
-        names = _distinct([key if type(key) is str else str(inner(key)) for key in value])
+        names = distinct([key if type(key) is str else str(inner(key)) for key in value])
         return dict(zip(names, map(inner, value.values()), strict=True))
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=lambda item: (type(item).__name__, _sortable(item)))

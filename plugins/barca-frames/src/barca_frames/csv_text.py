@@ -88,8 +88,9 @@ def read_csv(data: bytes) -> Any:
             ),
         )
 
-    inferred = read(re.sub(rb'(?:"[^"]*")+', b"x", data)).schema.types
+    bare = re.sub(rb'(?:"[^"]*")+', b"x", data)
+    inferred, unit = read(bare).schema.types, "ns" if re.search(rb":\d\d\.\d{9}", bare) else "us"
     header = re.match(rb'(?:"[^"]*"|[^"\n])*\n', data)
     names = read(header[0] if header else data).column_names
-    types = [pa.timestamp("us", t.tz) if pa.types.is_timestamp(t) else t for t in inferred]
+    types = [pa.timestamp(unit, t.tz) if pa.types.is_timestamp(t) else t for t in inferred]
     return read(data, dict(zip(names, types, strict=True)))

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from barca.runtime.jsonable import distinct
 from barca_frames import arrow_files
 from barca_frames.arrow_types import cast, leaves
 from barca_frames.labels import Label
@@ -45,7 +46,7 @@ def write(value: Any, path: str, format: str) -> Label:
 
 def relation_of(table: Any, columns: Columns = (), connection: Any = duckdb) -> Any:
     """`columns` may be the first few only."""
-    relation = connection.from_arrow(table)
+    relation = connection.from_arrow(table.rename_columns(distinct(table.column_names, "_1")))
     rest = list(zip(relation.columns, map(str, relation.types), strict=True))[len(columns) :]
     return _with_types(relation, [*columns, *rest])
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from barca.runtime.jsonable import distinct
 from barca.runtime.values import Unsuited
 from barca_frames import arrow_files
 from barca_frames.arrow_types import plain
@@ -26,15 +27,6 @@ _WIDE = 50  # Past 100 separate arrays pandas warns, so a wide frame's are copie
 
 def _only_numbers_rows(index: Any) -> bool:
     return index.names == [None] and index.dtype.kind in "iu"
-
-
-def _unique(names: list[str]) -> list[str]:
-    found: dict[str, None] = {}
-    for name in names:
-        while name in found:
-            name += "_"
-        found[name] = None
-    return list(found)
 
 
 def _encoded(value: Any, exact: bool) -> tuple[Any, list[Any], int]:
@@ -51,7 +43,7 @@ def _encoded(value: Any, exact: bool) -> tuple[Any, list[Any], int]:
             [("__index_level_0__", index)] if exact and type(index) is not pd.RangeIndex else []
         )
     # The columns come first here, so that it is an index level that is renamed in a clash.
-    names = _unique([name for name, _ in data + levels + hidden])
+    names = distinct([name for name, _ in data + levels + hidden], "_")
     names = (
         names[len(data) : len(data) + len(levels)]
         + names[: len(data)]
@@ -138,6 +130,8 @@ def _converted(column: Any) -> Any:
     if column.null_count and pa.types.is_floating(kind):
         if np.isnan(column.drop_null().to_numpy()).any():
             return pd.arrays.ArrowExtensionArray(column)
+    if pa.types.is_dictionary(kind):  # polars' codes are unsigned, and pandas' are not.
+        column = column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
     series = column.to_pandas()
     return series.to_numpy(copy=True) if isinstance(series.dtype, np.dtype) else series.array.copy()
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from barca import console
 from barca.engine.request import Request
 from barca.errors import UsageError, did_you_mean
-from barca.runtime.jsonable import jsonable
+from barca.runtime.jsonable import distinct, jsonable
 
 if TYPE_CHECKING:
     from barca.kernel import Kernel
@@ -38,11 +38,7 @@ def _answer(connection: Any, query: str, limit: int | None) -> dict[str, Any]:
         return {"columns": [], "rows": [], "total": 0, "truncated": False}
     from barca_frames.libraries.duckdb import batches_of
 
-    columns: list[str] = []
-    for name in relation.columns:
-        while name in columns:
-            name += "_1"
-        columns.append(name)
+    columns = distinct(relation.columns, "_1")
     rows: list[Any] = []
     total = 0
     for batch in batches_of(relation)[0]:
