@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from barca.index import vocabulary as words
 from barca.index.codebase import Codebase, Target
-from barca.index.expressions import is_flat
 from barca.index.modules import Module
 from barca.index.scripts import is_only_for_the_script
 from barca.index.statement import CLASS, DEF, IMPORT, OTHER, Statement
+from barca.index.syntax import vocabulary as words
+from barca.index.syntax.expressions import is_flat
 
 
 class _Execution:

@@ -17,9 +17,9 @@ from typing import Any
 
 from barca.canonical import Canonical
 from barca.digests import digest
-from barca.index import vocabulary as words
 from barca.index.slices import EVERYTHING
 from barca.index.statement import IMPORTED, VARIABLE
+from barca.index.syntax import vocabulary as words
 from barca.layout import Layout
 
 _PROCESS = os.urandom(8).hex()

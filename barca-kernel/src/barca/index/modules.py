@@ -11,9 +11,10 @@ from typing import Any
 
 from barca.digests import digest
 from barca.errors import UsageError
-from barca.index.reader import Reader, is_main_guard
-from barca.index.scopes import Api
 from barca.index.statement import Statement
+from barca.index.syntax.code import is_main_guard
+from barca.index.syntax.reader import Reader
+from barca.index.syntax.scopes import Api
 from barca.nodes import check_count
 
 Chunks = dict[str, list[dict[str, Any]]]  # The statements of each piece of text, by its digest.

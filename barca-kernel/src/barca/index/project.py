@@ -9,13 +9,13 @@ from typing import Any
 
 from barca.digests import digest
 from barca.errors import UsageError
-from barca.index import vocabulary as words
 from barca.index.codebase import Codebase
 from barca.index.discovery import imports_any
 from barca.index.effects import Effects
 from barca.index.modules import Module
 from barca.index.slices import Slice, Slices
 from barca.index.statement import Statement
+from barca.index.syntax import vocabulary as words
 from barca.model import NodeSpec, Site, Sources
 from barca.plugins import Plugins
 from barca.records import Read

@@ -54,7 +54,9 @@ class Statement(Record):
     wild: bool = False  # It reaches names that it does not spell, as with `globals()`.
     reflects: tuple[str, ...] = ()  # Which of `__file__`, `__name__` and `__doc__` it uses.
 
-    value: Any = None  # For `NAME = ...`: the expression, as `barca.index.expressions` holds it.
+    value: Any = (
+        None  # For `NAME = ...`: the expression, as `barca.index.syntax.expressions` holds it.
+    )
     decorators: tuple[tuple[int, Any], ...] = ()  # (line, expression) of Barca's own.
     wrapped: bool = False  # It has other decorators too.
     signature: tuple[tuple[str, ...], tuple[str, ...], bool] = ((), (), False)
