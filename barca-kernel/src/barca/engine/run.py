@@ -62,6 +62,7 @@ class Run:
         self._remade: set[tuple[str, str]] = set()
         self._recorded: dict[tuple[str, str], Any] = {}
         self.sequence = count(request.first_seq)  # Orders its steps and log lines together.
+        self._graph_kept = False
         self._dispatcher: Dispatcher | None = None
         self._databases: Databases | None = None
         self._plugins_listen = not self.is_dry and kernel.plugins.implemented("barca_event")
@@ -138,10 +139,6 @@ class Run:
             asked["cascade"] = False
         detail = {"files": self.graph.files[:20], **({"request": asked} if asked else {})}
         self.journal.claim([run_claim(self.id)])
-        if self.journal.note("graph", "recorded") != self.graph.digest:
-            from barca.engine.definitions import record
-
-            record(self)
         self.journal.changes.runs.append(
             {
                 "run_id": self.id,
@@ -181,6 +178,7 @@ class Run:
                 "the run was cancelled", "Run it again; the steps that finished are kept."
             )
         dispatcher.send()
+        self._keep_graph()
         if self.walk.has_work and not dispatcher.must_restart:  # Another run did a step's work.
             self.walk.advance()
             return
@@ -189,7 +187,6 @@ class Run:
         heard = dispatcher.receive(0.003 if dirty else 0.02)
         if dirty and (not heard or self.journal.overdue):
             self.journal.flush()
-            self.kernel.loader.save()
         if not dispatcher.must_restart:
             self.walk.advance()
 
@@ -224,8 +221,19 @@ class Run:
             self.validity.remember_stamps()
             self._reset_schedules()
             self.journal.changes.runs.append(report.row())
-        self.kernel.loader.save()
+        self._keep_graph()
         return report
+
+    def _keep_graph(self) -> None:
+        """Record its definitions and cache it. This is left until a worker has something to do."""
+        if self._graph_kept:
+            return
+        self._graph_kept = True
+        if not self.is_dry and self.journal.note("graph", "recorded") != self.graph.digest:
+            from barca.engine.definitions import record
+
+            record(self)
+        self.kernel.loader.save()
 
     def _reset_schedules(self) -> None:
         """Asking for a scheduled node, or one that failed under it, resets its failure count."""

@@ -25,9 +25,11 @@ class Loader:
         self.kernel = kernel
         self.cache = cache
         self.tolerant = tolerant
-        folder = os.path.dirname(__file__)
+        folders = [os.path.dirname(__file__) + part for part in ("", "/syntax")]
         # Cached facts are only as good as the code that found them.
-        self.version = digest(barca.__version__, str(modified(folder)), kernel.plugins.digest())
+        self.version = digest(
+            barca.__version__, *map(str, map(modified, folders)), kernel.plugins.digest()
+        )
         self.lock = RLock()
         self._probe = Probe(kernel.config.root, "", {})
         self._graphs: dict[str, Graph] = {}

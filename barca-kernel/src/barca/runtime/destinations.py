@@ -6,17 +6,31 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from barca.digests import stamp
+from barca.digests import digest, stamp
 from barca.errors import StepFailed
+from barca.storage.folder import is_alive
 
 if TYPE_CHECKING:
     from barca.protocols import ArtifactStore
 
+_HIDDEN = f".barca-{digest(os.uname().nodename)[:8]}-"
+
 
 def _hidden_beside(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".barca-{os.urandom(6).hex()}.tmp")
+    name = f"{_HIDDEN}{os.getpid()}-{os.urandom(6).hex()}.tmp"
+    return os.path.join(os.path.dirname(path), name)
+
+
+@cache  # A folder may have a file for each of a million keys, so a process lists it once.
+def _clear_abandoned(folder: str) -> None:
+    """Remove what a process of this machine was writing when it was killed."""
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.startswith(_HIDDEN) and not is_alive(name.split("-")[2]):
+                Disk().remove(os.path.join(folder, name))
 
 
 def files_in(folder: str) -> list[str]:
@@ -56,6 +70,7 @@ class Disk:
     def file(self, target: str) -> Iterator[str]:
         final = os.path.realpath(target)  # A link stays, and what it leads to is replaced.
         os.makedirs(os.path.dirname(final), exist_ok=True)
+        _clear_abandoned(os.path.dirname(final))
         with _removed_after(_hidden_beside(final)) as staged:
             yield staged
             with suppress(FileNotFoundError):
@@ -66,6 +81,7 @@ class Disk:
     def folder(self, target: str, dataset: str) -> Iterator[str]:
         """It is staged outside the dataset, where no reader's pattern matches it."""
         final = os.path.realpath(target)
+        _clear_abandoned(os.path.dirname(os.path.realpath(dataset)))
         with _removed_after(_hidden_beside(os.path.realpath(dataset))) as work:
             os.makedirs(staged := os.path.join(work, "new"))
             yield staged

@@ -8,8 +8,15 @@ import traceback
 from barca.errors import BarcaError, StorageError, UsageError
 from barca.jobs import FAILED, Outcome
 from barca.layout import Layout
+from barca.runtime import step
 
 _OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen importlib")
+
+
+def _is_ours(path: str) -> bool:
+    """Barca's own code, or an installed plugin's wrapper around a library."""
+    plugins = step.active.plugins.code_paths() if step.active else []
+    return path.startswith((*_OURS, *plugins))
 
 
 def summary(error: BaseException) -> str:
@@ -30,7 +37,7 @@ def user_traceback(error: BaseException, layout: Layout) -> str:
     report = traceback.TracebackException.from_exception(error)
     pending = [report]
     for part in pending:
-        frames = [frame for frame in part.stack if not frame.filename.startswith(_OURS)]
+        frames = [frame for frame in part.stack if not _is_ours(frame.filename)]
         while frames and not is_users(frames[0].filename):  # An event loop, say.
             frames.pop(0)
         part.stack[:] = frames

@@ -173,7 +173,7 @@ def step_entry(report: Report, node: NodeRun) -> Json:
     if node.status != CACHED and (ran := [s for s in node.steps.values() if s.attempts]):
         entry["attempts"] = max(step.attempts for step in ran)
         entry["elapsed_seconds"] = sum(step.elapsed for step in ran)
-    if failed := node.status == FAILED and [s for s in node.steps.values() if s.status == FAILED]:
+    if failed := entry["status"] == FAILED and [s for s in report.failures if s.node is node]:
         entry["error"] = _failure(failed[0])["error"]
         if "partitions" in entry:
             entry["partitions"]["failed_keys"] = keys.labels(

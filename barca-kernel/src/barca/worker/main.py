@@ -15,6 +15,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from typing import Any, NoReturn
 
 from barca.cache import Cache
@@ -27,6 +28,7 @@ from barca.worker.channel import Channel
 from barca.worker.lifeline import arm
 
 BATCH_SECONDS = 0.05  # After this long, the rest of a batch goes back to be shared out again.
+_LIKELY = ("barca.builtin.formats", "barca.runtime.branches", "barca.storage.folder")
 
 
 def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread: int) -> NoReturn:
@@ -92,7 +94,9 @@ class _Worker:
             self._finish()
 
     def _compile(self, paths: Sequence[str], cache: Cache) -> None:
-        """Large files, while the coordinator is still reading them."""
+        """Get ahead, while the coordinator is still reading the project."""
+        for module in _LIKELY:
+            import_module(module)
         for path in paths:
             with suppress(Exception):
                 if (
