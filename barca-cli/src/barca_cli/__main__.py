@@ -1,4 +1,4 @@
-from barca_cli.main import main
+from barca_start import main
 
 if __name__ == "__main__":
     main()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import signal
@@ -129,9 +128,6 @@ def _as_error(error: BaseException) -> BarcaError:
 
 
 def main() -> NoReturn:
-    # A command makes little garbage with cycles, and collecting would take a fifth of its time.
-    # One that stays up turns this back on.
-    gc.disable()
     del sys.path[0 : not sys.flags.safe_path]  # The script's folder is no part of the project.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     streams.install()
