@@ -68,9 +68,10 @@ def test_keys_that_cannot_be_computed_leave_the_pages_standing(server):
         @asset(partitions={"k": partitions(open("absent.txt").read().split())})
         def keyless(k): pass
     """)
-    graph = server.data("graph")
-    assert "absent.txt" in graph["errors"][0]["error"]
-    assert [node["state"] for node in graph["nodes"]] == ["unknown"]
+    server.project.pipeline("@asset\ndef apart(): pass", "apart.py")
+    states = [node["state"] for node in server.data("graph")["nodes"]]
+    (server.project.root / "apart.py").unlink()
+    assert states == ["never_run", "unknown"]
     assert "absent.txt" in server.data("node", id="keyless")["why"]
 
 

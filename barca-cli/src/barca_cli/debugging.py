@@ -41,7 +41,7 @@ class Session:
 
     def is_users(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
-        is_launcher = frame.f_globals.get("__name__") == "__main__"
+        is_launcher = frame.f_globals.get("__name__") in ("__main__", "barca_start")
         return file.startswith("/") and self.layout.is_project(file) and not is_launcher
 
     def set_trace(self, *, header: str | None = None, **_: Any) -> None:

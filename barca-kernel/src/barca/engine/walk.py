@@ -127,6 +127,10 @@ class Walk:
             self._notify(node, key_by_key=True)
         if cause is None:
             step.outcome, status = failure, FAILED
+            step.reason, step.detail = (
+                "failed",
+                f"its keys cannot be found: {failure and failure.error}",
+            )
         elif cause.status in (PENDING, UNKNOWN):
             step.reason, status = "partitions_unknown", UNKNOWN
             step.detail = f"its keys depend on what {cause.node.spec.label} returns"

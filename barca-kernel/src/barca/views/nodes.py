@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from barca import keys
 from barca.engine.report import Report
-from barca.engine.state import BLOCKED, CACHED, UNKNOWN, NodeRun, Step
+from barca.engine.state import BLOCKED, CACHED, FAILED, UNKNOWN, NodeRun, Step
 from barca.model import Graph, NodeSpec
 from barca.records import Result
 from barca.views.outcome import PREVIEW, Json, telling_step
@@ -94,7 +94,7 @@ def step_state(step: Step) -> str:
         return "always_runs"
     if step.status == CACHED:
         return "stale" if step.stale else "cached"
-    if step.status == UNKNOWN or (step.status == BLOCKED and step.cause and step.head):
+    if step.status in (UNKNOWN, FAILED) or (step.status == BLOCKED and step.cause and step.head):
         return "unknown"
     return "stale" if step.head else "never_run"
 

@@ -61,7 +61,7 @@ def overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
         targets = ids if len(ids) < len(graph.nodes) else ()
         report = kernel.execute(Request(command="status", targets=targets, graph=graph))
         statuses = [node_status(report, report.nodes[id]) for id in ids]
-    except UsageError as error:  # Partition keys that cannot be computed, say. Draw what is known.
+    except UsageError as error:  # Keys that do not match their input's, say. Draw what is known.
         errors.append(error.envelope)
         unknown = {"cache": {"state": "unknown", "detail": error.error}}
         statuses = [{"id": id, **unknown} for id in ids]
