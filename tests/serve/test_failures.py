@@ -139,3 +139,23 @@ def test_the_webhook_hears_of_each_change_once(project, serve):
     assert (heard[0]["run_id"], heard[0]["failed_node"]) == (first["run_id"], "pipeline.py:send")
     assert "<no> route" in heard[0]["error"]
     assert "&lt;no&gt; route" in heard[0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("head", "option", "fault"),
+    [("import not_installed", "", "import not_installed"), ("", "timeout_seconds=0.01", "0.01")],
+)
+def test_an_edit_outside_the_definition_that_mends_it_resets_the_count(
+    project, serve, head, option, fault
+):
+    project.pipeline(f"""
+    import time
+    {head}
+    @task(freshness=Schedule("* * * * *", max_failures=1), {option})
+    def job(): time.sleep(0 if unseen("quick") else 30)
+    """)
+    server = serve()
+    server.tick(), server.tick()
+    assert server.job()["skip_reason"] == "failing"
+    project.write("quick", "1"), project.edit(fault, "None")
+    assert server.tick()["status"] == "success"

@@ -140,3 +140,13 @@ def test_an_edited_schedule_is_followed(project, serve):
     server.service.source.load(), server.tick()
     assert project.calls() == []
     assert [entry["cron"] for entry in server.get("/schedule")] == ["0 0 1 1 *"]
+
+
+def test_a_job_whose_file_was_away_goes_on_without_watch(project, serve):
+    project.pipeline(job())
+    server = serve()
+    (project.root / "pipeline.py").unlink()
+    server.advance(), server.service.scheduler.join()
+    assert server.get("/schedule") == []
+    project.pipeline(job()), server.tick()
+    assert project.calls() == ["job"]

@@ -29,6 +29,7 @@ _OF_THE_LAST_TICK = "last_fired last_run last_status last_skipped skip_reason sk
 class Job:
     node: NodeSpec
     due: float | None = None  # Until the ledger has said whether a tick was missed.
+    is_gone: bool = False  # Its ticks only look whether the node is back.
 
 
 class Scheduler:
@@ -36,7 +37,7 @@ class Scheduler:
         self.kernel, self.runner = runner.kernel, runner
         self.zone = zone_named(runner.settings.timezone)
         self.jobs: dict[str, Job] = {}
-        self.ticks = Ticks(runner, webhook, lambda id: id in self.jobs)
+        self.ticks = Ticks(runner, webhook, self._is_scheduled)
         self._threads: dict[str, Thread] = {}
         self._claimed_in: Ledger | None = None
         self._last_step = -inf
@@ -54,6 +55,9 @@ class Scheduler:
     def is_leader(self) -> bool:
         """Of several servers on one store, one fires the ticks. Another takes over at its end."""
         return self._claimed_in is not None
+
+    def _is_scheduled(self, id: str) -> bool:
+        return (job := self.jobs.get(id)) is not None and not job.is_gone
 
     def _next(self, node: NodeSpec, after: float) -> float:
         moment = datetime.fromtimestamp(after, self.zone)
@@ -73,6 +77,10 @@ class Scheduler:
                     jobs[id] = Job(node, due if old else None)
                 if id in jobs:
                     reach(self.kernel, graph, id)
+            if not self.runner.settings.watch:
+                # A deploy may take files away for a moment, and then only a tick will look again.
+                for id in self.jobs.keys() - jobs.keys():
+                    jobs[id] = Job(self.jobs[id].node, self.jobs[id].due, is_gone=True)
             self.jobs = jobs
 
     def step(self) -> float:
@@ -137,9 +145,9 @@ class Scheduler:
             thread.join()
 
     def find(self, name: str) -> str:
-        if name in self.jobs:
+        if self._is_scheduled(name):
             return name
-        if (id := self.runner.source.graph.find(name).id) not in self.jobs:
+        if not self._is_scheduled(id := self.runner.source.graph.find(name).id):
             hint = did_you_mean(name, [job.node.label for job in self.jobs.values()])
             raise NotFound(f"'{name}' has no schedule", hint + "GET /schedule lists them.")
         return id
@@ -160,6 +168,8 @@ class Scheduler:
         ledger, now, found = self.kernel.reader, self.kernel.clock(), []
         ticks, failures, pauses = map(ledger.notes, ("schedule", "failures", "paused"))
         for id, job in self.jobs.items():
+            if job.is_gone:
+                continue
             node, count = job.node, failures.get(id, {}).get("count", 0)
             last = {name: ticks.get(id, {}).get(name) for name in _OF_THE_LAST_TICK}
             if last["last_status"] == "running":  # Unless its server died.
