@@ -175,3 +175,13 @@ def test_a_bad_request_is_refused_with_the_envelope(server, request_line, body, 
     assert (reply.status_code, envelope["code"], envelope["kind"]) == (status, 2, "usage")
     assert words in envelope["error"] + envelope["remediation"]
     assert server.get("/runs")["total"] == 0
+
+
+def test_a_short_form_can_be_followed_by_the_short_routes(server):
+    good, bad = (server.finished(server.post(f"/get/{n}"))["run_id"] for n in ("out", "broken"))
+    done, failed = server.get(f"/status/{good}"), server.get(f"/status/{bad}")
+    assert (done["status"], done["result"]["steps_executed"]) == ("complete", 1)
+    assert (failed["status"], failed["result"]) == ("failed", None)
+    assert "ValueError" in failed["error"]
+    assert list(server.events(f"/events/{good}")) == list(server.events(f"/runs/{good}/events"))
+    assert {run["id"] for run in server.get("/runs")["runs"]} == {good, bad}

@@ -24,6 +24,7 @@ Count = Annotated[int, Query(ge=0, le=10**9)]
 Key = str | int
 Status = Literal["pending", "running", "success", "failed", "error", "cancelled", "interrupted"]
 SHOWN_LINES = 1000
+_BRIEF_STATUS = {"success": "complete", "error": "failed", "interrupted": "failed"}
 
 
 class RunRequest(BaseModel):
@@ -137,7 +138,8 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         found = history.history(kernel.reader, limit, offset, **given)
         if not (idle or command):
             found["idle"] = kernel.reader.count_runs(**{**given, "command": ["poll"]})
-        return Reply({**found, "runs": list(map(archive.with_zones, found["runs"]))})
+        runs = [{"id": run["run_id"], **archive.with_zones(run)} for run in found["runs"]]
+        return Reply({**found, "runs": runs})
 
     @app.get("/runs/{id}")
     def show_run(id: str, limit: Count = 1000, all: bool = False) -> Reply:
@@ -163,6 +165,24 @@ def _add_reading(app: FastAPI, service: Service) -> None:
             }
         )
 
+    @app.get("/status/{id}")
+    def run_status(id: str) -> Reply:
+        """A run in brief, for the scripts that poll this after one of the short forms."""
+        row = runner.row(id)
+        status, started, elapsed = row["status"], row["started"], row["elapsed"]
+        outcome = runner.archive.summary(row).get("outcome") if status == "success" else None
+        return Reply(
+            {
+                "handle": id,
+                "status": _BRIEF_STATUS.get(status, status),
+                "result": outcome,
+                "error": row["error"],
+                "started_at": started,
+                "finished_at": None if elapsed is None else started + elapsed,
+            }
+        )
+
+    @app.get("/events/{id}", response_class=Stream, status_code=200)
     @app.get("/runs/{id}/events", response_class=Stream, status_code=200)
     def run_events(id: str, last_event_id: LastEventId = None) -> Stream:
         """`run_started`, then `log` and `step_finished`, and last `run_finished`."""
