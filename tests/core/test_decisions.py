@@ -170,3 +170,26 @@ def test_a_result_that_no_longer_loads_is_made_again(project):
     (project.root / "old.py").unlink()
     project.pipeline(body + "@asset(inputs={'b': box})\ndef out(b): return b.n", "new.py")
     assert (project.get("out"), project.get("out"), project.calls()) == (7, 7, ["box", "box"])
+
+
+def test_an_asset_that_is_called_directly_is_a_helper(project, kernel):
+    project.pipeline(
+        "@asset\ndef cleaned(): return [1]\n@asset\ndef summary(): return len(cleaned())"
+    )
+    assert (kernel.get("summary"), kernel.graph().find("summary").inputs) == (1, ())
+    project.edit("[1]", "[1, 2]")
+    assert kernel.get("summary") == 2
+
+
+def test_an_ordering_input_orders_tasks_and_passes_nothing(project):
+    project.pipeline("""
+        @task
+        def write():
+            called("write")
+            return "unused"
+        @task(inputs={"_write": write})
+        def announce(_write):
+            called(f"announce {_write}")
+    """)
+    project.run("announce")
+    assert project.all_calls() == ["write", "announce None"]

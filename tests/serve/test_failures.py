@@ -45,7 +45,7 @@ def test_a_failed_task_is_tried_at_the_next_tick_and_not_before(project, serve):
     assert project.calls() == []
     server.tick()
     assert project.calls() == ["confirm", "feed", "send"]
-    assert (server.job()["failures"], server.job()["last_status"]) == (0, "success")
+    assert (server.job()["failures"], server.job()["last_status"]) == (0, "complete")
 
 
 def test_at_the_cap_only_sensors_are_polled_even_after_a_restart(project, serve, capped):

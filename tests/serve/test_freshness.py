@@ -1,6 +1,7 @@
 """What a tick runs, and what it leaves alone."""
 
 import shutil
+from threading import Thread
 
 import pytest
 from harness import eventually
@@ -290,3 +291,26 @@ def test_ticks_go_on_after_the_store_is_deleted(project, serve):
     server.advance(0)
     assert server.tick()["status"] == "success"
     assert project.calls() == ["confirm", "orders", "send", "summary"]
+
+
+def test_a_slow_tick_does_not_fire_with_a_value_that_a_later_tick_has_replaced(project, serve):
+    project.pipeline("""
+    @sensor(freshness=Schedule("* * * * *"))
+    def feed(): return unseen("feed")
+    @asset(freshness=Schedule("0 0 1 1 *"))
+    def slow():
+        called("slow"); wait_for("go"); return open("data").read()
+    @task(inputs={"f": feed, "s": slow})
+    def send(f, s): called(f + s)
+    """)
+    project.write("feed", "a"), project.write("data", "1"), project.write("go", "")
+    server = serve()
+    server.tick(), project.calls(), (project.root / "go").unlink(), project.write("data", "2")
+    held = Thread(target=server.kernel.tick, args=("slow",))
+    polls = []
+    server.kernel.listeners.append(polls.append)
+    held.start()
+    eventually(lambda: any(e.type == "step_finished" for e in polls))
+    project.write("feed", "b"), server.tick()
+    project.write("go", ""), held.join(), server.tick()
+    assert project.calls() == ["b1", "b2", "slow"]

@@ -12,6 +12,8 @@ from barca.errors import UsageError, did_you_mean
 
 PARTS = ("executor", "store", "artifacts")
 _NOT_BUILT = ("--server", "--batch", "--expires", "--groups", "--sample", "--reconcile")
+# Barca has no translations, and looking for some would add a millisecond to every command.
+argparse._ = str  # type: ignore[attr-defined]
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:

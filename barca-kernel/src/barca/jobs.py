@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from barca.model import NodeSpec, Record, Sources
@@ -11,6 +11,7 @@ from barca.records import Blob, Read
 # (ticket, key values, arguments). For a step, an argument is (parameter, mode, payload), and the
 # payload is a blob, a list of blobs (collect), (blob, key) (a dict's entry) or None (ordering).
 Job = tuple[int, tuple[Any, ...], Sequence[Any]]
+PREVIOUS = "previous"
 
 OK = "ok"
 FAILED = "failed"
@@ -44,6 +45,10 @@ class Batch(Record):
     jobs: list[Job]
     # Instead of the node's function: `module:function`, called with (runtime, node, *arguments).
     call: str = ""
+    # Only for an executor that `takes_riders`. By ticket, the jobs that are another node's: its
+    # fields, and whether the job needs the one before it, whose result its `PREVIOUS` arguments are.
+    riders: Mapping[int, tuple[dict[str, Any], bool]] = {}
+    needs_permits = False  # See `barca.worker.process.Permits`.
     homes: Sequence[str] = ()  # The files of its inputs, whose classes a pickle may name.
 
     def flatten(self) -> dict[str, Any]:

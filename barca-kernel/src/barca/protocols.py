@@ -130,6 +130,7 @@ class Executor(Protocol):
     """Runs batches, for any number of sessions at once."""
 
     size: int  # How many batches can run at a time.
+    # An executor that handles `Batch.riders` also has `takes_riders = True`.
 
     def prepare(self, files: Sequence[str]) -> None:
         """A hint: steps from these source files will probably run soon. Run none of their code."""

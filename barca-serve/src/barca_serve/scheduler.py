@@ -174,6 +174,8 @@ class Scheduler:
             last = {name: ticks.get(id, {}).get(name) for name in _OF_THE_LAST_TICK}
             if last["last_status"] == "running":  # Unless its server died.
                 last["last_status"] = self.runner.status(last["last_run"])
+            if last["last_status"] == "success":  # As the Rust Barca words it here.
+                last["last_status"] = "complete"
             paused, due = is_paused(pauses.get(id, {}), now), job.due or self._next(node, now)
             found.append(
                 {

@@ -10,12 +10,16 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from barca import jobs, reads
-from barca.engine.decide import RUN, entry_key
+from barca.engine import trains
+from barca.engine.arguments import arguments_of
+from barca.engine.decide import RUN
 from barca.engine.logs import Logs
+from barca.engine.overtaken import catch_up
+from barca.engine.plan import CHANGED
 from barca.engine.recorder import Recorder
 from barca.engine.state import FAILED, RAN, NodeRun, Step
 from barca.jobs import Batch, Chunking, Outcome, Output
-from barca.model import ALIGNED, COLLECT, ENTRY
+from barca.model import ALIGNED
 
 if TYPE_CHECKING:
     from barca.engine.run import Run
@@ -55,9 +59,13 @@ class Dispatcher:
         self.calls: deque[Call] = deque()
         self.delayed: list[tuple[float, Step]] = []  # Until a retry is due, or a claim may be free.
         self.flying: dict[int, Step | Call] = {}
+        self.ahead: set[Step] = set()  # Riders that were sent before they could be decided.
         self.overlapping = False  # More than one job has been out since there last was none.
         self.must_restart = False
         self._tickets = count()
+        self._news: deque[Outcome | Output] = deque()
+        self._plain = Chunking()  # How long unpartitioned steps have been taking.
+        self._takes_riders: bool = getattr(self.executor, "takes_riders", False)
         # A step that started this command holds claims, and may keep their other owners waiting.
         self._waits = os.environ.get(jobs.INSIDE_STEP) != run.kernel.config.root
 
@@ -73,7 +81,13 @@ class Dispatcher:
     def add(self, step: Step) -> None:
         node = step.node
         if node.ready is None:
-            node.ready, node.chunking = deque(), Chunking()
+            node.ready = deque()
+            node.chunking = Chunking() if node.spec.dimensions else self._plain
+        if step in self.ahead:  # It is on its way already.
+            self.ahead.remove(step)
+            if self.run.hears("step_started"):
+                self.run.started(step)
+            return
         if not node.ready:
             self.queue.append(node)
         node.ready.append(step)
@@ -111,10 +125,34 @@ class Dispatcher:
             if not node.ready:
                 self.queue.popleft()
             if steps := steps if node.kind.polled else self._claim(node, steps):
-                shared: dict[int, Any] = {}
-                self._submit(node, [(s, s.values, self._arguments(s, shared)) for s in steps], "")
-                for step in steps if self.run.hears("step_started") else ():
-                    self.run.started(step)
+                self._send_steps(node, steps)
+
+    def _send_steps(self, node: NodeRun, steps: list[Step]) -> None:
+        shared: dict[int, Any] = {}
+        work = [(step, step.values, arguments_of(self.run, step, shared)) for step in steps]
+        riders = self._riders(steps[0]) if self._takes_riders and trains.can_ride(node) else []
+        work += [(step, (), arguments_of(self.run, step, {})) for step, _ in riders]
+        self._submit(node, work, "", riders)
+        for step, _, _ in work if self.run.hears("step_started") else ():
+            if step not in self.ahead:
+                self.run.started(step)
+
+    def _riders(self, first: Step) -> list[trains.Rider]:
+        """As far as they can be claimed, and nobody else has recorded anything since they were read."""
+        riders = trains.riders(first, self.queue, self._plain, self.executor.size)
+        granted = self.journal.claim([claim_name(step) for step, _ in riders]) if riders else []
+        epoch = self.journal.epoch
+        fit = [
+            got and max(s.epoch, s.node.epoch) == epoch
+            for (s, _), got in zip(riders, granted, strict=True)
+        ]
+        seated = [*fit, False].index(False)
+        for step, follows in riders[seated:]:
+            self.journal.let_go(claim_name(step))
+            if not follows:
+                self.add(step)
+        self.ahead.update([step for step, follows in riders[:seated] if follows])
+        return riders[:seated]
 
     def _claim(self, node: NodeRun, steps: list[Step]) -> list[Step]:
         """The steps that this run is to compute: not another run's, nor done by one meanwhile."""
@@ -124,6 +162,11 @@ class Dispatcher:
                 ours.append(step)
             else:
                 self.delayed.append((time.monotonic() + CLAIM_RETRY, step))
+        if ours and node.mode == CHANGED and journal.epoch and catch_up(self.run, node):
+            self.must_restart = True
+            for step in ours:
+                journal.finished_with(claim_name(step))
+            return []
         old = [s for s in ours if max(s.epoch, node.epoch) != journal.epoch]
         if not old:
             return ours
@@ -141,32 +184,12 @@ class Dispatcher:
                 self.run.walk.settle(step, verdict)
         return [step for step in ours if not step.status]
 
-    def _arguments(self, step: Step, shared: dict[int, Any]) -> list[Any]:
-        arguments = []
-        sources = iter(step.sources)
-        for place, (parameter, upstream, mode) in enumerate(step.node.edges):
-            source = next(sources) if mode == ALIGNED else None
-            if not parameter:
-                continue
-            payload: Any = None
-            if parameter[0] == "_":
-                pass
-            elif mode == COLLECT:
-                if place not in shared:
-                    steps = self.run.walk.steps_of(upstream).values()
-                    shared[place] = [s.result.blob for s in steps if s.result]
-                payload = shared[place]
-            elif result := (source or upstream.only).result:
-                payload = result.blob
-                if mode == ENTRY and upstream.entries and upstream.entries[1] is not None:
-                    payload = payload, entry_key(step, upstream)
-                else:
-                    mode = ALIGNED
-            arguments.append((parameter, mode, payload))
-        return arguments
-
     def _submit(
-        self, node: NodeRun, work: Sequence[tuple[Step | Call, Any, Any]], call: str
+        self,
+        node: NodeRun,
+        work: Sequence[tuple[Step | Call, Any, Any]],
+        call: str,
+        riders: Sequence[trains.Rider] = (),
     ) -> None:
         self.overlapping = bool(self.flying)
         batch = Batch(run_id=self.run.id, node=node.spec.for_worker(), jobs=[])
@@ -176,36 +199,54 @@ class Dispatcher:
             batch.jobs.append((ticket, key, arguments))
         if call:
             batch.call = call
-        if homes := {up.spec.file for _, up, _ in node.edges} - {node.spec.file, ""}:
+        if riders:
+            seats = zip(batch.jobs[1:], riders, strict=True)
+            batch.riders = {
+                job[0]: (vars(s.node.spec.for_worker()), follows) for job, (s, follows) in seats
+            }
+        nodes = [node, *(step.node for step, _ in riders)]
+        if homes := {
+            up.spec.file for n in nodes for _, up, _ in n.edges if up.spec.file != n.spec.file
+        } - {""}:
             batch.homes = sorted(homes)
         self.session.submit(batch)
 
     def receive(self, timeout: float) -> bool:
         """Wait for news and take it in. False if there was none."""
-        news = self.session.poll(timeout)
-        acted = False
-        for item in news:
-            owner = self.flying[item.ticket]
-            if isinstance(item, Output):
-                self.logs.add(
-                    item, owner.node.spec.id, owner.key if isinstance(owner, Step) else ""
-                )
-                continue
-            del self.flying[item.ticket]
-            self.logs.end(item.ticket)
-            if isinstance(owner, Step):
-                self._step_ended(owner, item)
+        # What is left here if taking in an item makes the run start over is taken in next time.
+        news = self._news = self._news or deque(self.session.poll(timeout))
+        heard, acted = bool(news), False
+        try:
+            while news:
+                owner = self.flying[news[0].ticket]
+                if owner in self.ahead and not self.must_restart:
+                    self.run.walk.advance()  # Its input has just settled, so it can be decided.
+                self._take(owner, news.popleft())
                 acted = acted or owner.node.kind.acts
-            elif item.status == jobs.RETURNED:
-                self.calls.appendleft(owner)
-            elif item.status == jobs.OK:
-                self.run.planning_reads += item.reads
-                owner.succeeded(item.value)
-            elif not self._recovers(item, [owner.subject] if owner.subject else []):
-                owner.failed(owner.node, item)
-        if acted:  # A task is on record before anything that follows from it starts.
-            self.journal.flush()
-        return bool(news)
+        finally:
+            if acted:  # A task is on record before anything that follows from it starts.
+                self.journal.flush()
+        return heard
+
+    def _take(self, owner: Step | Call, item: Outcome | Output) -> None:
+        if isinstance(item, Output):
+            self.logs.add(item, owner.node.spec.id, owner.key if isinstance(owner, Step) else "")
+            return
+        del self.flying[item.ticket]
+        self.logs.end(item.ticket)
+        if isinstance(owner, Step):
+            if owner in self.ahead:  # The walk has not come to want it, or not yet.
+                self.ahead.remove(owner)
+                self.journal.let_go(claim_name(owner))
+            else:
+                self._step_ended(owner, item)
+        elif item.status == jobs.RETURNED:
+            self.calls.appendleft(owner)
+        elif item.status == jobs.OK:
+            self.run.planning_reads += item.reads
+            owner.succeeded(item.value)
+        elif not self._recovers(item, [owner.subject] if owner.subject else []):
+            owner.failed(owner.node, item)
 
     def _step_ended(self, step: Step, outcome: Outcome) -> None:
         node, spec = step.node, step.node.spec

@@ -62,6 +62,12 @@ class Journal:
         if claim in self.held:
             self._spent.append(claim)
 
+    def let_go(self, claim: str) -> None:
+        """At once, for a step that did not run here. It may be claimed again."""
+        if claim in self.held:
+            self.held.remove(claim)
+            self.ledger.release([claim])
+
     @property
     def dirty(self) -> bool:
         return bool(self._spent or self.changes)

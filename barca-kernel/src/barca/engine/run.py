@@ -58,6 +58,7 @@ class Run:
         # What imports read to find the nodes and their keys.
         self.planning_reads: list[Read] = list(graph.facts["reads"])
         self.late_failures: list[Step] = []
+        self.catch_ups = 0
         self.trusts_seals = not request.distrusted
         self._remade: set[tuple[str, str]] = set()
         self._recorded: dict[tuple[str, str], Any] = {}

@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 
 def read_project(loader: Loader, files: list[str]) -> Project:
     kernel = loader.kernel
-    kinds = kernel.plugins.names("barca_node_kinds")
     # A file that calls `group()` is imported like one with a factory, and is refused then.
-    decorators = [kernel.kind(name).decorator for name in kinds] + ["barca.group"]
+    decorators = [*loader.decorators, "barca.group"]
     layout = Layout(kernel.config.root, kernel.outer_path, kernel.libraries)
     code = Codebase(layout, decorators, loader.cache, loader.version)
     return Project(code, files, kernel.plugins, loader.tolerant)

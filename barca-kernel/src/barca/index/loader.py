@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from _thread import RLock
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import barca
@@ -57,8 +58,20 @@ class Loader:
 
     def gate_packages(self) -> set[str]:
         """The packages whose nodes count even in files that a command does not name."""
-        kinds = map(self.kernel.kind, self.kernel.plugins.names("barca_node_kinds"))
-        return {kind.decorator.partition(".")[0] for kind in kinds if kind.gates}
+        return {name.partition(".")[0] for name, gates in self.decorators.items() if gates}
+
+    @cached_property
+    def decorators(self) -> dict[str, bool]:
+        """Whether each kind gates, by its decorator. Cached, so that no unused kind is imported."""
+        kernel = self.kernel
+        cached = not kernel.plugins.extra and kernel.installed.load("decorators")
+        if cached and cached[0] == self.version:
+            return dict(cached[1])
+        kinds = map(kernel.kind, kernel.plugins.names("barca_node_kinds"))
+        found = {kind.decorator: kind.gates for kind in kinds}
+        if not kernel.plugins.extra:
+            kernel.installed.save("decorators", (self.version, found))
+        return found
 
     def project(self, graph: Graph) -> Project:
         """The parsed source behind a graph, which a cached graph does not come with."""

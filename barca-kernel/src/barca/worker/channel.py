@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import pickle
+from _pickle import dumps, loads  # `pickle` adds only its pure-Python twin, and a millisecond.
 from typing import Any, Protocol
 
 from barca.jobs import Context
@@ -50,7 +50,7 @@ class Channel:
         self._buffer = bytearray()
 
     def send(self, *message: Any) -> None:
-        body = pickle.dumps(message, 5)
+        body = dumps(message, 5)
         data = memoryview(len(body).to_bytes(8, "little") + body)
         while data:
             data = data[os.write(self.writing, data) :]
@@ -65,7 +65,7 @@ class Channel:
             end = start + 8 + int.from_bytes(buffer[start : start + 8], "little")
             if end > len(buffer):
                 break
-            messages.append(pickle.loads(buffer[start + 8 : end]))
+            messages.append(loads(buffer[start + 8 : end]))
             start = end
         del buffer[:start]
         return messages

@@ -19,7 +19,8 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from barca.cache import Cache
-from barca.jobs import FAILED, INSIDE_STEP, Batch, Context, Outcome
+from barca.jobs import FAILED, INSIDE_STEP, OK, PREVIOUS, RETURNED, Batch, Context, Job, Outcome
+from barca.model import WHOLE, NodeSpec
 from barca.runtime import environment
 from barca.runtime.bytecode import compiled
 from barca.runtime.step import Runtime
@@ -31,17 +32,19 @@ BATCH_SECONDS = 0.05  # After this long, the rest of a batch goes back to be sha
 _LIKELY = ("barca.builtin.formats", "barca.runtime.branches", "barca.storage.folder")
 
 
-def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread: int) -> NoReturn:
+def serve(
+    orders: int, replies: int, lifeline: int, permits: int, out: int, err: int, *unread: int
+) -> NoReturn:
     arm(lifeline)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for fd in (orders, replies, lifeline, out, err, *unread):
+    for fd in (orders, replies, lifeline, permits, out, err, *unread):
         os.set_inheritable(fd, False)
     # A child that a step forks must not keep the coordinator from seeing this process end.
     os.register_at_fork(after_in_child=lambda: os.dup2(0, replies, inheritable=False))
     gc.freeze()
-    worker = _Worker(Channel(orders, replies), (out, err), unread)
+    worker = _Worker(Channel(orders, replies), permits, (out, err), unread)
     try:
         worker.serve()
     except EOFError:
@@ -53,8 +56,11 @@ def serve(orders: int, replies: int, lifeline: int, out: int, err: int, *unread:
 
 
 class _Worker:
-    def __init__(self, channel: Channel, outputs: Sequence[int], unread: Sequence[int]) -> None:
+    def __init__(
+        self, channel: Channel, permits: int, outputs: Sequence[int], unread: Sequence[int]
+    ) -> None:
         self.channel = channel
+        self.permits = permits
         self.inbox: deque[tuple[Any, ...]] = deque()
         self.pid = os.getpid()
         self.runtime: Runtime | None = None
@@ -123,17 +129,17 @@ class _Worker:
             send(say.RETIRE)
             return
         runtime.on_start = lambda: self._starting(batch)
-        deadline, spent = time.perf_counter() + BATCH_SECONDS, False
-        for place, job in enumerate(batch.jobs):
-            if place and (spent or runtime.observer.spoiled or time.perf_counter() > deadline):
-                send(say.PAUSED)
-                return
-            outcome = runtime.run(batch, job)
+        deadline = time.perf_counter() + BATCH_SECONDS
+        outcome = Outcome(status=RETURNED)
+        for place, job in enumerate(batch.jobs, 1):
+            outcome = self._run_job(runtime, batch, job, outcome)
             if os.getpid() != self.pid:  # The step forked, and its child returned too.
                 os._exit(0)
             is_quiet = self._hand_over_output(runtime)
             if spent := not is_quiet or (not batch.call and self._left_a_thread(runtime)):
                 send(say.SPENT)
+            # Asked before the outcome goes out, after which a permit might be the next batch's.
+            is_last = place == len(batch.jobs) or not self._may_go_on(batch)
             try:
                 send(say.OUTCOME, vars(outcome))
             except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -141,6 +147,31 @@ class _Worker:
                     say.OUTCOME,
                     dict(ticket=job[0], status=FAILED, error=f"cannot send its reply: {error}"),
                 )
+            if is_last:
+                return
+            if spent or runtime.observer.spoiled or time.perf_counter() > deadline:
+                send(say.PAUSED)
+                return
+
+    def _run_job(self, runtime: Runtime, batch: Batch, job: Job, previous: Outcome) -> Outcome:
+        if job[0] not in batch.riders:
+            return runtime.run(batch, job)
+        fields, follows = batch.riders[job[0]]
+        own = Batch(run_id=batch.run_id, node=NodeSpec.of(fields), jobs=[job], homes=batch.homes)
+        if (follows and previous.status != OK) or not runtime.can_run(own):
+            return Outcome(ticket=job[0], status=RETURNED)
+        given = [
+            (name, WHOLE, previous.blob) if mode == PREVIOUS else (name, mode, payload)
+            for name, mode, payload in job[2]
+        ]
+        return runtime.run(own, (job[0], job[1], given))
+
+    def _may_go_on(self, batch: Batch) -> bool:
+        """False if the coordinator has taken the rest of the batch back."""
+        try:
+            return not batch.needs_permits or bool(os.read(self.permits, 1))
+        except BlockingIOError:
+            return False
 
     def _starting(self, batch: Batch) -> None:
         self.threads = set(sys._current_frames()) if _thread._count() else ()

@@ -14,6 +14,8 @@ from barca.worker.session import Session
 
 
 class Pool:
+    takes_riders = True
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.size = config.pool_size

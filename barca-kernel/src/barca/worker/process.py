@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import pickle
 import select
 import signal
 import sys
 import time
+from _pickle import dumps as plain_dumps
 from contextlib import suppress
 from typing import Any
 
@@ -37,24 +37,53 @@ def can_fork() -> bool:
     return len(os.listdir("/proc/self/task")) == 1
 
 
+class Permits:
+    """A pipe with a byte for each job of a batch after its first. The worker takes one to go on, and
+    the coordinator takes the rest to get those jobs back, even while the worker is stuck in a step."""
+
+    def __init__(self) -> None:
+        self.reading, self.writing = os.pipe()
+        os.set_blocking(self.reading, False)
+
+    def grant(self, count: int) -> None:
+        os.write(self.writing, bytes(count))
+
+    def revoke(self) -> int:
+        """How many jobs, from the batch's end, the worker will now not start."""
+        try:
+            return len(os.read(self.reading, 65536))
+        except BlockingIOError:
+            return 0
+
+
 class ProcessWorker:
     """A process that leads its own session, so that it can be ended with all of its children."""
 
     def __init__(self, fork: bool = False) -> None:
         self.born = 0.0  # When it was given its project.
         self.token: str | None = None
+        self.permits = permits = Permits()
         orders, replies, lifeline, out, err = (os.pipe() for _ in range(5))
         # The worker holds the reading ends of its own output, to see when that has been taken.
         theirs = [
             orders[0],
             replies[1],
             lifeline[0],
+            os.dup(permits.reading),
             out[1],
             err[1],
             os.dup(out[0]),
             os.dup(err[0]),
         ]
-        self._fds = [orders[1], replies[0], lifeline[1], out[0], err[0]]
+        self._fds = [
+            orders[1],
+            replies[0],
+            lifeline[1],
+            out[0],
+            err[0],
+            permits.reading,
+            permits.writing,
+        ]
         _ours.update(self._fds)
         self.channel = Channel(replies[0], orders[1])
         self.streams = {out[0]: "stdout", err[0]: "stderr"}
@@ -78,7 +107,7 @@ class ProcessWorker:
         """Give the worker its project, once."""
         if self.token is None:
             self.token, self.born = context.token, time.monotonic()
-            dumps = pickle.dumps
+            dumps = plain_dumps
             if context.extra_plugins:  # These may be instances of local classes.
                 from cloudpickle import dumps  # type: ignore[no-redef]
             self.send(CONTEXT, context.path, dumps(context))

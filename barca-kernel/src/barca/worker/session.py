@@ -13,6 +13,9 @@ from barca.worker.channel import DIED, OUTPUT, Worker
 
 if TYPE_CHECKING:
     from barca.worker.pool import Pool
+    from barca.worker.process import Permits
+
+PATIENCE = 0.03  # Seconds for which a batch may keep jobs that it has not started.
 
 
 class _Lease:
@@ -24,8 +27,25 @@ class _Lease:
         self.fork = fork  # The `parallel()` call that these jobs are branches of.
         self.jobs = deque(batch.jobs)  # Those with no outcome yet; the first is running.
         self.deadline: float | None = None
+        self.sent = 0.0
+        self.permits: Permits | None = None  # Set while jobs can be taken back.
         self.has_room = True  # A step gives up its room while it waits for its branches.
         self.is_spent = False  # Its worker is not to be used again.
+
+    def send(self) -> None:
+        fields, self.sent = self.batch.flatten(), time.monotonic()
+        fields["jobs"] = list(self.jobs)
+        self.permits = getattr(self.worker, "permits", None) if len(self.jobs) > 1 else None
+        if self.permits:
+            self.permits.grant(len(self.jobs) - 1)
+            fields["needs_permits"] = True
+        self.worker.send(say.BATCH, fields)
+
+    def revoke(self) -> list[Job]:
+        """Take back the jobs that the worker has not been given leave to start."""
+        count = self.permits.revoke() if self.permits and self.worker.is_open else 0
+        self.permits = None
+        return [self.jobs.pop() for _ in range(count)][::-1]
 
     @property
     def step_ticket(self) -> int:
@@ -81,7 +101,7 @@ class Session:
     def _start(self, batch: Batch, fork: _Fork | None) -> None:
         lease = _Lease(batch, self.pool.take(self.context), fork)
         self.leases.append(lease)
-        lease.worker.send(say.BATCH, batch.flatten())
+        lease.send()
 
     def _serve_forks(self) -> bool:
         """Give room to the newest fork first, which bounds how many workers wait at once."""
@@ -121,6 +141,8 @@ class Session:
         for lease in self.leases[:]:
             if lease.jobs and not readable.isdisjoint(lease.worker.watched):
                 self._hear(lease, lease.worker.read(readable))
+            if lease.permits and lease.jobs and time.monotonic() > lease.sent + PATIENCE:
+                self._give_back(lease, lease.revoke())  # A slow job must not hold up the others.
             if lease.jobs and lease.deadline and time.monotonic() > lease.deadline:
                 why = f"TimeoutError: it ran past its timeout of {lease.batch.timeout:g} seconds"
                 self._hear(lease, [*lease.worker.last_words()[:-1], (DIED, why)])
@@ -145,7 +167,7 @@ class Session:
             elif what == say.RETIRE:
                 _retire(lease.worker)
                 lease.worker = self.pool.take(self.context, new=True)
-                lease.worker.send(say.BATCH, lease.batch.flatten())
+                lease.send()
             else:
                 if what == DIED:
                     self._abandon_forks(lease)
@@ -168,11 +190,15 @@ class Session:
             self.news.append(Outcome.of(fields))
 
     def _return_jobs(self, lease: _Lease) -> None:
-        if lease.fork:
-            lease.fork.waiting.extendleft(reversed(lease.jobs))
-        else:
-            self.news += [Outcome(ticket=job[0], status=RETURNED) for job in lease.jobs]
+        revoked = lease.revoke()
+        self._give_back(lease, [*lease.jobs, *revoked])
         lease.jobs.clear()
+
+    def _give_back(self, lease: _Lease, jobs: list[Job]) -> None:
+        if lease.fork:
+            lease.fork.waiting.extendleft(reversed(jobs))
+        else:
+            self.news += [Outcome(ticket=job[0], status=RETURNED) for job in jobs]
 
     def _leave_room(self, lease: _Lease) -> None:
         if lease.has_room:

@@ -39,6 +39,8 @@ class DaskExecutor:
 
 
 class _Slots(Pool):
+    takes_riders = False  # What is sent to a remote worker depends on the node.
+
     def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__(config)
         self.settings = settings

@@ -13,6 +13,7 @@ const LOOKS = {
   running: ["Running", "busy", "spin"],
   pending: ["Queued", "busy", "clock"],
   success: ["Succeeded", "good", "check"],
+  complete: ["Succeeded", "good", "check"],
   error: ["Error", "bad", "cross"],
   interrupted: ["Interrupted", "warn", "stale"],
   blocked: ["Blocked", "warn", "stale"],
