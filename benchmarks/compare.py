@@ -167,8 +167,11 @@ def store_rows(tools: list[str], scale: float) -> Iterator[tuple[str, dict[str, 
         both = {tool: Contender(tool, shape, stack) for tool in tools if tool in ("barca", "rust")}
         for contender in both.values():
             contender.warm()
+            (small := contender.folder / "small.py").write_text(
+                IMPORTS + "@asset()\ndef small():\n    pass\n"
+            )
             for _ in range(int(300 * scale)):
-                contender.barca("get", "n3", "--refresh", "n3")
+                contender.barca("get", small)
         for words in "list --all", "status --all", "history --all", "stats n3", "show n3":
             able = {tool: c for tool, c in both.items() if tool == "barca" or words != "show n3"}
             yield (

@@ -18,7 +18,7 @@ def digest(*parts: str) -> str:
 def digest_file(path: str) -> str:
     hasher = xxh3_128()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 18):
+        while block := file.read(120_000):  # Small enough for malloc not to map it.
             hasher.update(block)
     return hasher.hexdigest()
 

@@ -29,7 +29,7 @@ REMEMBERED = 10_000  # Steps of the latest whole outcomes, in memory.
 def is_idle(report: Report) -> bool:
     """Whether a schedule made the run, and it did no more than poll."""
     run = report.run
-    only_polled = all(step.node.kind.polled for step in run.done.values())
+    only_polled = run.executed == run.polls
     return run.request.triggered_by == "schedule" and not report.error and only_polled
 
 

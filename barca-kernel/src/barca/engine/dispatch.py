@@ -259,6 +259,7 @@ class Dispatcher:
         assert node.chunking
         node.chunking.took(outcome.elapsed if outcome.started else 1.0)
         step.attempts += 1
+        self.run.attempts += 1
         step.outcome, step.elapsed = outcome, outcome.elapsed
         self.recorder.record(step, outcome, self.overlapping)
         if outcome.status == jobs.FAILED and step.attempts < spec.retries:
@@ -266,7 +267,8 @@ class Dispatcher:
             self.delayed.append((time.monotonic() + spec.retry_backoff * step.attempts, step))
             return
         self.journal.finished_with(claim_name(step))
-        self.run.done[spec.id, step.key] = step
+        self.run.executed += 1
+        self.run.polls += node.kind.polled
         self.run.walk.settle(step, RAN if outcome.status == jobs.OK else FAILED)
         if outcome.status == jobs.OK and not any(read[0] == reads.WROTE for read in outcome.reads):
             step.outcome = None  # Its result has the rest, and there may be a million.

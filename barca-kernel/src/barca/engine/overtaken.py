@@ -17,10 +17,13 @@ def catch_up(run: Run, task: NodeRun) -> bool:
     if run.catch_ups == MOST_CATCH_UPS:
         return False
     above = run.graph.above([task.spec.id])
-    sensors = [id for id in above if (id, "") in run.done and run.done[id, ""].node.kind.polled]
+    nodes = run.walk.nodes
+    sensors = [
+        id for id in above if id in nodes and nodes[id].kind.polled and "" in nodes[id].steps
+    ]
     found = False
     for head in run.journal.heads(sensors, [""]):
-        poll = run.done[head.node, ""]
+        poll = nodes[head.node].only
         if (held := poll.result) and head.run_hash == held.run_hash:
             if head.uid > held.uid and head.version != held.version:
                 poll.result, found = head, True

@@ -23,7 +23,7 @@ class Report:
         self.elapsed = elapsed
         self.nodes: dict[str, NodeRun] = run.walk.nodes
         self.targets = run.plan.targets
-        self.steps_executed = len(run.done)
+        self.steps_executed = run.executed
         self.steps_cached = 0
         self.failures: list[Step] = list(run.late_failures)
         self.blocked: list[Step] = []
@@ -125,7 +125,7 @@ class Report:
             "steps_total": self.run.walk.known_steps,
             "steps_executed": self.steps_executed,
             "steps_cached": self.steps_cached,
-            "attempts": sum(step.attempts for step in self.run.done.values()),
+            "attempts": self.run.attempts,
             "error": error,
             "failed_node": self.failures[0].node.spec.id if self.failures else None,
         }

@@ -52,7 +52,8 @@ class Run:
         self.probe = Probe(kernel.config.root, ledger.salt, os.environ, kernel.installed.version)
         self.validity = Validity(self)
         self.walk: Walk
-        self.done: dict[tuple[str, str], Step] = {}  # What this run has executed, in any pass.
+        self.done: dict[tuple[str, str], Step] = {}  # What it executed in its earlier passes.
+        self.executed = self.polls = self.attempts = 0
         self.computed: dict[str, Any] = {}  # The partition keys that workers have computed.
         self.warnings: dict[tuple[str, str], str] = {}
         # What imports read to find the nodes and their keys.
@@ -116,6 +117,8 @@ class Run:
             while not self._pass():
                 self.journal.flush()
                 self.trusts_seals = False
+                steps = (step for node in self.walk.nodes.values() for step in node.steps.values())
+                self.done |= {(s.node.spec.id, s.key): s for s in steps if s.attempts and s.status}
                 self.walk = Walk(self)
         except BaseException as error:
             problem = error

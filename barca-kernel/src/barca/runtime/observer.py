@@ -50,7 +50,7 @@ class Observer:
             return None
         name = self.probe.name(absolute)
         foreign = name == absolute and absolute.startswith(self._foreign)
-        if foreign or not self.layout.is_project(absolute + os.sep * os.path.isdir(absolute)):
+        if foreign or not self.layout.is_project(absolute + os.sep):
             return None
         ours = absolute == self._home or absolute.startswith(self._home + os.sep)
         return None if ours or "__pycache__" in name else name
