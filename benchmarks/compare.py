@@ -47,6 +47,8 @@ barca.{command}("out")
 start = time.perf_counter()
 print(barca.{command}("out"), time.perf_counter() - start)
 """
+# Made once: a new opener loads the certificate store, which takes longer than a request.
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 Timer = Callable[[], float]
 
 
@@ -116,9 +118,7 @@ class Contender:
     def ask(self, path: str, body: object = None) -> object:
         data, headers = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
         request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", data, headers)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            request, timeout=60
-        ) as reply:
+        with OPENER.open(request, timeout=60) as reply:
             return json.load(reply)
 
     def serve(self) -> None:
