@@ -36,6 +36,19 @@ def test_a_retry_in_a_chain_runs_each_other_step_once(project):
     assert (project.get("n39"), ran(project)) == (39, sorted([*range(1, LENGTH), 20]))
 
 
+def test_many_retries_in_a_chain_run_each_other_step_once(project):
+    """A retry can be sent while the steps that were behind its first attempt are coming back."""
+    steps, flaky = ["@asset\ndef n0(): return 0\n"], range(10, 400, 10)
+    for n in range(1, 400):
+        attempts = 2 if n in flaky else 1
+        steps.append(
+            f"@asset(inputs={{'x': n{n - 1}}}, retries=2)\ndef n{n}(x):\n    called({n})\n"
+            f"    assert unseen('.witness').split().count('{n}') == {attempts}\n    return x + 1\n"
+        )
+    project.pipeline("".join(steps))
+    assert (project.get("n399"), ran(project)) == (399, sorted([*range(1, 400), *flaky]))
+
+
 def test_a_chain_reuses_what_it_can_after_a_change_at_its_top(project):
     project.pipeline(chain("x = 0", "cutoff=True"))
     for start, expected in (0, range(1, LENGTH)), (5, range(1, 21)), (0, []):

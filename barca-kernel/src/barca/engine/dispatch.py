@@ -139,7 +139,7 @@ class Dispatcher:
 
     def _riders(self, first: Step) -> list[trains.Rider]:
         """As far as they can be claimed, and nobody else has recorded anything since they were read."""
-        riders = trains.riders(first, self.queue, self._plain, self.executor.size)
+        riders = trains.riders(first, self.queue, self.ahead, self._plain, self.executor.size)
         granted = self.journal.claim([claim_name(step) for step, _ in riders]) if riders else []
         epoch = self.journal.epoch
         fit = [

@@ -40,12 +40,17 @@ def _successor(step: Step) -> Step | None:
     return None
 
 
-def riders(first: Step, queue: deque[NodeRun], chunking: Chunking, workers: int) -> list[Rider]:
-    """The steps to send behind `first`. Those that were ready are taken from the queue."""
+def riders(
+    first: Step, queue: deque[NodeRun], away: set[Step], chunking: Chunking, workers: int
+) -> list[Rider]:
+    """The steps to send behind `first`. Those that were ready are taken from the queue.
+
+    Those `away` are not yet back from behind an earlier attempt, and must not be out twice.
+    """
     found: list[Rider] = []
     share, last = len(queue) // workers, first
     for _ in range(chunking.next(1 << 30, workers) - 1):
-        if after := _successor(last):
+        if (after := _successor(last)) and after not in away:
             found.append((last := after, True))
         elif share and (ready := queue[0].ready) and can_ride(queue[0]):
             share -= 1
