@@ -96,7 +96,7 @@ def _index(loader: Loader, project: Project) -> tuple[dict[str, NodeSpec], float
         nonlocal imported_at
         imported_at = imported_at or time.monotonic()
         context = loader.kernel.context(project.sources, imported_at)
-        return loader.kernel.call(context, None, target, *arguments)
+        return loader.call(context, target, *arguments)
 
     project.call = call
     found = project.plugins.hook("barca_index")(project=project)

@@ -18,6 +18,7 @@ from barca.reads import Probe
 
 if TYPE_CHECKING:
     from barca.index.project import Project
+    from barca.jobs import Context
     from barca.kernel import Kernel
 
 
@@ -32,6 +33,7 @@ class Loader:
             barca.__version__, *map(str, map(modified, folders)), kernel.plugins.digest()
         )
         self.lock = RLock()
+        self._loading = RLock()  # One load at a time, even while `call` lets go of the lock.
         self._probe = Probe(kernel.config.root, "", {})
         self._graphs: dict[str, Graph] = {}
         self._projects: dict[str, Project] = {}
@@ -40,7 +42,7 @@ class Loader:
     def load(self, paths: Sequence[str], expect_work: bool = False) -> Graph:
         """`paths` are absolute files and folders; none means the whole project."""
         name = f"graph {list(paths)} {self.tolerant}"
-        with self.lock:
+        with self._loading, self.lock:
             files = candidates(self.kernel.config, paths)
             others = candidates(self.kernel.config, []) if paths and self.gate_packages() else []
             graph = self._graphs.get(name) or self._cached(name)
@@ -55,6 +57,14 @@ class Loader:
                     self._unsaved[name] = graph
             self._graphs[name] = graph
             return graph
+
+    def call(self, context: Context, target: str, *arguments: Any) -> Any:
+        """Ask a worker during a load. A run may have every worker, and need the lock to go on."""
+        self.lock.release()
+        try:
+            return self.kernel.call(context, None, target, *arguments)
+        finally:
+            self.lock.acquire()
 
     def gate_packages(self) -> set[str]:
         """The packages whose nodes count even in files that a command does not name."""
