@@ -26,7 +26,10 @@ class Ledger(Protocol):
     salt: str  # Random; it hides the values of environment variables.
 
     def is_attached(self) -> bool:
-        """False once the store was deleted or replaced, so that the kernel opens it again."""
+        """False once the store was deleted, replaced or disconnected, and so its claims are gone.
+
+        Runs ask often, and then stop. The kernel opens the store again for the next one.
+        """
 
     def revision(self) -> int:
         """A number that each commit which moves a head raises by one."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from barca.errors import StorageError
 from barca.records import Changes, Result
 
 if TYPE_CHECKING:
@@ -51,6 +52,15 @@ class Journal:
         self.held.update([name for name, got in zip(wanted, granted, strict=True) if got])
         self._saw(self.ledger.revision())
         return [name in self.held for name in names]
+
+    def check_claims(self) -> None:
+        """Claims go with the store or the connection to it, and another run may then take them."""
+        if self.held and not self.ledger.is_attached():
+            self.ledger.revision()  # A lost connection raises its own cause here.
+            if not self.ledger.is_attached():
+                raise StorageError(
+                    "the store was deleted or replaced during the run", "Run it again."
+                )
 
     def _saw(self, revision: int) -> None:
         if revision != self.revision:

@@ -181,6 +181,7 @@ class Run:
             raise Cancelled(
                 "the run was cancelled", "Run it again; the steps that finished are kept."
             )
+        self.journal.check_claims()
         dispatcher.send()
         self._keep_graph()
         if self.walk.has_work and not dispatcher.must_restart:  # Another run did a step's work.
