@@ -15,6 +15,14 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    if not services.PGBOUNCER:
+        pytest.skip("pgbouncer is not installed")
+    with closing(services.Pgbouncer(postgres)) as pooler:
+        yield pooler
+
+
+@pytest.fixture(scope="session")
 def s3():
     with closing(services.S3()) as server:
         yield server

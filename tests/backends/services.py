@@ -34,6 +34,7 @@ AWS = {
     "no_proxy": "127.0.0.1",
 }
 POSTGRES = max(glob("/usr/lib/postgresql/*/bin"), default=None)
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 QUIET = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
@@ -79,6 +80,40 @@ class Postgres:
     def close(self):
         self.crash()
         shutil.rmtree(self.folder)
+
+
+class Pgbouncer:
+    """Each database name is a way to pool the same database."""
+
+    POOLS = {
+        "session": "pool_mode=session",
+        "full_session": "pool_mode=session pool_size=1",
+        "transaction": "pool_mode=transaction",
+        "full_transaction": "pool_mode=transaction pool_size=1",
+        "statement": "pool_mode=statement",
+    }
+
+    def __init__(self, postgres):
+        self.port = free_port()
+        target = f"host=127.0.0.1 port={postgres.port} dbname=postgres"
+        (postgres.folder / "users").write_text(f'"barca" "{PASSWORD}"\n')
+        (postgres.folder / "pgbouncer.ini").write_text(
+            "[databases]\n"
+            + "".join(f"{name} = {target} {pool}\n" for name, pool in self.POOLS.items())
+            + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            + "unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
+        )
+        self.process = subprocess.Popen(
+            [PGBOUNCER, "pgbouncer.ini"], cwd=postgres.folder, user=postgres.user, **QUIET
+        )
+        eventually(lambda: listens(self.port))
+
+    def url(self, pool):
+        return f"postgresql://barca:{PASSWORD}@127.0.0.1:{self.port}/{pool}"
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
 
 
 class S3:

@@ -6,7 +6,7 @@ from functools import partial
 import psycopg
 import pytest
 from backends.services import DEAD_PORT, PASSWORD, free_port, listens
-from harness import eventually
+from harness import eventually, is_running
 
 from barca import Kernel, testing
 from barca.config import Config
@@ -113,6 +113,66 @@ def test_an_outage_gives_one_error_and_loses_no_result(team, postgres):
         assert f"at 127.0.0.1:{postgres.port}" in json.loads(line)["error"]
         assert kernel.get("second") == 2  # A kernel that stayed up connects again.
     assert team.calls() == ["first"]
+
+
+@pytest.mark.parametrize("meanwhile", ["time.sleep(60)", "print(end='.', flush=True)"])
+def test_a_task_is_stopped_when_its_claim_is_lost(team, postgres, meanwhile):
+    team.pipeline(f"""
+        import os, time
+        @task
+        def send():
+            called(os.getpid())
+            while True:
+                {meanwhile}
+                time.sleep(0.001)
+    """)
+    running = team.start("run", "send", "--json")
+    (worker,) = eventually(team.calls)
+    with psycopg.connect(postgres.url) as admin:
+        admin.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'barca'"
+        )
+    error = running.communicate(timeout=30)[1].splitlines()[-1]
+    assert running.returncode == 3
+    assert "PostgreSQL" in json.loads(error)["error"]
+    assert not is_running(worker)
+
+
+@pytest.mark.parametrize("pool", ["transaction", "full_transaction", "statement"])
+def test_a_pooler_that_shares_sessions_is_named_and_left_as_it_was(
+    team, pgbouncer, monkeypatch, pool
+):
+    monkeypatch.setenv("BARCA_POSTGRES_URL", pgbouncer.url(pool))
+    with pytest.raises(StorageError, match="pooler in transaction") as failure:
+        open_ledger(Config(team.root), True)
+    assert "pool_mode" in failure.value.remediation
+    with psycopg.connect(pgbouncer.url(pool), autocommit=True) as neighbour:
+        assert "public" in neighbour.execute("SHOW search_path").fetchone()[0]
+
+
+@pytest.mark.parametrize("pool", ["session", "full_session"])
+def test_a_pooler_in_session_mode_works(team, pgbouncer, monkeypatch, pool):
+    monkeypatch.setenv("BARCA_POSTGRES_URL", pgbouncer.url(pool))
+    with closing(open_ledger(Config(team.root), True)) as ledger:
+        assert ledger.claim(["name"]) == [True]
+        assert ledger.is_attached()
+
+
+def database_in(encoding, postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    return f"{postgres.url.rpartition('/')[0]}/{encoding}"
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused_before_anything_runs(team, postgres):
+    team.pipeline("@task\ndef send(): called('send'); print('5 €')")
+    team.env["BARCA_POSTGRES_URL"] = database_in("latin1", postgres)
+    error = team.error("run", "send", code=3)
+    assert "LATIN1" in error and "UTF8" in error
+    assert team.calls() == []
+    team.env["BARCA_POSTGRES_URL"] = database_in("sql_ascii", postgres)
+    team.run("send")
+    assert "5 €" in team.barca("logs", "--pretty").stdout
 
 
 def test_it_does_not_use_up_the_servers_locks(team):

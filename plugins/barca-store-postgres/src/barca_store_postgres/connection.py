@@ -12,6 +12,7 @@ from psycopg.sql import SQL, Identifier
 
 from barca.digests import digest
 from barca_store_postgres.settings import Settings
+from barca_store_postgres.suitability import require_own_session
 
 # The keepalives make the server drop the claims of a machine that vanished.
 _SESSION = SQL(
@@ -35,8 +36,12 @@ class Connection:
         self.driver = psycopg.connect(
             **settings.parameters, autocommit=True, cursor_factory=psycopg.RawCursor
         )
-        self.driver.execute("SET client_encoding = 'UTF8'")
-        self.driver.execute(_SESSION.format(Identifier(self.schema)))
+        try:
+            require_own_session(self.driver, settings)
+            self.driver.execute(_SESSION.format(Identifier(self.schema)))
+        except BaseException:
+            self.close()
+            raise
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> psycopg.Cursor[Any]:
         return self.driver.execute(_numbered(sql), values or None)

@@ -14,6 +14,7 @@ from barca.storage.schema import FORMAT, TABLES
 from barca_store_postgres.connection import Connection
 from barca_store_postgres.migrations import migrate, stored_format
 from barca_store_postgres.settings import MORE_LOCKS, Settings
+from barca_store_postgres.suitability import require_unicode
 
 
 def open_ledger(config: Config, create: bool) -> PostgresLedger | None:
@@ -25,6 +26,8 @@ def open_ledger(config: Config, create: bool) -> PostgresLedger | None:
             found = stored_format(connection, settings.place)
             if not found and not create:
                 return None
+            if not found:  # A ledger that is there already has to open, if only to be moved.
+                require_unicode(connection.driver, settings)
             if found < FORMAT:
                 migrate(connection, settings.place)
             if create:

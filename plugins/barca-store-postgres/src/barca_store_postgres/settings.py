@@ -14,6 +14,16 @@ from barca.digests import digest
 from barca.errors import StorageError, UsageError
 
 MORE_LOCKS = "Raise the server's max_locks_per_transaction, or run fewer steps at once."
+OWN_SESSION = (
+    "Connect to PostgreSQL directly, or set pgbouncer's pool_mode to session: "
+    "Barca's claims are session locks."
+)
+USE_UTF8 = (
+    "Use a database made with `CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0`. "
+    "`barca backup` and `barca restore` move a ledger there."
+)
+# What a client sees when its statements reach another session than the one that it set up.
+_POOLER_SYMPTOMS = (errors.DuplicatePreparedStatement, errors.InvalidSqlStatementName)
 _LONGEST_NAME = 63  # PostgreSQL cuts longer names short, which could merge two environments.
 # A network that goes silent is noticed within a minute. The URL may override any of these.
 _DEFAULTS = {
@@ -29,7 +39,7 @@ _DEFAULTS = {
 class Settings:
     def __init__(self, config: Config) -> None:
         section = config.section("postgres", {"url": str, "schema": str})
-        self.parameters = {**_DEFAULTS, **_parse(section.get("url"))}
+        self.parameters = {**_DEFAULTS, **_parse(section.get("url")), "client_encoding": "UTF8"}
         self.schema = _schema(section.get("schema", "barca"), config.env)
 
     @property
@@ -45,6 +55,10 @@ class Settings:
             remedy = "Let the role create schemas in this database, and write to Barca's."
         elif isinstance(error, errors.ProgramLimitExceeded):
             remedy = "Shorten the partition key or the name: PostgreSQL indexes about 2,000 bytes."
+        elif isinstance(error, errors.UntranslatableCharacter):
+            remedy = USE_UTF8
+        elif isinstance(error, _POOLER_SYMPTOMS):
+            remedy = OWN_SESSION
         elif isinstance(error, psycopg.OperationalError):
             remedy = (
                 "Check that the server is up and that `url` under [plugins.postgres] is right, "
