@@ -20,6 +20,24 @@ def test_discovery_skips_what_is_not_a_pipeline(project):
     assert ids(project, "tests/a.py") == ["tests/a.py:x"]
 
 
+def test_a_linked_folder_is_discovered_once_and_under_one_name(project):
+    for release in 1, 2:
+        project.pipeline(f"@asset\ndef out(): return {release}", f".releases/{release}/flow.py")
+    project.pipeline(ONE.format("plain"), "flows/plain.py")
+    project.pipeline(ONE.format("neighbour"), "../beside/other.py")
+    links = {"repo": ".releases/1", "a_twin": "flows", "flows/loop": "..", "up": "..", "gone": "x"}
+    for name, target in links.items():
+        (project.root / name).symlink_to(target)
+    assert ids(project) == ["flows/plain.py:plain", "repo/flow.py:out"]
+    assert ids(project, "repo") == ids(project, "flow.py", cwd="repo") == ["repo/flow.py:out"]
+    assert project.get("out") == 1
+    (project.root / "repo").unlink()
+    (project.root / "repo").symlink_to(".releases/2")
+    assert project.get("out") == 2
+    project.write("barca.toml", '[discovery]\nexclude = ["repo"]')
+    assert ids(project) == ["flows/plain.py:plain"]
+
+
 def test_include_and_exclude_adjust_discovery(project):
     for name in "a", "scratch/b", "tests/c":
         project.pipeline(ONE.format("x"), f"{name}.py")

@@ -17,7 +17,7 @@ from barca.engine.report import Report
 from barca.engine.request import Request
 from barca.engine.run import Run
 from barca.errors import BarcaError, UsageError, unknown
-from barca.index.discovery import candidates
+from barca.index.discovery import candidates, discovered_name
 from barca.index.loader import Loader
 from barca.installed import Installed
 from barca.model import Graph, NodeSpec, Sources
@@ -189,9 +189,8 @@ class Kernel:
         """A relative path starts at the current folder, if that is in the project."""
         root, here = self.config.root, os.getcwd()
         inside = os.path.join(here, "").startswith(os.path.join(root, ""))
-        folder, name = os.path.split(os.path.abspath(os.path.join(here if inside else root, path)))
-        whole = os.path.join(folder if folder == root else os.path.realpath(folder), name)
-        return whole if name.endswith(".py") else os.path.realpath(whole)
+        whole = os.path.abspath(os.path.join(here if inside else root, path))
+        return discovered_name(self.config, whole)
 
     def prepare(self, request: Request) -> Plan:
         """Check a request against the current graph. Raises `UsageError`, and changes nothing."""
