@@ -57,11 +57,33 @@ def test_daylight_saving(policy, cron, zone, start, hours, expected):
         ("1-7/2", "Mon Wed Fri Sun"),
         ("0-7", "Mon Tue Wed Thu Fri Sat Sun"),
         ("7-7", "Sun"),
+        ("6-7", "Sat Sun"),
+        ("sat-sun", "Sat Sun"),
+        ("Fri-7", "Fri Sat Sun"),
+        ("fri-mon", "Mon Fri Sat Sun"),
+        ("6/2", "Sat"),
+        ("*/3", "Wed Sat Sun"),
     ],
 )
 def test_weekdays(policy, seconds, weekday, expected):
     found = fires(policy, f"{seconds}0 12 * * {weekday}", "UTC", "2026-06-01T00:00", 7 * 24)
     assert " ".join(f"{fire:%a}" for fire in found) == expected
+
+
+@pytest.mark.parametrize(
+    ("cron", "expected"),
+    [
+        ("0 23/2 1 6 *", "01 23:00"),
+        ("59/5 5-5 1 jun-jun *", "01 05:59"),
+        ("0 0 30/7,2 * *", "02 00:00, 30 00:00"),
+        ("0 0 L * *", "30 00:00"),
+        ("0 0 * * mon#2", "08 00:00"),
+        ("0 0 */20 * 5", "01 00:00, 05 00:00, 12 00:00, 19 00:00, 21 00:00, 26 00:00"),
+    ],
+)
+def test_days_and_ranges(policy, cron, expected):
+    in_june = fires(policy, cron, "UTC", "2026-05-31T23:59", 30 * 24)
+    assert ", ".join(f"{fire:%d %H:%M}" for fire in in_june) == expected
 
 
 def test_seconds_come_first(policy):

@@ -5,11 +5,24 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from croniter import CroniterError, croniter
 
 from barca.errors import UsageError
+
+
+class _Field(NamedTuple):
+    first: int
+    last: int
+    names: str = ""
+
+
+_SECOND = _MINUTE = _Field(0, 59)
+_HOUR, _DAY = _Field(0, 23), _Field(1, 31)
+_MONTH = _Field(1, 12, "jan feb mar apr may jun jul aug sep oct nov dec")
+_WEEKDAY = _Field(0, 6, "sun mon tue wed thu fri sat")
+_FIELDS = _SECOND, _MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY
 
 
 def check(cron: Any) -> None:
@@ -34,13 +47,37 @@ def _problem(cron: str) -> str:
 
 
 def _next_on_the_clock(cron: str, reading: datetime) -> datetime:
-    # To croniter, a range of one value is the whole cycle.
-    fields = re.sub(r"\b(\w+)-\1\b(/\d+)?", r"\1", cron).split()
-    if len(fields) > 1:  # croniter takes 7 for Sunday only in the five-field form.
-        sunday = re.sub(r"\b([0-6])-7\b(?!/)", r"\1-6,0", fields[-1])
-        fields[-1] = re.sub(r"(?<![\d/#-])7\b", "0", sunday)
-    times = croniter(" ".join(fields), reading, second_at_beginning=True)
+    times = croniter(_without_ranges(cron), reading, second_at_beginning=True)
     return cast(datetime, times.get_next(datetime))
+
+
+@cache
+def _without_ranges(cron: str) -> str:
+    """croniter takes a range that holds one value, as `5-5` and `23/2` do, for the whole cycle.
+    It also takes 7 for Sunday only in some places."""
+    if cron.startswith("@"):
+        return cron
+    texts = cron.lower().split()
+    return " ".join(
+        ",".join(_listed(item, field) for item in text.split(","))
+        for text, field in zip(texts, _FIELDS[-len(texts) :], strict=True)
+    )
+
+
+def _listed(item: str, field: _Field) -> str:
+    """The values of `FIRST[-LAST][/STEP]`. Any other form is left for croniter to read or refuse."""
+    numeric = item
+    for number, name in enumerate(field.names.split(), field.first):
+        numeric = numeric.replace(name, str(number))
+    if not (match := re.fullmatch(r"(\d{1,2})(?:-(\d{1,2}))?(?:/(0*[1-9]\d*))?", numeric)):
+        return item
+    first, step = int(match[1]), int(match[3] or 1)
+    last = int(match[2]) if match[2] else max(first, field.last) if match[3] else first
+    if field is _WEEKDAY and first <= last <= 7:
+        return ",".join(str(day % 7) for day in range(first, last + 1, step))
+    if field.first <= first <= last <= field.last:
+        return ",".join(map(str, range(first, last + 1, step)))
+    return item
 
 
 def _is_interval(cron: str) -> bool:
