@@ -1,7 +1,10 @@
 import json
 import os
 import signal
-from contextlib import closing
+import socket
+import ssl
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 
 import psutil
 import pytest
@@ -44,7 +47,25 @@ def configure(new_project, cluster, tmp_path):
     return configure
 
 
-def test_the_local_cluster_stays_on_loopback_and_dies_with_its_coordinator(project):
+def welcome_at(port):
+    """What a client with no key gets from one of the cluster's ports."""
+    with suppress(OSError, HTTPException):
+        statuses = set()
+        for page in "/", "/health", "/metrics", "/info/main/logs.html", "/json/identity.json":
+            with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+                connection.request("GET", page)
+                statuses.add(connection.getresponse().status)
+        return "has no pages" if statuses == {404} else "has pages"
+    trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE
+    with trusting.wrap_socket(socket.create_connection(("127.0.0.1", port), 30)) as connection:
+        with suppress(ssl.SSLError, ConnectionError):
+            if connection.recv(1):  # Dask greets those whom it admits.
+                return "admits anyone"
+    return "asks for a key"
+
+
+def test_the_local_cluster_is_private_and_dies_with_its_coordinator(project):
     project.pipeline("""
         import os
         @asset
@@ -61,6 +82,9 @@ def test_the_local_cluster_stays_on_loopback_and_dies_with_its_coordinator(proje
         "127.0.0.1"
     }
     assert int(step) in [process.pid for process in family]
+    ports = {found.laddr.port for found in sockets if found.status == psutil.CONN_LISTEN}
+    # The scheduler, the worker and its nanny, and the HTTP servers of the first two.
+    assert sorted(map(welcome_at, ports)) == ["asks for a key"] * 3 + ["has no pages"] * 2
     running.kill()
     eventually(lambda: not any(is_running(process.pid) for process in family))
 

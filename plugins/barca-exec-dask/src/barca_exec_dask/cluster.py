@@ -97,6 +97,7 @@ class Cluster:
                 logging.getLogger(name).setLevel(logging.CRITICAL + 1)
             client = Client(  # type: ignore[no-untyped-call]
                 await asyncio.to_thread(local.address) if local else self.settings.scheduler,
+                security=local.credentials.security() if local else None,
                 asynchronous=True,
                 set_as_default=False,
                 timeout=self.settings.wait_seconds,
