@@ -6,6 +6,9 @@ from threading import Thread
 
 import pytest
 from harness import eventually
+from structlog.testing import capture_logs
+
+from barca_serve.webhook import Webhook
 
 PIPELINE = """
     @sensor(freshness=Schedule("* * * * *", max_failures=2))
@@ -139,6 +142,28 @@ def test_the_webhook_hears_of_each_change_once(project, serve):
     assert (heard[0]["run_id"], heard[0]["failed_node"]) == (first["run_id"], "pipeline.py:send")
     assert "<no> route" in heard[0]["error"]
     assert "&lt;no&gt; route" in heard[0]["text"]
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_webhook_that_redirects_is_logged_as_not_delivered(status):
+    asked = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append((self.command, self.path))
+            self.rfile.read(int(self.headers["Content-Length"] or 0))
+            self.send_response(status if self.path == "/secret" else 200)
+            self.send_header("Location", "/moved"), self.end_headers()
+
+        do_GET = do_POST
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as receiver, capture_logs() as logged:
+        Thread(target=receiver.serve_forever, args=(0.01,), daemon=True).start()
+        webhook = Webhook(f"http://127.0.0.1:{receiver.server_port}/secret")
+        webhook.send("failing"), webhook.close(), receiver.shutdown()
+    assert asked == [("POST", "/secret")]
+    assert [entry["error"] for entry in logged] == [f"the URL redirects (HTTP {status})"]
+    assert "secret" not in str(logged)
 
 
 @pytest.mark.parametrize(

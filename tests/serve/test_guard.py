@@ -1,8 +1,14 @@
-"""Host, Origin and the token. No test here opens a socket."""
+"""Host, Origin, the token, the user who connects, and options that no route knows."""
+
+import os
+import socket
+import sys
+from http.client import HTTPConnection
 
 import pytest
 
 from barca.errors import UsageError
+from barca_serve.peers import Address, user_of
 from barca_serve.settings import Settings
 
 
@@ -53,3 +59,82 @@ def test_a_prefix_may_or_may_not_be_stripped(serve):
     server = serve(root_path="/barca/")
     assert server.get("/barca/runs") == server.get("/runs")
     assert server.get("/barca/openapi.json")["servers"] == [{"url": "/barca"}]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "named"),
+    [
+        ("POST", "/runs", {"dryrun": True}, "dryrun"),
+        ("POST", "/runs?dry_run=true", {}, "dry_run"),
+        ("POST", "/get/out?refresh=out", None, "refresh"),
+        ("POST", "/get/out", {"dry_run": True}, "dry_run"),
+        ("POST", "/run", {"targets": ["out"]}, "targets"),
+        ("POST", "/schedule/out/pause", {"until": "2030-01-01T00:00:00Z"}, "until"),
+        ("POST", "/schedule/out/pause?untill=2030-01-01T00:00:00Z", None, "'until'"),
+        ("GET", "/runs?limt=1", None, "'limit'"),
+        ("GET", "/events?after=1", None, "after"),
+        ("GET", "/ui/api/graph?fokus=out", None, "'focus'"),
+    ],
+)
+def test_an_unknown_option_is_refused(serve, method, path, body, named):
+    server = serve()
+    reply = server.http.request(method, path, json=body)
+    assert reply.status_code == 400
+    assert named in reply.json()["error"] + reply.json()["remediation"]
+    assert server.get("/runs")["total"] == 0
+
+
+def test_an_empty_body_and_a_link_s_parameters_are_no_options(serve):
+    http = serve().http
+    assert http.post("/get/out", content="{ }").status_code == 200
+    assert http.get("/ui/?from=chat").status_code == 200
+
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who connects")
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+
+
+def status_for_another_user(server, method, path, **headers):
+    os.seteuid(12345)  # A socket belongs to the user who made it.
+    try:
+        theirs = socket.socket()
+    finally:
+        os.seteuid(0)
+    with theirs:
+        theirs.connect(("127.0.0.1", server.port))
+        connection = HTTPConnection("127.0.0.1", server.port)
+        connection.sock = theirs
+        connection.request(method, path, headers=headers)
+        return connection.getresponse().status
+
+
+@on_linux
+@as_root
+def test_with_no_token_another_user_gets_only_health_and_metrics(spawn):
+    server = spawn()
+    for method, path in ("POST", "/run"), ("GET", "/runs"), ("GET", "/ui/api/graph"):
+        assert status_for_another_user(server, method, path) == 403
+    with socket.create_connection(("127.0.0.1", server.port)) as owners:
+        forwarded = {"X-Forwarded-For": f"127.0.0.1:{owners.getsockname()[1]}"}
+        assert status_for_another_user(server, "POST", "/run", **forwarded) == 403
+    for path in "/health", "/metrics":
+        assert status_for_another_user(server, "GET", path) == 200
+    assert server.get("/runs")["total"] == 0
+
+
+@as_root
+def test_a_token_or_a_proxy_s_name_lets_other_users_in(project, spawn):
+    assert status_for_another_user(spawn("--allow-host", "barca.example"), "GET", "/runs") == 200
+    project.env["BARCA_SERVE_TOKEN"] = "secret"
+    assert status_for_another_user(spawn(), "GET", "/runs", Authorization="Bearer secret") == 200
+
+
+@on_linux
+def test_a_connection_that_its_client_has_closed_is_nobody_s():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client = socket.create_connection(listener.getsockname())
+        ends = Address(*client.getsockname()), Address(*listener.getsockname())
+        with listener.accept()[0]:
+            assert user_of(*ends) == os.geteuid()
+            client.close()
+            assert user_of(*ends) is None

@@ -18,6 +18,7 @@ from barca.errors import UsageError
 from barca_serve.accepted import CANCEL, REQUEUE
 from barca_serve.api import create_app
 from barca_serve.logs import log
+from barca_serve.peers import can_tell_users
 from barca_serve.service import Service
 from barca_serve.settings import Settings
 
@@ -45,7 +46,8 @@ def listen(settings: Settings) -> socket.socket:
 def serve(service: Service, listener: socket.socket) -> int:
     """Returns the exit code."""
     config = uvicorn.Config(
-        create_app(service),
+        create_app(service, _serves_own_user_only(service.settings, listener)),
+        proxy_headers=False,  # Or a client could say that it is another connection.
         log_config=None,
         access_log=False,
         lifespan="off",
@@ -58,6 +60,18 @@ def serve(service: Service, listener: socket.socket) -> int:
         return anyio.run(_serve, service, _Http(config), listener)
     finally:
         service.close()
+
+
+def _serves_own_user_only(settings: Settings, listener: socket.socket) -> bool:
+    if settings.token or settings.allowed_hosts:  # A proxy runs as a user of its own.
+        return False
+    if can_tell_users(listener):
+        return True
+    log.warning(
+        "this system does not tell who connects, so every user of the machine is served",
+        remediation="If you share the machine, set BARCA_SERVE_TOKEN or --token-file.",
+    )
+    return False
 
 
 async def _serve(service: Service, http: _Http, listener: socket.socket) -> int:

@@ -9,11 +9,19 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 from typing import Any
+from urllib.error import HTTPError
 
 from barca_serve.logs import log
 
 _DELAYS = (0, 0.5, 2)
 _TIMEOUT = 5
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would follow one with an empty GET, and take its answer for a delivery."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
 
 
 class Webhook:
@@ -33,9 +41,14 @@ class Webhook:
             time.sleep(delay)
             try:
                 request = urllib.request.Request(self.url, body, headers)
-                urllib.request.urlopen(request, timeout=_TIMEOUT).close()
+                urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT).close()
                 return
             except (OSError, HTTPException, ValueError) as error:
+                if isinstance(error, HTTPError) and 300 <= error.code < 400:
+                    remedy = "Set the webhook to the address that it redirects to."
+                    why = f"the URL redirects (HTTP {error.code})"
+                    log.warning("webhook not delivered", error=why, remediation=remedy)
+                    return
                 # The URL is a secret, and only these errors are sure not to quote it.
                 why = str(error) if isinstance(error, OSError) else type(error).__name__
                 log.warning("webhook not delivered", error=why)

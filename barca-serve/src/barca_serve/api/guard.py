@@ -1,24 +1,27 @@
-"""What every request passes first: Host, Origin, the token, `--read-only` and the body's size."""
+"""What every request passes first: Host, Origin, user or token, `--read-only` and the body's size."""
 
 from __future__ import annotations
 
 import hmac
+import os
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from barca.errors import UsageError
 from barca_serve.api.replies import Reply, refusal
+from barca_serve.peers import Address, user_of
 from barca_serve.settings import Settings, host_name, is_loopback
 
 MAX_BODY = 1 << 20
 # A client that is still sending when the connection closes sees a broken pipe, not the refusal.
 _READ_AT_MOST = 64 * MAX_BODY
+_FOR_MONITORS = ("/health", "/metrics")
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app, self.settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Settings, own_user_only: bool) -> None:
+        self.app, self.settings, self.own_user_only = app, settings, own_user_only
         self.names = {host_name(name) for name in settings.allowed_hosts}
         # Elsewhere the names are not known, and the token does what this check is for.
         self.checks_host = bool(self.names) or is_loopback(settings.host)
@@ -61,13 +64,16 @@ class Guard:
             site = origin.partition("://")[2]
             if not site or not (site.lower() == host.lower() or host_name(site) in self.names):
                 return refusal(403, UsageError(f"the Origin '{origin}' is another site", remedy))
+        path = scope["path"]
+        if path.startswith(scope["root_path"] + "/"):
+            path = path.removeprefix(scope["root_path"])
+        if self.own_user_only and path not in _FOR_MONITORS and not _is_from_own_user(scope):
+            remedy = "To let others in, start it with a token: BARCA_SERVE_TOKEN or --token-file."
+            return refusal(403, UsageError("this server serves only the user who runs it", remedy))
         if settings.token and not self._has_token(headers.get("authorization", "")):
-            path = scope["path"]
-            if path.startswith(scope["root_path"] + "/"):
-                path = path.removeprefix(scope["root_path"])
             if path == "/health":
                 return Reply({"status": "ok"})  # For probes, which learn only that it is up.
-            if not (_is_page(path) and scope["method"] in ("GET", "HEAD")):
+            if not (is_page(path) and scope["method"] in ("GET", "HEAD")):
                 remedy = "Send the header `Authorization: Bearer TOKEN`."
                 error = UsageError("the token is missing or wrong", remedy)
                 return refusal(401, error, {"WWW-Authenticate": "Bearer"})
@@ -84,7 +90,16 @@ class Guard:
         return matches and scheme.lower() == "bearer"
 
 
-def _is_page(path: str) -> bool:
+def _is_from_own_user(scope: Scope) -> bool:
+    """Root counts too, since it could become that user."""
+    client, server = scope["client"], scope["server"]  # None once the connection is gone.
+    return bool(client and server) and user_of(Address(*client), Address(*server)) in (
+        os.geteuid(),
+        0,
+    )
+
+
+def is_page(path: str) -> bool:
     """The UI's own files hold no data, and have to load before it can ask for the token."""
     return path in ("/", "/ui") or (path.startswith("/ui/") and not path.startswith("/ui/api"))
 
