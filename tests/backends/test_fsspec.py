@@ -99,6 +99,26 @@ def test_a_sink_uses_the_same_endpoint(project, s3, s3_settings, files, bucket):
     assert json.loads(files.cat(f"{bucket}/out/a.json")) == [1]
 
 
+def test_a_dataset_in_a_bucket_keeps_others_objects(project, colleague, s3_settings, files, bucket):
+    foreign = ["k=1/.keep", "k=1/part-7.jsonl", "k=2/mine", "k=9/part-0.jsonl"]
+    for checkout, keys in (project, [1, 2, 3]), (colleague, [1]):
+        checkout.write("barca.toml", f'artifacts = "fsspec"\n{s3_settings}')
+        checkout.pipeline(f"""
+            @asset(partitions={{"k": partitions({keys})}})
+            @sink("s3://{bucket}/lake/")
+            def a(k): called(k); return {keys}
+        """)
+    files.call_s3("put_object", Bucket=bucket, Key="lake/")  # As a console makes a folder.
+    project.get("a")
+    files.pipe({f"{bucket}/lake/{name}": b"precious" for name in foreign})
+    assert "{env}" in colleague.error("get", "--env", "dev") and colleague.calls() == []
+    colleague.get("a")
+    files.invalidate_cache()
+    names = [path.removeprefix(f"{bucket}/lake/") for path in files.find(f"{bucket}/lake")]
+    assert [name for name in names if name[:1] == "k"] == sorted([*foreign, "k=1/part-0.jsonl"])
+    assert json.loads(files.cat(f"{bucket}/lake/k=1/part-0.jsonl")) == [1]
+
+
 def test_an_unreachable_store_is_one_error_without_credentials(project, s3_settings, s3):
     project.env["AWS_MAX_ATTEMPTS"] = "1"
     closed = f"http://user:in-the-url@127.0.0.1:{DEAD_PORT}"

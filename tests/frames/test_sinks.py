@@ -12,8 +12,10 @@ import pytest
 
 
 def tree(project, folder):
+    """Without a dataset's own records."""
     root = project.root / folder
-    return sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
+    names = (str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
+    return sorted(name for name in names if "_barca_sink" not in name)
 
 
 def test_a_table_in_every_format(project):
@@ -52,24 +54,43 @@ def test_a_table_in_every_format(project):
     assert project.read("out/rows.csv") == 'a,b\n1,\n2,"[""""]"\n'
 
 
-def test_formulas_are_escaped_on_request_and_warned_of_otherwise(project):
-    cells = ["=1+1", "@SUM(A1)", "-2+cmd|' /C calc'!A0", "-5", "+1 (555) 123", "a=b"]
+FORMULAS = [
+    "=1+1", "@SUM(A1)", "-2+cmd|' /C calc'!A0", "+A1", "-2+3", "+1/0", "\t=A1", "\r=A1", " \n=A1",
+    "\xa0=A1", "\ufeff=A1", "＝A1", "- item", "@ada+cmd|'x'!A0", "+358401234*A1", "=",
+]  # fmt: skip
+HARMLESS = [
+    "-5", "+5", "-.5", "-1.5e-3", "-1,234.50", "-5%", "-$5", "-5 €", "+1 (555) 123", "+358 40 123",
+    "+49 30/123456", "+1-555-123-4567 x12", "@ada", "@ada_l.b", "@élodie", "@ada@example.social",
+    "a=b", "-", "---", "'=1",
+]  # fmt: skip
+
+
+def test_formulas_are_escaped_in_a_csv_file_and_nothing_else_is(project):
+    cells = FORMULAS + HARMLESS
     project.pipeline(f"""
+        import pyarrow as pa
         @asset()
-        @sink("exact.csv")
-        @sink("safe.csv", escape_formulas=True)
-        def cells(): return [{{"text": cell, "n": -1}} for cell in {cells!r}]
+        @sink("safe.CSV")
+        @sink("safe.txt", serializer="csv")
+        @sink("exact.csv", escape_formulas=False)
+        @sink("exact/", serializer="csv")
+        @sink("safe/", serializer="csv", escape_formulas=True)
+        def cells():
+            text = pa.array({cells!r})
+            kinds = [text, text.dictionary_encode(), text.cast("string_view"), text.cast("binary")]
+            return pa.table([*kinds, [-1] * len(text)], names=["=a", "b", "c", "d", "n"])
     """)
     project.barca("get")
-    warnings = project.barca("logs").stdout
-    assert "exact.csv holds text that a spreadsheet" in warnings and "safe.csv" not in warnings
-    for name, wanted in ("exact", cells), ("safe", [f"'{cell}" for cell in cells[:3]] + cells[3:]):
-        rows = list(csv.reader(project.read(f"{name}.csv").splitlines()))
-        assert rows[1:] == [[cell, "-1"] for cell in wanted]
+    escaped = ["'=a", *(f"'{cell}" for cell in FORMULAS), *HARMLESS]
+    for name in "safe.CSV", "safe.txt", "safe/part-0.csv", "exact.csv", "exact/part-0.csv":
+        header, *wanted = escaped if name.startswith("safe") else ["=a", *cells]
+        with open(project.root / name, newline="", encoding="utf-8") as file:
+            rows = list(csv.reader(file))
+        assert rows == [[header, "b", "c", "d", "n"], *([cell] * 4 + ["-1"] for cell in wanted)]
 
 
 @pytest.mark.parametrize(
-    "prefix", ["{}/out", "file://{}/out", "local://{}/out"], ids=["path", "file", "fsspec"]
+    "prefix", ["{}/out", "file://{}/out", "local://{}/out"], ids=["path", "file", "local"]
 )
 def test_a_sink_is_repaired_and_otherwise_left_alone(project, prefix):
     out = prefix.format(project.root)
@@ -85,10 +106,10 @@ def test_a_sink_is_repaired_and_otherwise_left_alone(project, prefix):
     written = file.stat().st_ctime_ns, part.stat().st_ctime_ns
     project.barca("get")
     assert (file.stat().st_ctime_ns, part.stat().st_ctime_ns) == written
-    file.write_text("edited"), project.write("out/set/part-1.jsonl", "{}")
+    file.write_text("edited"), part.unlink()
     project.barca("get")
     assert (pickle.loads(file.read_bytes()), project.calls()) == ({"n": (1,)}, ["n"])
-    assert tree(project, "out") == ["n.pkl", "set/_barca_sink.json", "set/part-0.jsonl"]
+    assert tree(project, "out") == ["n.pkl", "set/part-0.jsonl"]
 
 
 def test_distinct_keys_never_share_a_file_and_a_removed_key_takes_its_own(project):
@@ -101,7 +122,7 @@ def test_distinct_keys_never_share_a_file_and_a_removed_key_takes_its_own(projec
     """)
 
     def held(folder):
-        names = [name for name in tree(project, folder) if not name.startswith("_")]
+        names = tree(project, folder)
         return sorted((json.loads(project.read(f"{folder}/{name}")) for name in names), key=repr)
 
     project.barca("get")
@@ -129,7 +150,7 @@ def test_a_dataset_mirrors_its_asset(project):
     project.barca("get")
     null = "day=__HIVE_DEFAULT_PARTITION__"
     parts = [f"{null}/part-0", "day=a%2Fb/part-0", "day=mon/part-0", "day=mon/part-1"]
-    assert tree(project, "sales")[1:5] == [f"shop=s%201/{part}.parquet" for part in parts]
+    assert tree(project, "sales")[:4] == [f"shop=s%201/{part}.parquet" for part in parts]
     wanted = [(s, d, n) for s in ("s 1", "s2") for n, d in enumerate(["mon"] * 3 + ["a/b", None])]
     for files in ("sales/**/*.parquet", "as_csv/**/*.csv", "as_json/**/*.jsonl"):
         query = f"select shop, day, n from '{project.root}/{files}' order by shop, n"
@@ -139,7 +160,7 @@ def test_a_dataset_mirrors_its_asset(project):
     shutil.rmtree(project.root / ".barca")
     project.write("days", "mon"), project.edit('"s 1", ', ""), project.barca("get")
     parts = [f"shop=s2/{day}/part-0.parquet" for day in (null, "day=mon")]
-    assert tree(project, "sales") == ["_barca_sink.json", *parts]
+    assert tree(project, "sales") == parts
     assert not list(project.root.glob(".barca-*"))
 
 
@@ -171,9 +192,21 @@ def test_a_sink_that_fails_loses_nothing(project):
 
 
 @pytest.mark.parametrize(
-    "first, second", [("a.json", "./a.json"), ("set/", "set/x.json"), ("set/in/", "set/")]
+    "first, second",
+    [
+        ("a.json", "./a.json"),
+        ("set/", "set/x.json"),
+        ("set/in/", "set/"),
+        ("link/x.json", "set/"),
+        ("link/", "file://ROOT/other/../set/"),
+        ("~/a.json", "a.json"),
+        ("{env}.json", "default.json"),
+        ("memory://a/b/../c.json", "memory://a/"),
+    ],
 )
 def test_two_sinks_may_not_share_files(project, first, second):
+    (project.root / "link").symlink_to("set")
+    project.env["HOME"], second = str(project.root), second.replace("ROOT", str(project.root))
     project.pipeline(
         f"@asset()\n@sink({first!r})\ndef a(): pass\n@asset()\n@sink({second!r})\ndef b(): pass"
     )

@@ -198,7 +198,13 @@ class Kernel:
         if runs and isinstance(self._executor, str):
             self.plugins.require("barca_executors", self._executor)
         graph = request.graph or self.graph(request.paths, expect_work=runs)
-        return Plan(self, graph, request, lambda id: self.reader.has_results(id))
+        plan = Plan(self, graph, request, lambda id: self.reader.has_results(id))
+        exporting = {id for id in plan.modes if graph.nodes[id].sinks} - plan.forecast
+        if exporting and request.command != "status":
+            from barca.engine.sinks import check
+
+            check(self, graph, exporting, plan.is_tick)
+        return plan
 
     def execute(self, request: Request) -> Report:
         """Carry out a request. A failed step does not raise: see `Report.check`."""

@@ -146,7 +146,8 @@ class Validity:
         below = self.run.graph.below([spec.id])
         writers = self.journal.ledger.notes("writers", list(map(ascii, names)))
         sinks = [self.run.graph.nodes[id].sinks for id in below]
-        exported = {os.path.normpath(path) for of_node in sinks for path, _ in of_node}
+        env = self.run.kernel.config.env
+        exported = {os.path.normpath(p.replace("{env}", env)) for s in sinks for p, _ in s}
         later = [
             n
             for n in names

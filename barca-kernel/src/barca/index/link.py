@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from barca.errors import NotFound, UsageError, did_you_mean
 from barca.model import (
@@ -72,10 +71,6 @@ def link(found: list[NodeSpec], plugins: Plugins, report: Report) -> dict[str, N
     if plugins.implemented("barca_link"):
         plugins.hook("barca_link")(nodes=nodes)
     nodes = _in_order(nodes, report)
-    if exporting := [node for node in nodes.values() if node.sinks]:
-        from barca.engine.sinks import check_path
-
-        each(partial(check_path, taken={}), exporting)
     each(wire, nodes.values())
     return nodes
 

@@ -24,6 +24,7 @@ from barca.index.loader import Loader
 from barca.maintenance.access import pages, turn
 from barca.plugins import REGISTRIES, LazyCommand
 from barca.records import artifact_name
+from barca.sinks.paths import refuse_overlaps, sinks_of
 from barca.storage.ledger import SqlLedger
 
 if TYPE_CHECKING:
@@ -112,6 +113,9 @@ def _sources(kernel: Kernel, paths: Sequence[str]) -> Iterator[Json]:
     for error in graph.errors:
         file, remedy = error.get("file", ""), error["remediation"]
         yield _check(f"source:{file}", error["error"], False, file=file, remediation=remedy)
+    root, env = kernel.config.root, kernel.config.env
+    sinks = [sink for node in graph.nodes.values() for sink in sinks_of(node, root, env)]
+    refuse_overlaps(sinks, graph.nodes)
 
 
 def _folder(kernel: Kernel) -> Iterator[Json]:

@@ -1,4 +1,7 @@
-"""Writes one result to one sink. Plugins for tables come first; this handles all other values."""
+"""A worker's side of sinks: what `barca.sinks.update` calls, and the `Export` that plugins are given.
+
+Plugins for tables come first; `write_value` handles all other values.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,20 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from barca.errors import BarcaError, StepFailed
-from barca.model import NodeSpec, Record
-from barca.records import Blob
-from barca.runtime.destinations import Disk, Remote, destination, files_in
+from barca.digests import digest_file
+from barca.errors import BarcaError, StepFailed, UsageError
+from barca.model import NodeSpec
 from barca.runtime.jsonable import jsonable
 from barca.runtime.values import Artifact, Lost, Unsuited, Writer, type_name
+from barca.sinks.dataset import Dataset, Earlier, OtherEnvironment
+from barca.sinks.disk import Disk, files_in
+from barca.sinks.notes import Note
+from barca.sinks.places import Place, open_place
+from barca.sinks.update import Changed, Order
 
 if TYPE_CHECKING:
     from barca.runtime.step import Runtime
 
-Stamps = dict[str, str]  # Of files and folders, by absolute path or URL.
-# It says that a folder is a dataset's, to replace. It is empty, so that readers pass over it.
-MARKER = "_barca_sink.json"
 _EXTENSIONS = {
     **{name: name for name in ("csv", "parquet", "arrow", "jsonl")},
     "pkl": "pickle",
@@ -31,38 +35,75 @@ _EXTENSIONS = {
 }
 
 
-class Export(Record):
-    target: str  # This key's file, or with a trailing "/" its folder in a dataset. May be a URL.
-    dataset: str  # The folder of the whole dataset, or "".
-    format: str  # A serializer's name or "jsonl"; "" if neither the sink nor its extension says.
-    options: dict[str, Any]  # `partition_by`, `rows_per_file` and `escape_formulas`.
-    dimensions: Sequence[str]  # These are in a dataset's path, and so not in its files.
-    artifact: Artifact
-    runtime: Runtime
-    place: Disk | Remote
-    written: list[str]  # What `file` and `folder` have put in place.
+class Export:
+    """One key's result, and where it is to go."""
+
+    def __init__(
+        self, runtime: Runtime, node: NodeSpec, place: Place, target: str, order: Order
+    ) -> None:
+        self.runtime = runtime
+        self.artifact = Artifact(order.blob, runtime.values)
+        self.target = target  # Its file, or with a trailing "/" its folder. It may be a URL.
+        self.dataset = order.dataset  # The folder of the whole dataset, or "".
+        self.options = order.options  # `partition_by`, `rows_per_file` and `escape_formulas`.
+        # These are in a dataset's path, and so not in its files.
+        self.dimensions: Sequence[str] = [name for name, _, _ in node.dimensions]
+        is_known = order.extension in runtime.plugins.names("barca_serializers")
+        by_extension = _EXTENSIONS.get(order.extension, order.extension if is_known else "")
+        # A serializer's name or "jsonl"; "" if neither the sink nor its extension says.
+        self.format: str = order.options.get("serializer") or by_extension
+        self.written: list[str] = []  # What `file` and `folder` have put in place.
+        self._place = place
+        self._before = order.before
+        self._dataset = Dataset(place, order.dataset)
+        self._key_folder = target.removeprefix(order.dataset)
+        self._receipted: set[str] = set()
+        self._content = ""
+        self._set_aside: list[str] = []
 
     @contextmanager
     def file(self, target: str) -> Iterator[str]:
         """Yield a local path to write, which then takes the place of `target` in one step."""
-        with self.place.file(target) as staged:
+        with self._place.staged_file(target) as staged:
             yield staged
+            if target == self.target:
+                self._content = digest_file(staged)
+                self._keep_what_is_not_ours()
+            self._place.put(staged, target)
         self.written.append(target)
+
+    def _keep_what_is_not_ours(self) -> None:
+        place, target = self._place, self.target
+        if isinstance(place, Disk) and os.path.exists(target):
+            is_ours = self._before and _is_as_written(place, target, self._before)
+            if not is_ours and place.digest(target) != self._content:
+                self._set_aside.append(place.set_aside(os.path.realpath(target)))
 
     @contextmanager
     def folder(self) -> Iterator[str]:
-        """Yield a local folder to fill, which then takes the place of this key's in the dataset."""
-        with self.place.folder(self.target, self.dataset) as staged:
+        """Yield a local folder to fill. Its files take the place of this key's in the dataset."""
+        with self._place.staged_folder(self.dataset, self.target) as staged:
             yield staged
-            self.written += [self.target + name for name in files_in(staged)]
-            if self.target == self.dataset:
-                Disk().touch(os.path.join(staged, MARKER))
+            paths = [self.target + name for name in files_in(staged)]
+            self._dataset.write(self._key_folder, staged)
+        self.written += paths
+        self._receipted.update(paths)
+
+    def _carry_out(self) -> Changed:
+        paths = set(self.runtime.plugins.hook("barca_write_sink")(export=self))
+        others = [path for path in paths - self._receipted if path.startswith(self.target)]
+        if self.dataset and others:
+            self._dataset.adopt({p.removeprefix(self.dataset) for p in others}, self._key_folder)
+        stamps = {path.removeprefix(self.target): self._place.stamp(path) for path in paths}
+        set_aside = self._set_aside + self._dataset.set_aside
+        return Changed(stamps, self._content, set_aside, self._dataset.left)
 
 
 @contextmanager
-def _explained(runtime: Runtime, target: str) -> Iterator[None]:
+def _opened(runtime: Runtime, location: str, home: str) -> Iterator[Place]:
+    """The file system of a location. Any error is explained as that sink's."""
     try:
-        yield
+        yield open_place(location, home, runtime.values.store)
     except Lost:
         raise
     except Exception as error:
@@ -71,79 +112,56 @@ def _explained(runtime: Runtime, target: str) -> Iterator[None]:
         if isinstance(error, BarcaError):
             cause, remedy = error.error, error.remediation
         redact = getattr(runtime.values.store, "redact", str)
-        raise StepFailed(redact(f"the sink {target} cannot be written: {cause}"), remedy) from None
+        problem = redact(f"the sink {location} cannot be written: {cause}")
+        kind = UsageError if isinstance(error, OtherEnvironment) else StepFailed
+        raise kind(problem, redact(remedy)) from None
 
 
-def _claim(place: Disk | Remote, dataset: str) -> None:
-    names = [name for name in place.names(dataset) if not name.startswith(".")]
-    if MARKER not in names:
-        # Another key's writer may have just begun, but it makes the marker before anything else.
-        if names and not place.stamp(dataset + MARKER):
-            raise StepFailed(
-                "its folder holds files that Barca did not write",
-                "Point the sink at a new folder, or empty this one.",
-            )
-        place.touch(dataset + MARKER)
+def _is_as_written(place: Place, path: str, note: Note) -> bool:
+    """A copy, or a change of permissions, gives a file another stamp and the same bytes."""
+    if place.stamp(path) == note.files.get(""):
+        return True
+    return place.size(path) is not None and place.digest(path) == note.content
 
 
-def export(
-    runtime: Runtime,
-    node: NodeSpec,
-    blob: Blob,
-    target: str,
-    dataset: str,
-    options: dict[str, Any],
-    current: Stamps,
-) -> Stamps:
-    """Write the sink, unless it is still as `current` says. Returns the stamps of what it holds."""
-    with _explained(runtime, target):
-        place = destination(target, runtime.values.store)
-        if current and all(place.stamp(path) == then for path, then in current.items()):
-            return current
+def claim(
+    runtime: Runtime, _node: NodeSpec, dataset: str, home: str, env: str, earlier: Earlier
+) -> Changed:
+    with _opened(runtime, dataset, home) as place:
+        Dataset(place, dataset).claim(env, earlier)
+    return Changed()
+
+
+def export(runtime: Runtime, node: NodeSpec, target: str, home: str, order: Order) -> Changed:
+    """Write one key, unless its files are current and as they were written."""
+    with _opened(runtime, target, home) as place:
+        if order.is_current and (note := order.before):
+            if all(place.stamp(target + name) == then for name, then in note.files.items()):
+                return Changed(note.files, note.content)
         runtime.importer.look_from(node.file)
-        extension = os.path.splitext(target)[1][1:].lower()
-        is_known = extension in runtime.plugins.names("barca_serializers")
-        request = Export(
-            target=target,
-            dataset=dataset,
-            format=options.get("serializer") or _EXTENSIONS.get(extension, extension * is_known),
-            options=options,
-            dimensions=[name for name, _, _ in node.dimensions],
-            artifact=Artifact(blob, runtime.values),
-            runtime=runtime,
-            place=place,
-            written=[],
-        )
-        if dataset and not place.stamp(dataset + MARKER):
-            _claim(place, dataset)
-        paths = set(runtime.plugins.hook("barca_write_sink")(export=request))
-        if dataset:  # A file that someone adds changes the stamp of its folder.
-            inside = [path.removeprefix(target) for path in paths]
-            ends = [(n, at + 1) for n in inside for at, letter in enumerate(n) if letter == "/"]
-            paths |= {target, *[target + name[:end] for name, end in ends]}
-        return {path: place.stamp(path) for path in paths}
+        return Export(runtime, node, place, target, order)._carry_out()
 
 
-def remove(runtime: Runtime, _node: NodeSpec, path: str, then: str) -> None:
+def remove(runtime: Runtime, _node: NodeSpec, path: str, home: str, note: Note) -> Changed:
     """Remove the file of a key that is gone, unless someone has changed it."""
-    with _explained(runtime, path):
-        place = destination(path, runtime.values.store)
-        if place.stamp(path) == then:
-            place.remove(path)
+    with _opened(runtime, path, home) as place:
+        if not place.stamp(path):
+            return Changed()
+        # A link is the user's, and it may lead to a copy or to another key's file.
+        folder, slash, name = path.rpartition("/")
+        if place.is_linked(folder + slash, name) or not _is_as_written(place, path, note):
+            return Changed(left=[path])
+        place.remove(folder + slash, [name])
+    return Changed()
 
 
-def prune(runtime: Runtime, _node: NodeSpec, dataset: str, keep: Collection[str]) -> None:
-    """Remove all data from a dataset but the keys' folders in `keep`, which are relative to it."""
-    above = {path[: at + 1] for path in keep for at, letter in enumerate(path) if letter == "/"}
-    with _explained(runtime, dataset):
-        place = destination(dataset, runtime.values.store)
-        pending = [""] if place.stamp(dataset + MARKER) else []
-        for folder in pending:
-            for name in place.names(dataset + folder):
-                if (path := f"{folder}{name}/") in above:
-                    pending += [] if path in keep else [path]
-                elif "=" in name or name.startswith("part-"):
-                    place.remove(dataset + folder + name)
+def prune(
+    runtime: Runtime, _node: NodeSpec, root: str, home: str, key_folders: Collection[str]
+) -> Changed:
+    """Remove what a dataset has written outside these folders, which are relative to it."""
+    with _opened(runtime, root, home) as place:
+        (dataset := Dataset(place, root)).prune(key_folders)
+    return Changed(left=dataset.left)
 
 
 def _refuse(value: Any) -> NoReturn:

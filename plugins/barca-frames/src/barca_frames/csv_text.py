@@ -12,14 +12,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from barca.runtime.jsonable import jsonable
-from barca_frames.arrow_types import is_text, plain
+from barca_frames.arrow_types import plain
 
 _TEXT = pa.large_string()
 _NEEDS_QUOTES = (
     r'(?i)[",\r\n]|\s$|^([\s\d+\-.\x{feff}]|(true|false|inf|infinity|nan|na|n/a|null|none)?$)'
 )
-# What a spreadsheet would run. A signed number, or a phone number, only calculates.
-_FORMULA = r"(?s)^\s*(=|[+\-@].*[^\d\s.,()+\-])"
+# What a spreadsheet would run, also after blanks, and with the wide signs of East Asian keyboards.
+_FORMULA = r"(?s)^[\p{Z}\p{C}]*([=＝]|[+\-@＋－＠].*[^\s+\-@])"
+# What starts like a formula and is none.
+_NUMBER = r"[+\-] ?\p{Sc}?(\d[\d,.'_\p{Z}]*|[.,]\d+)([eE][+\-]?\d+)? ?[%\p{Sc}]?"
+_PHONE = r"\+([\p{Z}().\-/]*\d){5,}\)?(,? ?(?i:x|ext\.?|#) ?\d+)?"
+_HANDLE = r"@[\pL\pM\pN_][\pL\pM\pN_.\-]*(@[\pL\pN.\-]+)?"
+_HARMLESS = rf"^\s*({_NUMBER}|{_PHONE}|{_HANDLE})\s*$"
 
 
 def _joined(*parts: Any, by: str = "") -> Any:
@@ -42,18 +47,18 @@ def as_text(column: Any) -> Any:
     return text
 
 
-def has_formulas(table: Any) -> bool:
-    texts = [as_text(column) for column in plain(table).columns if is_text(column.type)]
-    texts.append(pa.array(table.column_names, _TEXT))
-    return any(pc.any(pc.match_substring_regex(text, _FORMULA)).as_py() for text in texts)
+def _escaped(text: Any) -> Any:
+    is_formula = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS)
+    )
+    return pc.if_else(is_formula, _joined("'", text), text)
 
 
 def _cells(column: Any, escape_formulas: bool) -> Any:
     text, kind = as_text(column), column.type
-    if escape_formulas and is_text(kind):
-        text = pc.if_else(pc.match_substring_regex(text, _FORMULA), _joined("'", text), text)
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
+        text = _escaped(text) if escape_formulas else text
         quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
         text = pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), quoted, text)
     return text.fill_null("")

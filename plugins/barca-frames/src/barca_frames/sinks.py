@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from barca.engine.sinks import HIVE_NULL
 from barca.runtime.sinks import Export, write_json
 from barca.runtime.values import Unsuited, type_name
+from barca.sinks.paths import HIVE_NULL
 from barca_frames import TABLE_FORMATS
 from barca_frames.stored import Stored, columns_of, columns_of_value, table_kind
 
@@ -124,13 +123,4 @@ def write(export: Export) -> list[str] | None:
     else:
         with export.file(export.target) as path:
             _write(table, path, format, export)
-    if format == "csv" and "escape_formulas" not in export.options:
-        from barca_frames.csv_text import has_formulas
-
-        if has_formulas(table):
-            print(
-                f"warning: {export.target} holds text that a spreadsheet would run as a formula. "
-                "Give the sink escape_formulas=True to prevent that, or False to silence this.",
-                file=sys.stderr,
-            )
     return export.written
