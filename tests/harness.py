@@ -74,6 +74,12 @@ class Project:
         """A file with Barca's names and the witness's already imported."""
         return self.write(name, IMPORTS + textwrap.dedent(body))
 
+    def link(self, name, target):
+        """Make or swap a link in one step, as a deploy does."""
+        draft = self.root / ".link"
+        draft.symlink_to(target)
+        draft.replace(self.root / name)
+
     def read(self, name):
         return (self.root / name).read_text()
 

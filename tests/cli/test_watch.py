@@ -197,3 +197,39 @@ def test_a_refresh_is_for_the_first_run_and_any_save_of_code_runs_again(project,
     watcher.rest()
     save(path, path.read_text())
     assert [run["steps_executed"] for run in watcher.rest()] == [1, 0]
+
+
+@pytest.mark.parametrize("words", [[], ["repo"], ["repo/flow.py"]])
+def test_follows_a_deploy_that_swaps_a_linked_folder(project, watch, words):
+    for n in 1, 2:
+        project.pipeline(
+            f"@asset\ndef a(): return [{n}, open('data/n').read()]", f".code/{n}/flow.py"
+        )
+        project.write(f".data/{n}/n", str(n))
+    project.link("repo", ".code/1"), project.link("data", ".data/1")
+    watcher = watch("get", "a", *words)
+    assert watcher.value() == [1, "1"]
+    project.link("repo", ".code/2")
+    assert watcher.value() == [2, "1"]
+    project.link("data", ".data/2")
+    assert watcher.value() == [2, "2"]
+    save(project.root / "repo/flow.py", project.read("repo/flow.py").replace("[2,", "[3,"))
+    assert watcher.value() == [3, "2"]
+
+
+def test_follows_a_deploy_that_swaps_a_link_to_the_whole_project(project, watch):
+    for n in "12":
+        project.write(f"{n}/barca.toml", "")
+        project.write(
+            f"{n}/flow.py", "from barca import asset\n@asset\ndef a(): return open('n').read()"
+        )
+        project.write(f"{n}/n", n)
+    project.link("current", "1")
+    top, project.root = project.root, project.root / "current"
+    project.env["PWD"] = str(project.root)
+    watcher = watch("get", "a")
+    assert watcher.value() == "1"
+    project.link(top / "current", "2")
+    assert watcher.value() == "2"
+    save(top / "2/n", "3")
+    assert watcher.value() == "3"

@@ -2,11 +2,13 @@
 
 import shutil
 import socket
+import sys
+import textwrap
 from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
-from harness import eventually, is_running
+from harness import Project, eventually, is_running
 
 PIPELINE = """
     import os
@@ -115,6 +117,87 @@ def test_watch_sees_new_broken_and_removed_files(project, spawn):
     project.edit("def out(:", "def out():")
     (project.root / "more/jobs.py").unlink()
     eventually(lambda: not server.get("/schedule") and not server.get("/health")["load_errors"])
+
+
+def served_nodes(server):
+    """Only `--watch` or a run changes this: asking loads nothing."""
+    return [job["name"] for job in server.get("/schedule")]
+
+
+YEARLY = '@asset(freshness=Schedule("0 0 1 1 *"))\ndef {}(): return {}\n'
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS refuses such names")
+def test_watch_goes_on_among_names_that_are_not_utf_8(project, spawn):
+    project.write("d\udce9j\udce0/caf\udce9.csv", "")
+    server = spawn("--watch")
+    project.write("caf\udce9.csv", ""), project.write("caf\udce9.py", "")
+    project.pipeline(YEARLY.format("job", 1), "jobs.py")
+    eventually(lambda: served_nodes(server) == ["job"])
+    assert server.run("job")["outcome"]["final_output"] == 1
+
+
+@pytest.mark.parametrize("words", ["", "--watch", "--watch repo", "--watch ../linked/flow.py"])
+def test_a_deploy_that_swaps_a_linked_folder_is_picked_up(project, spawn, words):
+    link, releases = ("../linked", "../releases") if ".." in words else ("repo", ".releases")
+
+    def deploy(n):
+        project.write(f"{releases}/{n}/helper.py", f"N = {n}")
+        flow = "import helper\n" + YEARLY.format("job", "helper.N") + YEARLY.format(f"only{n}", 0)
+        project.pipeline(flow, f"{releases}/{n}/flow.py")
+        project.link(link, project.root / releases / str(n))
+
+    deploy(1)
+    server = spawn(*words.split())
+    assert server.run("job")["outcome"]["final_output"] == 1
+    deploy(2)
+    shutil.rmtree(project.root / releases / "1")
+    if words:
+        eventually(lambda: "only2" in served_nodes(server))
+    assert server.run("job")["outcome"]["final_output"] == 2
+    assert sorted(served_nodes(server)) == ["job", "only2"]
+
+
+@pytest.fixture
+def deploy(project):
+    """Releases of the whole project, with commands starting in the link `current`."""
+    top = Project(project.root)
+
+    def deploy(n, shares_store=True):
+        top.write(f"{n}/barca.toml", "")
+        top.write(f"{n}/witness.py", top.read("witness.py"))
+        top.pipeline(textwrap.dedent(PIPELINE) + YEARLY.format("job", n), f"{n}/pipeline.py")
+        if shares_store:
+            top.link(f"{n}/.barca", "../.barca")
+        top.link("current", str(n))
+
+    deploy(1)
+    project.root = top.root / "current"
+    project.env["PWD"] = str(project.root)
+    return deploy
+
+
+def test_the_server_moves_to_a_new_release_of_the_whole_project(deploy, spawn):
+    server = spawn()
+    server.post("/schedule/job/pause")
+    assert server.run("job")["outcome"]["final_output"] == 1
+    deploy(2, shares_store=False)
+    assert "another .barca" in eventually(lambda: server.get("/health")["load_errors"])[0]["error"]
+    deploy(3)
+    server.http.base_url = server.logged("serving")["url"]
+    assert server.run("job")["outcome"]["final_output"] == 3
+    assert server.job()["paused"]
+
+
+def test_a_stop_just_after_a_deploy_still_lets_runs_finish(project, deploy, spawn, tmp_path):
+    server = spawn()
+    server.post("/run/slow")
+    eventually(lambda: (tmp_path / "project/.witness").read_text().count("\n") == 2)
+    deploy(2)
+    server.logged("draining"), server.process.terminate()
+    (tmp_path / "project/go").touch()
+    assert server.process.wait(30) == 0
+    assert [run["status"] for run in project.json("history")["runs"]] == ["success"]
 
 
 def test_a_read_only_server_creates_no_store(new_project, spawn):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 import time
 from argparse import Namespace
@@ -30,15 +31,17 @@ def watch(kernel: Kernel, arguments: Namespace, attempt: Callable[[Kernel], Repo
     gc.enable()
     watchlist = Watchlist(kernel, console.targets_and_paths(arguments.words)[1])
     streaks: Counter[str] = Counter()
-    settings_changed = False
+    must_reopen = False
     try:
         while True:
             before, report = watchlist.look(), None
             try:
-                if settings_changed:
+                if must_reopen:
                     kernel.close()
+                    with suppress(OSError):  # Some deploys remove a link before they make it.
+                        os.chdir(watchlist.folder)
                     kernel = watchlist.kernel = open_kernel(arguments)
-                    settings_changed = False
+                    before, must_reopen = watchlist.look(), False
                 report = attempt(kernel)
                 if not arguments.dry_run:  # A refresh is for the first run.
                     arguments.refresh, arguments.refresh_all = None, False
@@ -62,7 +65,7 @@ def watch(kernel: Kernel, arguments: Namespace, attempt: Callable[[Kernel], Repo
                     changed = _wait(watchlist, after)
                 except KeyboardInterrupt:
                     return Cancelled.code
-            settings_changed |= SETTINGS in changed
+            must_reopen |= SETTINGS in changed or watchlist.folder in changed
             console.note(f"{console.few(sorted(changed))} changed")
     finally:
         kernel.close()

@@ -11,6 +11,7 @@ from typing import Any
 
 from barca import reads
 from barca.config import FILE as SETTINGS
+from barca.config import shell_folder
 from barca.digests import stamp
 from barca.engine.report import Report
 from barca.engine.state import NodeRun
@@ -21,6 +22,7 @@ from barca.records import Read
 
 Key = tuple[str, str]  # A read's kind and name.
 Snapshot = dict[Key, object]
+_FOLDER = "current folder"  # A kind of key that no read has.
 _LISTS = (reads.LISTING, reads.GLOB)
 
 
@@ -32,8 +34,15 @@ class Watchlist:
     def __init__(self, kernel: Kernel, paths: Sequence[str]) -> None:
         self.kernel = kernel
         self.paths = paths
-        self.probe = reads.Probe(kernel.config.root, "", {})
+        self.folder = shell_folder()  # A deploy may make it lead to another root.
         self.known: dict[Key, Read | None] = {}
+        self._probe = reads.Probe(kernel.config.root, "", {})
+
+    @property
+    def probe(self) -> reads.Probe:
+        if self._probe.root != self.kernel.config.root:
+            self._probe = reads.Probe(self.kernel.config.root, "", {})
+        return self._probe
 
     @staticmethod
     def is_code(name: str) -> bool:
@@ -49,7 +58,10 @@ class Watchlist:
         with suppress(UsageError):  # A file that was named is gone, as in the middle of a save.
             files += map(self.probe.name, self.kernel.source_files(self.paths))
         keys = {*self.known, *((reads.FILE, file) for file in files)}
-        return {key: self._state(*key) for key in keys}
+        snapshot = {key: self._state(*key) for key in keys}
+        if (real := os.path.realpath(self.folder)) != self.folder:
+            snapshot[_FOLDER, self.folder] = real
+        return snapshot
 
     def _state(self, kind: str, name: str) -> object:
         if kind in _LISTS:

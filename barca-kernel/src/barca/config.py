@@ -107,6 +107,14 @@ def find_root(start: str) -> str:
     return folder
 
 
+def shell_folder() -> str:
+    """The current folder by the path that led to it, whose links a deploy may later swap."""
+    with suppress(KeyError, OSError):
+        if os.path.isabs(named := os.environ["PWD"]) and os.path.samefile(named, "."):
+            return named
+    return os.getcwd()
+
+
 def duration(given: Any) -> float:
     """Seconds from a number, a timedelta, or text such as `90s`, `1h30m` or `7d`."""
     units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 1}

@@ -64,4 +64,8 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     logs.configure(chosen.log_format)
     tolerant = Kernel(config, plugins=kernel.plugins, tolerant=True)
     with server.listen(chosen) as socket, tolerant:
-        return server.serve(Service(tolerant, chosen), socket)
+        service = Service(tolerant, chosen)
+        ending = server.serve(service, socket)
+    if ending is server.Ending.REPLACED:
+        service.release.start_again()
+    return int(ending is server.Ending.FORCED)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import gc
-import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 
 import anyio
 import uvicorn
@@ -21,6 +21,15 @@ from barca_serve.logs import log
 from barca_serve.peers import can_tell_users
 from barca_serve.service import Service
 from barca_serve.settings import Settings
+from barca_serve.watcher import Watcher
+
+_RELEASE_PAUSE = 0.5
+
+
+class Ending(Enum):
+    STOPPED = auto()  # By a signal.
+    FORCED = auto()  # By a second one, which cancelled the runs.
+    REPLACED = auto()  # A deploy has put another release in the project's place.
 
 
 class _Http(uvicorn.Server):
@@ -43,8 +52,7 @@ def listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def serve(service: Service, listener: socket.socket) -> int:
-    """Returns the exit code."""
+def serve(service: Service, listener: socket.socket) -> Ending:
     config = uvicorn.Config(
         create_app(service, _serves_own_user_only(service.settings, listener)),
         proxy_headers=False,  # Or a client could say that it is another connection.
@@ -74,15 +82,14 @@ def _serves_own_user_only(settings: Settings, listener: socket.socket) -> bool:
     return False
 
 
-async def _serve(service: Service, http: _Http, listener: socket.socket) -> int:
+async def _serve(service: Service, http: _Http, listener: socket.socket) -> Ending:
     host, port = listener.getsockname()[:2]
-    stopping = anyio.Event()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with anyio.create_task_group() as outer:
             async with anyio.create_task_group() as loops:
-                await loops.start(_keep_time, service)
+                await loops.start(_repeat, service.turn)
                 if service.settings.watch:
-                    loops.start_soon(_watch, service, stopping)
+                    loops.start_soon(_repeat, Watcher(service.source).turn)
                 outer.start_soon(http.serve, [listener])
                 log.info(
                     "serving",
@@ -91,77 +98,48 @@ async def _serve(service: Service, http: _Http, listener: socket.socket) -> int:
                     nodes=len(service.source.graph.nodes),
                     schedules=len(service.scheduler.jobs) * service.schedules,
                 )
-                await anext(signals)
-                stopping.set()
+                ending = await _reason_to_end(service, signals)
                 loops.cancel_scope.cancel()
-            code = await _drain(service, signals)
+            ending = await _drain(service, signals, ending)
             service.is_closing = http.should_exit = True
-    return code
+    return ending
 
 
-async def _keep_time(service: Service, task_status: TaskStatus[None]) -> None:
+async def _repeat(
+    turn: Callable[[], float], task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED
+) -> None:
+    """`turn` says how long to wait for the next."""
     own_thread = anyio.CapacityLimiter(1)  # So that a crowd of requests delays no tick.
 
-    wait = await to_thread.run_sync(service.turn, limiter=own_thread)
+    wait = await to_thread.run_sync(turn, limiter=own_thread)
     task_status.started()
     while True:
         await anyio.sleep(wait)
-        wait = await to_thread.run_sync(service.turn, limiter=own_thread)
+        wait = await to_thread.run_sync(turn, limiter=own_thread)
 
 
-async def _watch(service: Service, stopping: anyio.Event) -> None:
-    from watchfiles import Change, awatch
-
-    root, source = service.kernel.config.root, service.source
-
-    def matters(change: Change, path: str) -> bool:
-        """Source files, and folders, which may have come or gone with some."""
-        parts = path.removeprefix(root).split(os.sep)
-        if any(part.startswith(".") or part == "__pycache__" for part in parts):
-            return False
-        if change == Change.deleted and any(
-            os.path.join(root, file).startswith(path + os.sep) for file in source.graph.sources
-        ):
-            return True
-        return path.endswith(".py") or (change == Change.added and os.path.isdir(path))
-
-    def reload() -> None:
-        try:
-            source.load()
-        except UsageError:
-            pass  # It is in /health.
-        except Exception:
-            log.exception("cannot load the project")
-
-    outside = [path for path in source.paths if not path.startswith(os.path.join(root, ""))]
-    changes = awatch(
-        root,
-        *outside,
-        watch_filter=matters,
-        stop_event=stopping,  # Cancelling would wait for the watcher's thread to time out.
-        debounce=500,
-        ignore_permission_denied=True,
-        # Looking again now and then also finds edits to helpers that live elsewhere.
-        yield_on_timeout=True,
-    )
-    try:
-        async for changed in changes:
-            if changed or not source.graph.imported_at:
-                await to_thread.run_sync(reload, abandon_on_cancel=True)
-    except (OSError, RuntimeError) as error:
-        remedy = "Set WATCHFILES_FORCE_POLLING=1. Each run still loads the current files."
-        log.error("cannot watch files", error=str(error), remediation=remedy)
+async def _reason_to_end(service: Service, signals: AsyncIterator[signal.Signals]) -> Ending:
+    while not service.release.is_replaced():
+        with anyio.move_on_after(_RELEASE_PAUSE):
+            await anext(signals)
+            return Ending.STOPPED
+    log.info("moving to a new release", folder=service.release.folder)
+    return Ending.REPLACED
 
 
-async def _drain(service: Service, signals: AsyncIterator[signal.Signals]) -> int:
+async def _drain(
+    service: Service, signals: AsyncIterator[signal.Signals], ending: Ending
+) -> Ending:
     runner, timeout = service.runner, service.settings.drain_timeout
     log.info("draining", running=len(runner.running), timeout=timeout)
-    forced = False
 
-    async def second_signal() -> None:
-        nonlocal forced
+    async def heed_signals() -> None:
+        nonlocal ending
+        if ending is Ending.REPLACED:  # No signal has come yet, so the first still lets runs end.
+            await anext(signals)
+            ending = Ending.STOPPED
         await anext(signals)
-        forced = True
+        ending = Ending.FORCED
         log.error("cancelling the runs that are left", running=len(runner.running))
         runner.stop_all(CANCEL)
 
@@ -170,7 +148,7 @@ async def _drain(service: Service, signals: AsyncIterator[signal.Signals]) -> in
             await anyio.sleep(0.02)
 
     async with anyio.create_task_group() as group:
-        group.start_soon(second_signal)
+        group.start_soon(heed_signals)
         await to_thread.run_sync(runner.drain)
         with anyio.move_on_after(timeout):
             await until_idle()
@@ -178,4 +156,4 @@ async def _drain(service: Service, signals: AsyncIterator[signal.Signals]) -> in
         await until_idle()
         group.cancel_scope.cancel()
     log.info("stopped")
-    return int(forced)
+    return ending

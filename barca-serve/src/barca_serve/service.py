@@ -16,6 +16,7 @@ from barca_serve.errors import as_barca_error
 from barca_serve.feed import Feed
 from barca_serve.logs import log
 from barca_serve.metrics import Metrics
+from barca_serve.release import Release
 from barca_serve.runner import Runner
 from barca_serve.scheduler import Scheduler
 from barca_serve.settings import Settings
@@ -31,6 +32,7 @@ class Service:
     def __init__(self, kernel: Kernel, settings: Settings) -> None:
         self.kernel, self.settings = kernel, settings
         self.started_at = kernel.clock()
+        self.release = Release(kernel.config)
         self.feed, self.metrics, self.webhook = Feed(), Metrics(), Webhook(settings.webhook)
         self.source = Source(kernel, settings.paths, self.feed)
         self.runner = Runner(kernel, settings, self.source, self.feed, self.metrics)
@@ -85,7 +87,7 @@ class Service:
             "scheduler_enabled": self.schedules
             and self.scheduler.is_leader
             and not runner.draining,
-            "load_errors": self.source.errors,
+            "load_errors": self.source.errors + self.release.errors,
             "metadata_error": self.store_error,
             "queue": {
                 "queued": len(runner.queue),

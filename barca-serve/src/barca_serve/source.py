@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import Any
@@ -18,7 +19,7 @@ class Source:
 
     def __init__(self, kernel: Kernel, paths: Sequence[str], feed: Feed) -> None:
         self.kernel, self.feed = kernel, feed
-        self.paths = [kernel.absolute(path) for path in paths]
+        self.paths = [_lasting_name(kernel, path) for path in paths]
         self.listeners: list[Callable[[Graph], None]] = []
         self.graph = kernel.graph(self.paths)
         self.errors: list[dict[str, Any]] = []
@@ -48,3 +49,11 @@ class Source:
             for error in errors:
                 log.error("not loaded", error=error["error"], remediation=error["remediation"])
             self.feed.publish("graph_reloaded", load_errors=errors)
+
+
+def _lasting_name(kernel: Kernel, path: str) -> str:
+    """A path that still leads to the current files after a deploy has swapped a link on it."""
+    discovered = kernel.absolute(path)
+    is_resolved = discovered == os.path.realpath(discovered)
+    given = os.path.abspath(path)
+    return given if is_resolved and kernel.absolute(given) == discovered else discovered
