@@ -89,6 +89,21 @@ def test_a_backup_overwrites_nothing_and_leaves_out_damage(trained):
     assert trained.json("backup", "copy")["missing"] == [path.name]
 
 
+def test_a_backup_into_a_private_folder_stays_private(trained):
+    (trained.root / "copy").mkdir(0o700)
+    trained.barca("backup", "copy")
+    assert (trained.root / "copy").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_run_that_version_0_1_0_left_in_part_is_cleared(trained, kernel):
+    for clearing in ["restore", "copy"], ["gc"]:
+        kernel.ledger.query("INSERT INTO runs (run_id, detail) VALUES ('part', '{}')")
+        if "restore" in clearing:
+            trained.barca("backup", "copy")
+        trained.barca(*clearing)
+        assert [run["status"] for run in kernel.ledger.runs()] == ["success"]
+
+
 def test_a_bad_backup_changes_nothing(trained, kernel):
     trained.barca("backup", "copy")
     revision, ledger = kernel.ledger.revision(), trained.root / "copy/ledger.db"

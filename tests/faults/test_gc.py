@@ -9,6 +9,7 @@ import pytest
 from harness import eventually
 
 from barca import Kernel
+from barca.digests import digest_bytes
 from barca.errors import StorageError
 from barca.maintenance.gc import collect
 from barca.records import Changes
@@ -150,8 +151,9 @@ def test_a_running_step_keeps_what_it_has_written_and_old_orphans_go(project, ke
     eventually(project.calls)
     (written,) = files(project)
     state = ".barca/env/default/artifacts"
-    mine = project.write(f"{state}/staging/{os.getpid()}-mine", "")
-    for name in ("ab/abc.json", "staging/999999999-dead"):
+    mine = project.write(f"{state}/staging/{os.getpid()}-{'0' * 16}", "")
+    empty = digest_bytes(b"")
+    for name in (f"{empty[:2]}/{empty}.json", f"staging/999999999-{'0' * 16}"):
         os.utime(project.write(f"{state}/{name}", ""), (time.time() - 60,) * 2)
     assert collect(kernel)["evicted_files"] == 2
     assert set(files(project)) == {written, mine}
@@ -175,6 +177,14 @@ def test_a_file_that_is_written_again_at_the_last_moment_stays(aged, kernel, mon
     monkeypatch.setattr(kernel.artifacts, "delete", rewrite_first)
     collect(kernel)
     assert [path.read_text() for path in files(aged)].count("again") == 3
+
+
+def test_old_caches_go(aged):
+    aged.barca("get")
+    caches = list(aged.root.glob(".barca/cache/*"))
+    with Kernel(aged.root, clock=lambda: time.time() + 31 * DAY) as kernel:
+        collect(kernel)
+    assert caches and not any(path.exists() for path in caches)
 
 
 def test_without_its_ledger_no_artifact_is_taken_for_an_orphan(aged):

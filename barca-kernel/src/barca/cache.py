@@ -22,12 +22,8 @@ class Cache:
         return f"{self.folder}/{digest(name, sys.version)}"
 
     def load(self, name: str) -> Any:
-        if self.folder:
-            with suppress(OSError), open(self._path(name), "rb") as file:
-                check, data = file.read(32), file.read()
-                if check == digest_bytes(data).encode():
-                    return marshal.loads(data)
-        return None
+        data = read_checked(self._path(name)) if self.folder else None
+        return None if data is None else marshal.loads(data)
 
     def save(self, name: str, value: Any) -> None:
         if not (self.folder and self.writable):
@@ -39,6 +35,15 @@ class Cache:
             with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
                 file.write(digest_bytes(data).encode() + data)
                 file.truncate()
+
+
+def read_checked(path: str) -> bytes | None:
+    """What a cache file holds. None if it is missing, damaged, or some other program's file."""
+    with suppress(OSError), open(path, "rb") as file:
+        check, data = file.read(32), file.read()
+        if check == digest_bytes(data).encode():
+            return data
+    return None
 
 
 def user_cache(writable: bool) -> Cache:

@@ -65,7 +65,8 @@ class Changes:
         self.steps: list[tuple[Any, ...]] = []
         self.logs: list[tuple[Any, ...]] = []
         self.definitions: list[tuple[Any, ...]] = []
-        self.runs: list[dict[str, Any]] = []  # Inserted, or updated in the columns given.
+        # Updated in the columns given. One that is not there is inserted, if it has `started`.
+        self.runs: list[dict[str, Any]] = []
         self.notes: dict[tuple[str, str], Any] = {}  # JSON by (space, name); None deletes.
         # Notes of the space "seal", by node. They speak of all of a node's heads, so they are
         # written only if the ledger is still at `revision`, and dropped when a head moves.

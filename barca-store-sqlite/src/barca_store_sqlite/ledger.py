@@ -58,7 +58,7 @@ def damaged(path: str, why: str) -> DamagedLedger:
 
 
 def _set_aside(path: str) -> str:
-    aside = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    aside = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
     for suffix in ("-wal", "-shm", ""):  # The log goes first, or a new ledger might take it up.
         with suppress(FileNotFoundError):
             os.rename(path + suffix, aside + suffix)

@@ -18,7 +18,7 @@ from barca.digests import digest_file
 from barca.errors import StorageError, UsageError
 from barca.maintenance.access import is_empty, pages, tables_of, turn
 from barca.records import artifact_name
-from barca.storage.ledger import SqlLedger
+from barca.storage.folder import copy_permissions
 from barca.storage.schema import FORMAT, TABLES, create_tables
 
 if TYPE_CHECKING:
@@ -39,10 +39,11 @@ def backup(kernel: Kernel, destination: str | None = None) -> dict[str, Any]:
         raise UsageError(
             f"the environment '{kernel.config.env}' has nothing to back up", "Run something first."
         )
-    destination = os.path.abspath(destination or default_place(kernel))
+    destination = os.path.realpath(destination or default_place(kernel))
     with turn(ledger), new_folder(destination) as folder:
         ledger.check()
-        copy_ledger(ledger, folder)
+        with ledger.transaction(reading=True) as db:
+            copy_ledger(db, folder)
         with closing(sqlite3.connect(os.path.join(folder, LEDGER))) as copy:
             counts, files = summary(copy), files_named(copy)
         os.mkdir(os.path.join(folder, ARTIFACTS))
@@ -60,16 +61,18 @@ def new_folder(destination: str) -> Iterator[str]:
     ):
         raise UsageError(f"{destination} is already there", "Name a new or an empty folder.")
     destination = os.path.realpath(destination)
-    folder = f"{destination}.partial-{os.getpid()}"
+    folder = f"{destination}.partial-{os.urandom(4).hex()}"
     try:
         os.makedirs(folder)
-        yield folder
-        os.rename(folder, destination)
+        try:
+            copy_permissions(destination, folder)  # It takes the place of an empty folder.
+            yield folder
+            os.rename(folder, destination)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
         _sync(os.path.dirname(destination))
     except (OSError, sqlite3.Error) as error:
         raise _unwritable(destination, error) from error
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _sync(path: str) -> None:
@@ -85,18 +88,18 @@ def _unwritable(place: str, error: Exception) -> StorageError:
     return StorageError(f"cannot write the backup {place}: {error}", remedy)
 
 
-def copy_ledger(ledger: SqlLedger, folder: str) -> None:
+def copy_ledger(db: Any, folder: str) -> None:
+    """`db` is the ledger's connection, in a transaction."""
     with closing(sqlite3.connect(os.path.join(folder, LEDGER))) as copy, copy:
         copy.execute("BEGIN")
         create_tables(copy)
         copy.execute(f"PRAGMA user_version = {FORMAT}")
-        with ledger.transaction(reading=True) as db:
-            for table in TABLES:
-                for rows in pages(db, f"SELECT * FROM {table}"):
-                    try:
-                        insert(copy, table, rows)
-                    except sqlite3.Error as error:  # Or the ledger would take the blame.
-                        raise _unwritable(folder, error) from error
+        for table in TABLES:
+            for rows in pages(db, f"SELECT * FROM {table}"):
+                try:
+                    insert(copy, table, rows)
+                except sqlite3.Error as error:  # Or the ledger would take the blame.
+                    raise _unwritable(folder, error) from error
 
 
 def insert(connection: Any, table: str, rows: list[Any]) -> None:

@@ -7,13 +7,14 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from barca.cache import read_checked
 from barca.console import size as readable
 from barca.errors import StorageError
 from barca.maintenance import history, results
 from barca.maintenance.access import is_empty, live_runs, tables_of, turn
 from barca.maintenance.results import Stored, Survey
 from barca.maintenance.sweep import File, Sweeper
-from barca.storage.folder import files_in
+from barca.storage.folder import named_like
 from barca.storage.ledger import DamagedLedger
 
 if TYPE_CHECKING:
@@ -108,14 +109,18 @@ class _Collection:
         history.drop_runs(ledger, self.runs)
         history.drop_definitions(ledger, self.runs_before, survey.forgotten)
         history.drop_notes(ledger, self.kernel.config.root, survey.inactive)
-        cache = os.path.join(self.kernel.config.home, "cache")
-        for name, _, written in files_in(cache):
-            if written < self.kernel.clock() - HISTORY_SECONDS:
-                with suppress(OSError):
-                    os.unlink(os.path.join(cache, name))
+        self._clear_old_caches()
         with suppress(StorageError):  # It takes free space, and only saves some.
             ledger.compact()
         self.files, self.after = sweeper.removed, self._measure()
+
+    def _clear_old_caches(self) -> None:
+        folder = os.path.join(self.kernel.config.home, "cache")
+        for name, _, written in named_like("[0-9a-f]{32}", folder):
+            path = os.path.join(folder, name)
+            if written < self.kernel.clock() - HISTORY_SECONDS and read_checked(path) is not None:
+                with suppress(OSError):
+                    os.unlink(path)
 
     def _is_disk_full(self) -> bool:
         status = os.statvfs(self.kernel.config.state)

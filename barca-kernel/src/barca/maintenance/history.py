@@ -22,10 +22,11 @@ def ended_runs(ledger: SqlLedger) -> list[tuple[float, str, int]]:
     logs = dict(ledger.query("SELECT run_id, sum(length(text) + 100) FROM logs GROUP BY run_id"))
     sql = f"SELECT run_id, sum(length(traceback) + {_ROW_BYTES}) FROM steps GROUP BY run_id"
     steps = dict(ledger.query(sql))
+    # Version 0.1.0 could leave a row with no status, if a restore came as a server's run ended.
     return sorted(
         (started, id, int(_ROW_BYTES + logs.get(id, 0) + steps.get(id, 0)))
         for started, id, status in rows
-        if status in _ENDED or (status == "running" and id not in live)
+        if status in (*_ENDED, None) or (status == "running" and id not in live)
     )
 
 
@@ -62,12 +63,15 @@ def drop_notes(ledger: SqlLedger, root: str, inactive: Collection[str]) -> None:
         recorded = ledger.lineages()
         latest = ledger.notes("latest")
         uids = {uid for (uid,) in ledger.query("SELECT uid FROM results")} if latest else set()
+        runs = {id for (id,) in ledger.query("SELECT run_id FROM runs")}
 
         def is_unused(space: str, name: str) -> bool:
             if space in ("parts", "source"):
                 return name not in (helpers if space == "parts" else sources)
             if space == "stamps":
                 return not os.path.exists(os.path.join(root, literal_eval(name)))
+            if space == "outcome":
+                return name not in runs
             if space == "latest":
                 return latest[name] not in uids
             if space == "failed" or space.startswith("readers "):

@@ -14,6 +14,7 @@ from barca.digests import digest_file
 from barca.errors import StorageError, UsageError
 from barca.maintenance import backup
 from barca.maintenance.access import is_empty, live_runs, pages, tables_of, turn
+from barca.storage.folder import ARTIFACT_NAME
 from barca.storage.ledger import DamagedLedger, SqlLedger
 from barca.storage.schema import TABLES, create_tables, readable
 
@@ -29,7 +30,7 @@ _BY_RUN = ("runs", "steps", "logs")
 
 def restore(kernel: Kernel, source: str) -> dict[str, Any]:
     """The present ledger is kept: as a backup without artifacts or, if damaged, as it is."""
-    source = os.path.abspath(source)
+    source = os.path.realpath(source)
     with closing(_open(source)) as copy:
         kept = None
         try:
@@ -40,11 +41,13 @@ def restore(kernel: Kernel, source: str) -> dict[str, Any]:
         with turn(ledger):
             files = backup.files_named(copy)
             lost = [name for name in files if not _put_back(kernel, name, files[name], source)]
-            if not is_empty(ledger):
-                kept = backup.default_place(kernel, "before-restore-")
-                with backup.new_folder(kept) as folder:
-                    backup.copy_ledger(ledger, folder)
-            _replace_rows(ledger, copy)
+            # In one transaction, so that nothing is recorded too late for the copy and then lost.
+            with ledger.transaction() as db:
+                if not is_empty(ledger):
+                    kept = backup.default_place(kernel, "before-restore-")
+                    with backup.new_folder(kept) as folder:
+                        backup.copy_ledger(db, folder)
+                _replace_rows(ledger, db, copy)
         counts = {**backup.summary(copy), "artifacts": len(files) - len(lost)}
     return {"path": source, **counts, "missing": lost, "previous": kept}
 
@@ -71,13 +74,14 @@ def _open(source: str) -> sqlite3.Connection:
             raise StorageError(f"cannot read the backup {source}: {error}", remedy) from error
         raise
     copy.execute(f"DELETE FROM notes WHERE {_OUTSIDE}")
+    copy.execute("DELETE FROM runs WHERE status IS NULL")  # Version 0.1.0 could leave such rows.
     copy.execute("UPDATE runs SET status = 'interrupted' WHERE status IN ('pending', 'running')")
     return copy
 
 
 def _put_back(kernel: Kernel, name: str, digest: str, source: str) -> bool:
     """Whether the store now has the artifact, whole."""
-    if not re.fullmatch(r"\w+\.[^/]+", name):  # It would be a path.
+    if not re.fullmatch(ARTIFACT_NAME, name):  # It would be a path.
         return False
     artifacts, path = kernel.artifacts, os.path.join(source, backup.ARTIFACTS, name)
     with suppress(FileNotFoundError):
@@ -94,20 +98,20 @@ def _put_back(kernel: Kernel, name: str, digest: str, source: str) -> bool:
     return True
 
 
-def _replace_rows(ledger: SqlLedger, copy: sqlite3.Connection) -> None:
-    with ledger.transaction() as db:
-        # Runs that are going on, or waiting to, keep their records and add their results later.
-        going = [*live_runs(ledger), *(row["run_id"] for row in ledger.runs(status=["pending"]))]
-        kept = {t: ledger.among(f"SELECT * FROM {t} WHERE run_id IN", (), going) for t in _BY_RUN}
-        kept["notes"] = ledger.query(f"SELECT * FROM notes WHERE {_OUTSIDE} OR {_SCHEDULES}")
-        # Past both revisions, so that every run sees that the heads have moved.
-        salt, revision = copy.execute("SELECT salt, revision FROM meta").fetchone()
-        db.execute(
-            "UPDATE meta SET salt = ?, revision = ?", (salt, max(revision, ledger.revision()) + 1)
-        )
-        for table in (table for table in TABLES if table != "meta"):
-            db.execute(f"DELETE FROM {table}")
-            if kept.get(table):
-                backup.insert(db, table, kept[table])
-            for rows in pages(copy, f"SELECT * FROM {table}"):
-                backup.insert(db, table, rows)
+def _replace_rows(ledger: SqlLedger, db: Any, copy: sqlite3.Connection) -> None:
+    # Runs that are going on, or waiting to, keep their records and add their results later.
+    pending = [row["run_id"] for row in ledger.runs(status=["pending"])]
+    going = list({*live_runs(ledger), *pending, *ledger.notes("queue")})
+    kept = {t: ledger.among(f"SELECT * FROM {t} WHERE run_id IN", (), going) for t in _BY_RUN}
+    kept["notes"] = ledger.query(f"SELECT * FROM notes WHERE {_OUTSIDE} OR {_SCHEDULES}")
+    # Past both revisions, so that every run sees that the heads have moved.
+    salt, revision = copy.execute("SELECT salt, revision FROM meta").fetchone()
+    db.execute(
+        "UPDATE meta SET salt = ?, revision = ?", (salt, max(revision, ledger.revision()) + 1)
+    )
+    for table in (table for table in TABLES if table != "meta"):
+        db.execute(f"DELETE FROM {table}")
+        if kept.get(table):
+            backup.insert(db, table, kept[table])
+        for rows in pages(copy, f"SELECT * FROM {table}"):
+            backup.insert(db, table, rows)

@@ -5,6 +5,9 @@ A run that is in progress may need such a file in three ways, and each has its g
 - It wrote the file, and has yet to record it. Files as new as the oldest such run stay.
 - It writes the same bytes again after the listing. The store deletes only an unchanged file.
 - It chose an old result before gc removed that row. The file is held until those runs end.
+
+The store may also hold other programs' files, some of them named by a digest too. So a file that
+no row ever named goes only if its name is Barca's digest of its bytes.
 """
 
 from __future__ import annotations
@@ -16,6 +19,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from barca.digests import digest_file
 from barca.errors import StorageError
 from barca.maintenance.access import live_runs, pages
 from barca.protocols import ArtifactStore
@@ -40,6 +44,7 @@ class Sweeper:
         self.removed: list[File] = []
         self.failed: list[dict[str, str]] = []
         self.spared = 0  # Bytes that only a run in progress keeps.
+        self._is_barcas: dict[str, bool] = {}  # By an artifact's name.
 
     def hold(self, names: Collection[str]) -> None:
         """These files have just lost their rows. Keep them for the runs that began earlier."""
@@ -60,13 +65,26 @@ class Sweeper:
         files = [File(*entry) for entry in self.artifacts.entries()]
         files += [File(*entry, is_artifact=False) for entry in self.artifacts.abandoned()]
         live = live_runs(self.ledger)
+        self._is_barcas.update(dict.fromkeys(despite, True))
         named = self._named_among({file.name for file in files}.difference(despite))
         held = {name for names in self.ledger.notes("held", list(live)).values() for name in names}
         since = min(live.values(), default=float("inf")) - _SKEW
-        unnamed = [file for file in files if file.name not in named]
+        unnamed = [file for file in files if file.name not in named and self._made(file)]
         free = [file for file in unnamed if file.written < since and file.name not in held]
         self.spared = sum(file.size for file in unnamed) - sum(file.size for file in free)
         return free
+
+    def _made(self, file: File) -> bool:
+        """Whether Barca made the file."""
+        if not file.is_artifact:
+            return True
+        if file.name not in self._is_barcas:
+            try:
+                found = digest_file(self.artifacts.fetch(file.name))
+            except OSError:
+                return False
+            self._is_barcas[file.name] = found == file.name.partition(".")[0]
+        return self._is_barcas[file.name]
 
     def _named_among(self, names: set[str]) -> set[str]:
         """A small result counts too: `-o path` makes a file of it."""

@@ -8,11 +8,17 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 _DAY = 86400
+# The folder may be shared with other programs, whose files are never listed, and so never deleted.
+ARTIFACT_NAME = r"[0-9a-f]{32}\.[^/]+"
+_STAGED_NAME = r"\d{1,9}-[0-9a-f]{16}"
 
 
 class FolderArtifacts:
@@ -68,13 +74,13 @@ class FolderArtifacts:
 
     def entries(self) -> Iterator[tuple[str, int, float]]:
         for part in _names(self.folder):
-            for name, size, written in files_in(os.path.join(self.folder, part)):
-                if name[:2] == part:
-                    yield name, size, written
+            if re.fullmatch("[0-9a-f]{2}", part):
+                found = named_like(ARTIFACT_NAME, os.path.join(self.folder, part))
+                yield from (entry for entry in found if entry.name.startswith(part))
 
     def abandoned(self) -> Iterator[tuple[str, int, float]]:
         staging = os.path.join(self.folder, "staging")
-        for name, size, written in files_in(staging):
+        for name, size, written in named_like(_STAGED_NAME, staging, folders=True):
             # After a day, a live process of that number is another one.
             if written < time.time() - _DAY or not is_alive(name.partition("-")[0]):
                 yield os.path.join(staging, name), size, written
@@ -87,12 +93,19 @@ def _names(folder: str) -> list[str]:
         return []
 
 
-def files_in(folder: str) -> Iterator[tuple[str, int, float]]:
-    """(name, size, time written) of each file, in a folder that others may be changing."""
-    for name in _names(folder):
+class Entry(NamedTuple):
+    name: str
+    size: int
+    written: float
+
+
+def named_like(pattern: str, folder: str, folders: bool = False) -> Iterator[Entry]:
+    """The matching files of a folder that others may be changing. Barca makes no links."""
+    for name in filter(re.compile(pattern).fullmatch, _names(folder)):
         with suppress(FileNotFoundError):
-            status = os.stat(os.path.join(folder, name))
-            yield name, status.st_size, status.st_mtime
+            status = os.lstat(os.path.join(folder, name))
+            if stat.S_ISREG(status.st_mode) or (folders and stat.S_ISDIR(status.st_mode)):
+                yield Entry(name, status.st_size, status.st_mtime)
 
 
 def copy_permissions(source: str, copy: str) -> None:

@@ -33,6 +33,17 @@ def _results(rows: list[Any]) -> list[Result]:
     return [tuple.__new__(Result, row) for row in rows]
 
 
+def _put_run(db: Any, run: Row) -> None:
+    """Only a row that says when its run started can begin one. A later part of a row must not bring
+    back a run that `restore` or `gc` has removed meanwhile."""
+    updates, values = ", ".join(f"{column} = ?" for column in run), list(run.values())
+    if "started" in run:
+        insert = f"INSERT INTO runs ({', '.join(run)}) VALUES ({_marks(len(run))})"
+        db.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET {updates}", values * 2)
+    else:
+        db.execute(f"UPDATE runs SET {updates} WHERE run_id = ?", [*values, run["run_id"]])
+
+
 class DamagedLedger(StorageError):
     """`set_aside` moves the ledger away, so that the next one starts empty, and says where to."""
 
@@ -126,12 +137,7 @@ class SqlLedger:
                         f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING", rows
                     )
             for run in changes.runs:
-                updates = ", ".join(f"{column} = excluded.{column}" for column in run)
-                db.execute(
-                    f"INSERT INTO runs ({', '.join(run)}) VALUES ({_marks(len(run))}) "
-                    f"ON CONFLICT (run_id) DO UPDATE SET {updates}",
-                    list(run.values()),
-                )
+                _put_run(db, run)
             notes = dict(changes.notes)
             if changes.heads:
                 db.executemany(

@@ -172,6 +172,7 @@ class LedgerContract:
     def test_a_run_is_updated_in_the_columns_given(self, ledger: Ledger) -> None:
         commit(ledger, runs=[dict(run_id="run", job=AWKWARD, status="running", started=1.5)])
         commit(ledger, runs=[dict(run_id="run", status="success", steps_total=3)])
+        commit(ledger, runs=[dict(run_id="removed", status="success")])  # This begins no run.
         (run,) = ledger.runs()
         wanted = dict(job=AWKWARD, status="success", started=1.5, steps_total=3, error=None)
         assert {name: run[name] for name in wanted} == wanted
