@@ -130,6 +130,7 @@ def _as_error(error: BaseException) -> BarcaError:
 def main() -> NoReturn:
     del sys.path[0 : not sys.flags.safe_path]  # The script's folder is no part of the project.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.set_int_max_str_digits(0)  # A result may be a number of any length.
     streams.install()
     try:
         code = run(sys.argv[1:])

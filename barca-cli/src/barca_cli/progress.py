@@ -10,6 +10,7 @@ from barca import console
 from barca.engine.report import Report
 from barca.engine.state import CACHED, SKIPPED
 from barca.records import Event
+from barca_cli import streams
 
 
 def _name(event: Event) -> str:
@@ -26,20 +27,30 @@ class Progress:
         self.agent = agent
         self.live = console.is_screen(sys.stderr) and not (agent or debugging)
         # Under the debugger, steps print by themselves.
-        self.listens_to = ["log"] * (not debugging) + ["step_finished"] * (self.live or agent)
+        self.listens_to = ["log", "log_draft"] * (not debugging) + ["step_finished"] * (
+            self.live or agent
+        )
         self.listens_to += ["step_started", "run_finished"] * self.live
-        self.running: dict[str, None] = {}
+        self.running: dict[str, str] = {}  # Each step, and the line that it is drawing.
         self.counts = 0, 0
         self.started = self.drawn = time.monotonic()
         self.showing = False
+        self.lines = streams.Redrawing(sys.stderr)
 
     def __call__(self, event: Event) -> None:
         data = event.data
-        if event.type == "log":
-            prefix = console.paint(f"[{_name(event)}]", "dim", sys.stderr)
-            self._print(f"{prefix} {console.safe(data['line'].removesuffix(chr(13)), lines=True)}")
+        if event.type == "log_draft" and self.live:  # It goes in the line of progress.
+            self.running[_name(event)] = console.safe(data["line"])
+        elif event.type in ("log", "log_draft"):
+            if self.running.get(name := _name(event)):
+                self.running[name] = ""
+            self._print("", end="")
+            prefix = console.paint(f"[{name}]", "dim", sys.stderr)
+            text = f"{prefix} {console.safe(data['line'], lines=True)}"
+            self.lines.write(text, name, is_draft=event.type == "log_draft")
+            sys.stderr.flush()
         elif event.type == "step_started":
-            self.running[_name(event)], self.counts = None, (data["done"], data["total"])
+            self.running[_name(event)], self.counts = "", (data["done"], data["total"])
         elif event.type == "step_finished":
             self.running.pop(_name(event), None)
             self.counts = data["done"], data["total"]
@@ -51,6 +62,7 @@ class Progress:
 
     def _finished(self, event: Event) -> None:
         data, status = event.data, event.data["status"]
+        self.lines.end()
         if self.agent:
             step = data["node_id"] + (f"[{data['key']}]" if data["key"] else "")
             if data["ok"]:
@@ -94,7 +106,9 @@ class Progress:
         if self.live and self.running and now - self.drawn > 0.1:
             done, total = self.counts
             bar = ("━" * (20 * done // max(total, 1))).ljust(20, "╌")
-            line = f"{bar} {done}/{total} {now - self.started:.0f}s  {', '.join(list(self.running)[:8])}"
+            steps = sorted(self.running.items(), key=lambda step: not step[1])[:8]
+            names = ", ".join(f"{name} {draft}".rstrip() for name, draft in steps)
+            line = f"{bar} {done}/{total} {now - self.started:.0f}s  {names}"
             width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
             line = line[:width]
             while line and console.width(line) >= width:  # A line that wraps cannot be erased.

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 _PLAIN = dict(zip("✓✗━╌─│├┼┤┴╰╯●○←…", "+x#.-|++++`'*o<~", strict=True))
 unread: set[int] = set()  # The descriptors whose reader has left.
@@ -56,3 +56,25 @@ def stdout_on_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(kept, 1)
         os.close(kept)
+
+
+class Redrawing:
+    """Writes lines, where a draft is drawn over by the next line of the same step."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self._drafter: str | None = None
+        self._width = 0
+
+    def write(self, text: str, step: str, is_draft: bool = False) -> None:
+        if self._drafter == step:
+            text = "\r" + text.ljust(self._width)
+        else:
+            self.end()
+        self._drafter, self._width = (step, len(text.strip())) if is_draft else (None, 0)
+        self.stream.write(text if is_draft else text + "\n")
+
+    def end(self) -> None:
+        if self._drafter is not None:
+            self.stream.write("\n")
+        self._drafter = None

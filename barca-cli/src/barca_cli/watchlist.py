@@ -27,7 +27,9 @@ _LISTS = (reads.LISTING, reads.GLOB)
 
 
 def differences(old: Snapshot, new: Snapshot) -> set[str]:
-    return {key[1] for key in old.keys() | new.keys() if old.get(key) != new.get(key)}
+    return {
+        key[1].partition("\0")[0] for key in old.keys() | new.keys() if old.get(key) != new.get(key)
+    }
 
 
 class Watchlist:

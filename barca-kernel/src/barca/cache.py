@@ -28,7 +28,10 @@ class Cache:
     def save(self, name: str, value: Any) -> None:
         if not (self.folder and self.writable):
             return
-        path, data = self._path(name), marshal.dumps(value)
+        try:
+            path, data = self._path(name), marshal.dumps(value)
+        except ValueError:  # It is nested too deeply.
+            return
         # Written in place: a reader that meets half a file sees a wrong digest and goes without.
         with suppress(OSError):
             os.makedirs(self.folder, exist_ok=True)

@@ -49,7 +49,8 @@ class Batch(Record):
     # fields, and whether the job needs the one before it, whose result its `PREVIOUS` arguments are.
     riders: Mapping[int, tuple[dict[str, Any], bool]] = {}
     needs_permits = False  # See `barca.worker.process.Permits`.
-    homes: Sequence[str] = ()  # The files of its inputs, whose classes a pickle may name.
+    # By node and parameter: the file that made an input, if that is not the node's own.
+    homes: Mapping[tuple[str, str], str] = {}
 
     def flatten(self) -> dict[str, Any]:
         """As plain data, which pickles several times faster than objects do."""

@@ -56,6 +56,11 @@ class Kernel:
         clock: Callable[[], float] = time.time,
         tolerant: bool = False,
     ) -> None:
+        if isinstance(root, Config) and env not in (None, root.env):
+            raise UsageError(
+                f"env='{env}' is not the environment of the Config, '{root.env}'",
+                "Give the environment to Config(root, env).",
+            )
         self.config = config = root if isinstance(root, Config) else Config(root, env)
         self.overrides = dict(overrides or {})
         if self.overrides and store not in (None, "memory"):
@@ -291,8 +296,10 @@ class Kernel:
 
     def plan(self, target: Targets = (), *files: Path, **options: Any) -> dict[str, Any]:
         """What `get` or `run` would do, step by step and why, as `--dry-run` prints it."""
+        from barca.targets import check_options
         from barca.views.outcome import forecast
 
+        check_options(options)
         request = self._request("get", target, files, dry_run=True, **options)
         if request.targets and request.graph:
             request.command = self.kind(request.graph.find(request.targets[0]).kind).command

@@ -25,7 +25,8 @@ def checked(keys: Sequence[Any]) -> tuple[Any, ...]:
     """The keys as plain strings, integers and dates, in order, each once."""
     _check_count(len(keys))
     if not set(map(type, keys)) <= {str, int, date}:
-        keys = [_plain(key) for key in keys]
+        # Python takes the two readings of a repeated hour for equal, and so one moment's in two zones.
+        return tuple({_tagged(key): key for key in map(_plain, keys)}.values())
     return tuple(dict.fromkeys(keys))
 
 
@@ -33,6 +34,10 @@ def _plain(key: Any) -> Any:
     if not isinstance(key, bool):
         if isinstance(key, str):
             return str.__str__(key)
+        if getattr(key, "nanosecond", 0):
+            raise UsageError(
+                f"the partition key {key} has nanoseconds", "Round it to microseconds, or use text."
+            )
         if isinstance(key, datetime):
             return datetime.combine(key.date(), key.timetz())
         if isinstance(key, date):
@@ -56,7 +61,11 @@ def _check_count(count: int) -> None:
 def _tagged(key: Any) -> str:
     if type(key) is str:
         return key if key.isprintable() else _ESCAPED + ascii(key)
-    return f"{_INTEGER}{key}" if type(key) is int else _DATE + key.isoformat()
+    if type(key) is int:
+        return f"{_INTEGER}{key}"
+    # With no zone, nothing else tells the second reading of an hour from the first.
+    is_repeated = type(key) is datetime and key.fold and not key.tzinfo
+    return _DATE + key.isoformat() + _DATE * is_repeated  # type: ignore[no-any-return]
 
 
 def key_id(names: Sequence[str], values: Sequence[Any]) -> str:
@@ -74,14 +83,27 @@ def combine(names: Sequence[str], axes: Sequence[Sequence[Any]]) -> dict[str, tu
 
 
 def to_json(keys: Sequence[Any]) -> list[Any]:
-    return [[key.isoformat()] if isinstance(key, date) else key for key in keys]
+    return [_date_to_json(key) if isinstance(key, date) else key for key in keys]
+
+
+def _date_to_json(key: date) -> list[Any]:
+    zone, fold = getattr(getattr(key, "tzinfo", None), "key", None), getattr(key, "fold", 0)
+    return [key.isoformat(), zone, fold] if zone or fold else [key.isoformat()]
 
 
 def from_json(keys: Sequence[Any]) -> tuple[Any, ...]:
-    def day(text: str) -> date:
-        return datetime.fromisoformat(text) if "T" in text else date.fromisoformat(text)
+    return tuple([_date_from_json(*key) if type(key) is list else key for key in keys])
 
-    return tuple([day(key[0]) if type(key) is list else key for key in keys])
+
+def _date_from_json(text: str, zone: str | None = None, fold: int = 0) -> date:
+    if "T" not in text:
+        return date.fromisoformat(text)
+    moment = datetime.fromisoformat(text).replace(fold=fold)
+    if not zone:
+        return moment
+    from zoneinfo import ZoneInfo
+
+    return moment.replace(tzinfo=ZoneInfo(zone))
 
 
 def label(key: str) -> str:

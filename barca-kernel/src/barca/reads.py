@@ -9,8 +9,9 @@ import os
 import stat
 from collections.abc import Callable, Collection, Mapping
 
-from barca.digests import digest, digest_file, settled_stamp, stamp
+from barca.digests import digest, settled_stamp, stamp
 from barca.records import Read
+from barca.user_files import digest_of
 
 FILE = "file"  # Its content; the detail is a stamp.
 EXISTS = "exists"
@@ -26,14 +27,21 @@ ROOT = "root"  # The result spells out the project's path, so it is no good to a
 WROTE = "wrote"  # Not a read: a file that the step left behind. The detail: it only appended.
 ONCE = "once"  # Never holds, so the result is good for one run. The name says why.
 
+# A step may read a few bytes of a larger file, which so counts by its size and its time.
+LARGEST_DIGESTED = 1 << 30
 ABSENT = ""
 FILE_KINDS = frozenset({FILE, EXISTS, SIZE, TIME, LINK, LISTING, GLOB, DATABASE})
 _NOT_LISTED = frozenset({".barca", "__pycache__"})
 
 
+def listed(paths: list[str]) -> list[str]:
+    """Without what Barca and Python keep for themselves."""
+    return [path for path in paths if _NOT_LISTED.isdisjoint(path.split(os.sep))]
+
+
 def describe(read: Read) -> str:
     """Why a read that no longer holds makes its result stale."""
-    kind, name = read[:2]
+    kind, name = read[0], read[1].partition("\0")[0]
     noun = {LISTING: "folder", GLOB: "files matching", EXISTS: "file", SIZE: "size of"}
     return name if kind == ONCE else f"{(noun | {TIME: 'time of'}).get(kind, kind)} {name} changed"
 
@@ -101,7 +109,9 @@ class Probe:
         except (OSError, ValueError):
             return None
 
-    def file(self, name: str, hint: tuple[str, str] = ("", "")) -> tuple[str, str]:
+    def file(
+        self, name: str, hint: tuple[str, str] = ("", ""), largest: float = LARGEST_DIGESTED
+    ) -> tuple[str, str]:
         """(stamp, digest of the content). The file is read only if no known stamp fits."""
         if (status := self._status(name)) is None:
             return "", ABSENT
@@ -114,19 +124,22 @@ class Probe:
         if known and known[0] == now:
             return known
         trusted = settled_stamp(status)
+        if status.st_size > largest:
+            return trusted, f"{status.st_size} bytes, written at {status.st_mtime_ns}"
         try:
-            self.digests[name] = trusted, digest_file(self.path(name))
-        except OSError:
+            self.digests[name] = trusted, digest_of(self.path(name))
+        except OSError as error:
+            if not error.errno:  # A signal's handler raised it, as a step's own timeout does.
+                raise
             return "", "unreadable"
         return self.digests[name]
 
     def names(self, kind: str, name: str) -> list[str] | None:
         """What a folder holds or a pattern matches, named like files. None if it is absent."""
         if kind == GLOB:
-            from glob import glob
+            from barca.searches import Search
 
-            found = glob(name, root_dir=self.root, recursive=True, include_hidden=True)
-            return [path for path in found if _NOT_LISTED.isdisjoint(path.split(os.sep))]
+            return listed(Search.named(name).matches(self.root))
         try:
             entries = os.listdir(self.path(name))
         except (OSError, ValueError):

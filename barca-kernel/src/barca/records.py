@@ -15,6 +15,13 @@ def artifact_name(blob: Blob) -> str:
     return f"{blob[1]}.{blob[0]}"
 
 
+def storable(text: str) -> str:
+    """No database takes a NUL or a lone surrogate as text."""
+    if text.isprintable():
+        return text
+    return text.replace("\0", "\ufffd").encode(errors="backslashreplace").decode()
+
+
 class Result(NamedTuple):
     """One materialization of one step."""
 

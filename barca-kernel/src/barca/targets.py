@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from barca import keys, observe, reads
@@ -137,13 +136,16 @@ def _short(graph: Graph, id: str) -> str:
     return short_name(graph, graph.nodes[id])
 
 
+def check_options(options: dict[str, Any]) -> None:
+    for option in options.keys() - _OPTIONS:
+        raise unknown("option", option, _OPTIONS)
+
+
 def values(
     kernel: Kernel, command: str, target: Targets, files: Sequence[Path], options: dict[str, Any]
 ) -> Any:
     """One target gives its value. Several give a dict by name, as a partitioned one does by key."""
-    for option in options:
-        if option not in _OPTIONS:
-            raise unknown("option", option, _OPTIONS)
+    check_options(options)
     if observe.observer and observe.observer.importing:
         raise UsageError(
             f"barca.{command}() was called while a worker imported the project",
@@ -178,24 +180,9 @@ def _value(report: Report, id: str) -> Any:
     if all(result.format == "json" for result in results.values()):
         loaded = [kernel.values.load(result.blob) for result in results.values()]
     else:
-        with _importable(kernel, report.run.graph):
+        from barca.caller_imports import importing_as
+
+        layout = Layout(kernel.config.root, kernel.outer_path, kernel.libraries)
+        with importing_as(layout, spec.file, report.run.graph.sources):
             loaded = [kernel.values.load(result.blob) for result in results.values()]
     return dict(zip(keys.labels(results), loaded, strict=True)) if spec.dimensions else loaded[0]
-
-
-@contextmanager
-def _importable(kernel: Kernel, graph: Graph) -> Iterator[None]:
-    """Let a pickle find the project's classes, and those of the running script in `__main__`."""
-    layout = Layout(kernel.config.root, kernel.outer_path, kernel.libraries)
-    main, paths = sys.modules["__main__"], [layout.absolute(file) for file in graph.files]
-    script = os.path.realpath(getattr(main, "__file__", None) or "")
-    alias = layout.module_name(script)[0] if layout.relative(script) in graph.sources else ""
-    added = [f for path in paths for f in layout.search_path(path) if f not in sys.path]
-    sys.path[:0] = added = list(dict.fromkeys(added))
-    borrowed = bool(alias) and sys.modules.setdefault(alias, main) is main
-    try:
-        yield
-    finally:
-        sys.path[:] = [folder for folder in sys.path if folder not in added]
-        if borrowed:
-            del sys.modules[alias]

@@ -8,13 +8,12 @@ from collections import deque
 from threading import RLock, Thread
 from typing import Any
 
-from barca.engine.logs import storable
 from barca.engine.report import Report
 from barca.engine.request import Request
 from barca.errors import BarcaError, NotFound
 from barca.kernel import Kernel
 from barca.model import Graph
-from barca.records import Changes, Event
+from barca.records import Changes, Event, storable
 from barca.views import history
 from barca_serve.accepted import CANCEL, REQUEUE, TIMEOUT, Accepted
 from barca_serve.archive import UNFINISHED, Archive, is_idle, summarize

@@ -10,7 +10,7 @@ from barca import console
 from barca.errors import NotFound, did_you_mean
 from barca.kernel import Kernel
 from barca.protocols import Ledger
-from barca.views.history import find_run, history, log_lines
+from barca.views.history import drafts, find_run, history, log_lines
 from barca_cli import streams
 
 EXAMPLES = {
@@ -43,21 +43,31 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     ledger = kernel.reader
     going = history(ledger, 1, status=["running"])["runs"] if arguments.follow else []
     row = find_run(ledger, arguments.run or (going[0]["run_id"] if going else None))
-    run_id, seen = row["run_id"], -1
+    run_id, seen, out = row["run_id"], -1, streams.Redrawing(sys.stdout)
+    drawn: list[dict[str, Any]] = []
     if arguments.step and row["status"] not in ("pending", "running"):
         _check_step(ledger, run_id, arguments.step)
     while True:
         status = find_run(ledger, run_id)["status"]  # Before the lines, so that none is missed.
         blocks = ledger.logs(run_id, seen)
         lines = log_lines(blocks, arguments.step, arguments.stream)
+        if (unfinished := drafts(ledger, run_id)) != drawn:
+            drawn = unfinished
+            found = log_lines(unfinished, arguments.step, arguments.stream)
+            lines += [{**line, "unfinished": True} for line in found]
         if arguments.json and not arguments.follow:
             console.print_json(lines)
         else:
             for line in lines:
-                print(json.dumps(line) if arguments.json else _text(line, arguments.timestamps))
+                if arguments.json:
+                    print(json.dumps(line))
+                else:
+                    is_draft = arguments.follow and "unfinished" in line
+                    out.write(_text(line, arguments.timestamps), line["node_id"], is_draft)
         if not arguments.follow:
             return 0
         if status not in ("pending", "running"):
+            out.end()
             return {"success": 0, "cancelled": 130}.get(status, 1)
         sys.stdout.flush()
         if sys.stdout.fileno() in streams.unread:

@@ -99,9 +99,15 @@ class Pickle:
         return True
 
     def dump(self, value: Any, out: Writer) -> None:
-        from barca.runtime.values import pickle_into
+        from pickle import PicklingError
 
-        pickle_into(value, out)
+        from barca.runtime.pickling import pickle_into
+
+        try:
+            pickle_into(value, out)
+        except (PicklingError, AttributeError):  # It holds a lambda, or a local function or class.
+            out.start_over()
+            pickle_into(value, out, by_value=True)
 
     def load(self, artifact: Artifact) -> Any:
         import pickle

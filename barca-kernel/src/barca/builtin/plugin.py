@@ -69,8 +69,11 @@ def barca_executors() -> dict[str, Any]:
 @hookimpl
 def barca_library_adapters() -> dict[str, Any]:
     return {
-        name: lazy(f"barca.builtin.adapters:{name}")
-        for name in ("sqlite3", "pydantic_settings", "dotenv")
+        "dotenv": lazy("barca.builtin.adapters:dotenv"),
+        "glob": lazy("barca.runtime.searching:adapt_glob"),
+        "pathlib": lazy("barca.runtime.searching:adapt_pathlib"),
+        "pydantic_settings": lazy("barca.builtin.adapters:pydantic_settings"),
+        "sqlite3": lazy("barca.builtin.sqlite_adapter:adapt"),
     }
 
 

@@ -101,7 +101,6 @@ class Decider:
             return self._forced(node, step)
         if head is None:
             step.reason, step.detail = "not_materialized", "it has no result yet"
-            step.is_new = True
         elif head.run_hash != step.run_hash:
             step.reason = "changed"
         elif mode == CHANGED or not (verdict := self.validity.check(node.spec, head)):
@@ -141,7 +140,6 @@ class Decider:
         for result in self.run.journal.ledger.results(node.spec.id, [s.run_hash for s in steps]):
             found.setdefault(result.run_hash, []).append(result)
         for step in steps:
-            step.is_new = step.run_hash not in found
             for result in found.get(step.run_hash, ()):
                 verdict = self.validity.check(node.spec, result)
                 if not verdict:

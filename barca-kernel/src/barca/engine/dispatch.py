@@ -206,9 +206,12 @@ class Dispatcher:
             }
         nodes = [node, *(step.node for step, _ in riders)]
         if homes := {
-            up.spec.file for n in nodes for _, up, _ in n.edges if up.spec.file != n.spec.file
-        } - {""}:
-            batch.homes = sorted(homes)
+            (n.spec.id, parameter): up.spec.file
+            for n in nodes
+            for parameter, up, _ in n.edges
+            if parameter and up.spec.file not in (n.spec.file, "")
+        }:
+            batch.homes = homes
         self.session.submit(batch)
 
     def receive(self, timeout: float) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from barca.errors import unknown
 from barca.model import Graph, Record
 from barca.records import Event
 
@@ -32,3 +33,8 @@ class Request(Record):
     cancelled: Callable[[], bool] | None = None  # Polled while the run waits.
     listener: Callable[[Event], None] | None = None
     listens_to: Collection[str] | None = None  # Event types; None means all.
+
+    def __init__(self, **fields: Any) -> None:
+        for name in fields.keys() - Request.__annotations__.keys():
+            raise unknown("option", name, Request.__annotations__)
+        super().__init__(**fields)

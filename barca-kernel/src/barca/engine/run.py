@@ -20,7 +20,7 @@ from barca.engine.walk import Restart, Walk
 from barca.errors import Cancelled
 from barca.model import Graph
 from barca.reads import Probe
-from barca.records import Event, Read
+from barca.records import Event, Read, storable
 
 if TYPE_CHECKING:
     from barca.engine.databases import Databases
@@ -183,6 +183,7 @@ class Run:
             )
         self.journal.check_claims()
         dispatcher.send()
+        dispatcher.logs.show_drafts()
         self._keep_graph()
         if self.walk.has_work and not dispatcher.must_restart:  # Another run did a step's work.
             self.walk.advance()
@@ -272,14 +273,12 @@ class Run:
             self._recorded[name] = outcome
         error = traceback = ""
         if outcome and step.status == FAILED:
-            from barca.engine.logs import storable
-
             error, traceback = storable(outcome.error), storable(outcome.traceback)
         started = (outcome and outcome.started) or time.time()
         elapsed = outcome.elapsed if outcome else 0.0
         self.journal.changes.steps.append(
-            (self.id, next(self.sequence), *name, step.status, self.why(step), step.run_hash, step.attempts,
-             started, elapsed, error, traceback)
+            (self.id, next(self.sequence), *name, step.status, storable(self.why(step)),
+             step.run_hash, step.attempts, started, elapsed, error, traceback)
         )  # fmt: skip
         if self.hears("step_finished"):
             ended = dict(status=step.status, elapsed_seconds=elapsed, error=error or None)

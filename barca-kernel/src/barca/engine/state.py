@@ -29,7 +29,7 @@ SEVERITY = {s: n for n, s in enumerate((CACHED, RAN, UNKNOWN, PENDING, BLOCKED, 
 class Step:
     # There may be a million. A dict each would take three times the memory.
     __slots__ = (
-        "attempts", "basis", "cause", "detail", "elapsed", "epoch", "followers", "head", "is_new",
+        "attempts", "basis", "cause", "detail", "elapsed", "epoch", "followers", "head",
         "is_recorded", "key", "node", "outcome", "reason", "result", "run_hash", "sources", "stale",
         "status", "values", "waiting",
     )  # fmt: skip
@@ -43,7 +43,6 @@ class Step:
         self.head: Result | None = None  # Its current result when it was decided.
         self.run_hash = self.basis = ""
         self.reason = self.detail = ""  # Why it has to run, as a word and as a sentence.
-        self.is_new = False  # No stored result has its run hash.
         self.stale = False  # Pinned, and served although it is out of date.
         self.cause: Step | None = None  # The failed or blocked step that it was held up by.
         self.outcome: Outcome | None = None  # After a success, only if it wrote files.

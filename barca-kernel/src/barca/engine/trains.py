@@ -25,17 +25,13 @@ def can_ride(node: NodeRun) -> bool:
 def _successor(step: Step) -> Step | None:
     """A step that waits for this one alone, and that no stored result can stand in for."""
     node = step.node
-    # Its version has its run hash in it, so if that is new, so is the run hash of all below.
-    is_new = step.is_new and not node.spec.cutoff
     for consumer, _ in node.consumers[:8]:
         if consumer.waiting == 1 and not consumer.blind and can_ride(consumer):
             if any(up is node and mode != WHOLE for _, up, mode in consumer.edges):
                 continue
-            counts = any(name is not None and up is node for name, up, _ in consumer.edges)
             after = consumer.only
-            after.is_new = (is_new and counts) or after.head is None
             others = (up.status in USABLE for _, up, _ in consumer.edges if up is not node)
-            if (after.is_new or consumer.mode == FORCE) and all(others):
+            if (after.head is None or consumer.mode == FORCE) and all(others):
                 return after
     return None
 

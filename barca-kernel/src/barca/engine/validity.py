@@ -52,7 +52,8 @@ class Validity:
             return "" if digest_bytes(result.data) == result.digest else "is damaged"
         artifacts, name = self.run.kernel.artifacts, artifact_name(result.blob)
         try:
-            if self.probe.file(self.probe.name(artifacts.fetch(name)))[1] == result.digest:
+            path = self.probe.name(artifacts.fetch(name))
+            if self.probe.file(path, largest=inf)[1] == result.digest:
                 return ""
         except FileNotFoundError:
             return "is missing"

@@ -12,6 +12,7 @@ from barca.errors import UsageError
 from barca.index.modules import Module
 from barca.index.statement import IMPORT, IMPORTED, OTHER, VARIABLE, Statement
 from barca.layout import Layout
+from barca.user_files import content_of
 
 # A statement of the project, or the dotted name of something in a library.
 Target = Statement | str
@@ -37,9 +38,8 @@ class Codebase:
     def read(self, path: str) -> bytes:
         if path not in self._sources:
             try:
-                with open(path, "rb") as file:
-                    stamp = settled_stamp(os.fstat(file.fileno()))
-                    self._sources[path] = source = file.read()
+                stamp = settled_stamp(os.stat(path))
+                self._sources[path] = source = content_of(path)
             except OSError as error:
                 problem = UsageError(f"cannot read it: {error.strerror}", "Check its permissions.")
                 raise problem.at(self.layout.relative(path), None) from None

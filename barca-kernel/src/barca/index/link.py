@@ -41,6 +41,8 @@ def link(found: list[NodeSpec], plugins: Plugins, report: Report) -> dict[str, N
                 report(placed, node.file)
 
     def add(node: NodeSpec) -> None:
+        if not node.file.isprintable():
+            raise UsageError("its file's name is not UTF-8 text", "Rename the file or its folder.")
         if (other := nodes.setdefault(node.id, node)) is not node:
             raise UsageError(
                 f"the id '{node.id}' is already used at {other.file}:{other.line}",

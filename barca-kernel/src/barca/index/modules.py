@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import decode_source
 from typing import Any
 
@@ -57,7 +59,8 @@ class Module:
             check_count(len(re.findall(rb"\n@(?:barca\.)?(?:asset|task|sensor)\b", source)))
         try:
             self.text = decode_source(source)
-            with warnings.catch_warnings(action="ignore"):  # The worker's compiler gives them.
+            # The worker's compiler gives the warnings.
+            with warnings.catch_warnings(action="ignore"), room_to_recurse():
                 try:
                     self._read(_pieces(self.text), Api(decorators), known)
                 except SyntaxError:  # A piece may have been cut inside a string.
@@ -88,6 +91,18 @@ class Module:
                     api.update(facts)
                     self.statements.append(statement)
             offset += piece.count("\n") + 1
+
+
+@contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """Each `elif` and each `+` is a level of the syntax tree, and several frames of the reader."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(raised := max(limit, 30_000))
+    try:
+        yield
+    finally:
+        if sys.getrecursionlimit() == raised:
+            sys.setrecursionlimit(limit)
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -14,9 +14,13 @@ class Spool:
         self.parent = os.getpid()
         self.file = TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by `drain`)
 
+    @property
+    def is_in_child(self) -> bool:
+        return os.getpid() != self.parent
+
     def forward(self, *message: Any) -> bool:
         """In a child, pass the message on and return True."""
-        if in_child := os.getpid() != self.parent:
+        if in_child := self.is_in_child:
             self.file.write(pickle.dumps(message))  # One appending write, so children do not mix.
         return in_child
 

@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -25,8 +25,10 @@ from barca.records import Read
 from barca.runtime.bytecode import compiled
 from barca.runtime.environment import Environment
 from barca.runtime.observer import Observer
+from barca.runtime.patching import patch, stand_in
+from barca.runtime.pickling import ProjectModules, project_modules
 from barca.runtime.recording import MODULE
-from barca.runtime.taps import patch
+from barca.user_files import content_of
 
 _adapted: set[str] = set()  # An adapter patches its library for the life of the process.
 
@@ -47,6 +49,7 @@ class Importer:
         self.environment: Environment
         self._search: list[str] = []
         self._in_library = False
+        self._out_of_reach: tuple[object, dict[str, ModuleType]] = None, {}
 
     def install(self, stack: ExitStack) -> None:
         run, get_code = SourceFileLoader.exec_module, SourceFileLoader.get_code
@@ -66,7 +69,7 @@ class Importer:
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
             frame = sys._getframe().f_back  # None on a native library's own thread.
-            if self._in_library or frame is None:
+            if self._in_library or frame is None or type(name) is not str:
                 return plain_import(name, globals, locals, fromlist, level)
             full = name
             if level and globals and globals.get("__package__"):
@@ -81,16 +84,18 @@ class Importer:
             try:
                 return import_module(name, package)
             finally:
-                if not self._in_library:
-                    self._note(
-                        sys._getframe(1), importlib.util.resolve_name(name, package), (), True
-                    )
+                caller = sys._getframe().f_back
+                if caller and not self._in_library and (package or not name.startswith(".")):
+                    self._note(caller, importlib.util.resolve_name(name, package), (), True)
 
         patch(stack, SourceFileLoader, "exec_module", exec_module)
         patch(stack, SourceFileLoader, "get_code", code_of)
-        patch(stack, builtins, "__import__", noting_import)
-        patch(stack, importlib, "import_module", noting_import_module)
+        patch(stack, builtins, "__import__", stand_in(builtins, "__import__", noting_import))
+        replacement = stand_in(importlib, "import_module", noting_import_module)
+        patch(stack, importlib, "import_module", replacement)
         patch(stack, sys, "path", list(sys.path))
+        stack.callback(project_modules.set, project_modules.get())
+        project_modules.set(ProjectModules(self.module_in, self.out_of_reach))
         self.environment, self.current, self._search = Environment(), None, list(sys.path)
         for name in self.adapters.intersection(sys.modules):
             self._adapt(name)
@@ -151,8 +156,7 @@ class Importer:
     def _code(self, path: str) -> CodeType:
         file = self.layout.relative(path)
         with untracked():
-            with open(path, "rb") as opened:
-                source = opened.read()
+            source = content_of(path)
             content = digest_bytes(source)
             hashed, _, skipped = self.sources.get(file, (content, False, ()))
             if content != hashed:
@@ -223,6 +227,39 @@ class Importer:
         self.current = None
         with untracked():
             self._use_path(self.layout.search_path(self.layout.absolute(file or "cell.py")))
+
+    @contextmanager
+    def searching_from(self, file: str) -> Iterator[None]:
+        """Resolve imports for a while as another file does."""
+        own = self._search
+        with untracked():
+            self._use_path(self.layout.search_path(self.layout.absolute(file)))
+        try:
+            yield
+        finally:
+            self._use_path(own)
+
+    def module_in(self, file: str, name: str) -> ModuleType:
+        if file not in self.modules:
+            with self.searching_from(file):
+                importlib.import_module(name)
+        return self.modules[file]
+
+    def out_of_reach(self) -> dict[str, ModuleType]:
+        """By file, the project's modules that their own names do not find from the current file."""
+        question = tuple(self._search), len(self.modules)
+        if question != self._out_of_reach[0]:
+            with untracked():
+                found = {f: m for f, m in self.modules.items() if not self._finds(m.__name__, f)}
+            self._out_of_reach = question, found
+        return self._out_of_reach[1]
+
+    def _finds(self, name: str, file: str) -> bool:
+        top, path = name.partition(".")[0], self.layout.absolute(file)
+        if found := self.layout.find(top, self._search):
+            return found == path or path.startswith(found.removesuffix("/__init__.py") + os.sep)
+        # Unless another file's own folder has it, it came by some other way that is still open.
+        return not self.layout.find(top, self.layout.search_path(path))
 
     def enter(self, file: str) -> ModuleType:
         """Import a pipeline file, and leave the process as a new worker would be after that."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ from barca.errors import StepFailed
 from barca.model import COLLECT, ENTRY, NodeSpec
 from barca.observe import paused
 from barca.records import Blob
-from barca.runtime.values import Artifact, Lost, pickle_into
+from barca.runtime.pickling import pickle_into
+from barca.runtime.values import Artifact, Lost
 
 if TYPE_CHECKING:
     from barca.runtime.step import Runtime
@@ -36,6 +37,7 @@ class _Input(Artifact):
 class Inputs:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
+        self._producer: str | None = None  # The file that made the input being loaded.
         self._source: tuple[str, Any] = ("", None)  # The last dict that gave keys, by digest.
 
     def load(
@@ -51,20 +53,33 @@ class Inputs:
                         given[name] = None
                     continue
                 annotation = _annotation(function, name) if annotated else None
-                if mode == COLLECT:
-                    item = annotation and _hints().item_of(annotation)
-                    given[name] = [self.value(blob, item) for blob in payload]
-                elif mode == ENTRY:
-                    load = partial(self._entry, *payload)
-                    given[name] = self._read(payload[0], load, annotation, name)
-                else:
-                    given[name] = self.value(payload, annotation, name)
+                home = self.runtime.batch.homes.get((node.id, name)) if self.runtime.batch else None
+                with self._importing_as(home) if home else nullcontext():
+                    given[name] = self._argument(name, mode, payload, annotation)
         except StepFailed as error:
             problem = f"the input '{name}' of {node.label}: {error.error}"
             raise StepFailed(problem, error.remediation) from None
         finally:
             paused.reset(token)
         return given
+
+    def _argument(self, name: str, mode: str, payload: Any, annotation: Any) -> Any:
+        if mode == COLLECT:
+            item = annotation and _hints().item_of(annotation)
+            return [self.value(blob, item) for blob in payload]
+        if mode == ENTRY:
+            return self._read(payload[0], partial(self._entry, *payload), annotation, name)
+        return self.value(payload, annotation, name)
+
+    @contextmanager
+    def _importing_as(self, producer: str) -> Iterator[None]:
+        """A pickle names modules as the `sys.path` of its producer's file does."""
+        self._producer = producer
+        try:
+            with self.runtime.importer.searching_from(producer):
+                yield
+        finally:
+            self._producer = None
 
     def value(self, blob: Blob, annotation: Any = None, parameter: str = "") -> Any:
         if blob[0] == "json" and annotation in _PLAIN:
@@ -84,24 +99,15 @@ class Inputs:
         try:
             return runtime.values.load(blob)
         except Lost as lost:
-            if not isinstance(lost.__cause__, ImportError | AttributeError):
+            if not self._producer or not isinstance(lost.__cause__, ImportError | AttributeError):
                 raise
-            return self._from_its_home(blob, lost)
-
-    def _from_its_home(self, blob: Blob, lost: Lost) -> Any:
-        """A pickle names modules as its producer's `sys.path` does."""
-        importer, batch = self.runtime.importer, self.runtime.batch
-        assert batch
-        ours = importer.current
+        ours = runtime.importer.current
         try:
-            for file in batch.homes:
-                importer.enter(file)
-                with suppress(Lost):
-                    return self.runtime.values.load(blob)
+            runtime.importer.enter(self._producer)  # It may add to `sys.path`.
+            return runtime.values.load(blob)
         finally:
             if ours:
-                importer.enter(ours)
-        raise lost
+                runtime.importer.enter(ours)
 
     def _entry(self, blob: Blob, key: Any) -> Any:
         import io
@@ -110,7 +116,7 @@ class Inputs:
         if self._source[0] != blob[1]:
             self._source = blob[1], self.value(blob)
         # `deepcopy` would leave the objects inside a pandas column shared.
-        pickle_into(self._source[1][key], copy := io.BytesIO())
+        pickle_into(self._source[1][key], copy := io.BytesIO(), by_value=True)
         return pickle.loads(copy.getbuffer())
 
 

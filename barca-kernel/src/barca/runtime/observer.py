@@ -14,8 +14,9 @@ from barca.layout import Layout
 from barca.observe import paused, untracked
 from barca.reads import Probe
 from barca.records import Read
-from barca.runtime.recording import Recording
+from barca.runtime.recording import Matches, Recording
 from barca.runtime.shared import Shared
+from barca.searches import Search
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/lib/", "/usr/share/zoneinfo/", "/etc/ssl/")
 _SYSTEM_FILES = ("/etc/localtime", "/etc/mime.types", "/etc/os-release", "/etc/timezone")
@@ -26,6 +27,7 @@ class Observer:
         self.layout = layout
         self.probe = probe
         self.recording: Recording | None = None
+        self.owns_process = False  # True in a worker, where nothing ran before Barca did.
         self.spoiled = False  # See `barca.observe.spoiled`.
         self.shared = Shared(layout)
         self.database_writers: set[str] = set()
@@ -79,7 +81,8 @@ class Observer:
 
         if (recording := self.recording) is None or paused.get():
             return []
-        absolute = os.path.normpath(os.path.join(escape(os.getcwd()), pattern))
+        here = "" if os.path.isabs(pattern) else os.getcwd()
+        absolute = os.path.normpath(os.path.join(escape(here), pattern))
         name = absolute.removeprefix(escape(os.path.join(self.layout.root, "")))
         with untracked():
             if self._name(absolute) is None or not recording.counts(reads.GLOB, name):
@@ -87,6 +90,18 @@ class Observer:
         self.note(reads.GLOB, name)
         with untracked():
             return self.probe.names(reads.GLOB, name) or []
+
+    def search(self, folder: Any, search: Search) -> Matches | None:
+        """Note a search that starts in this folder. The caller reports each match that it takes."""
+        with untracked():
+            name = self._name(folder or ".")
+        if name is None or not self.recording or not self.recording.counts(reads.GLOB, name):
+            return None
+        matches = Matches(search._replace(folder="" if name == "." else name))
+        places = self.shared.places()
+        if self.recording.everything or places:
+            self.recording.searched(matches, places)
+        return matches
 
     def wrote(self, path: Any, replaces: bool = True, appends: bool = False) -> None:
         """`replaces` means that nothing of what was there before is left."""
@@ -107,7 +122,7 @@ class Observer:
             name = self._name(source)
             inside = [os.path.join(f, n) for f, _, names in os.walk(source) for n in names]
         ours = name is None or recording.is_own(name)
-        self.path(reads.FILE, source)
+        self.path(reads.EXISTS, source)
         self.wrote(source, replaces=False)
         self.wrote(target, replaces=ours)
         for path in inside:
@@ -129,7 +144,7 @@ class Observer:
             self.path(reads.DATABASE, path)
 
     def finish(self, recording: Recording) -> list[Read]:
-        if not (recording.first or recording.written or recording.spool):
+        if not (recording.first or recording.written or recording.searches or recording.spool):
             return recording.adopted
         with untracked():
             final = recording.finish(self.database_writers)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.reads import Probe
 from barca.records import Read
+from barca.searches import Search
 
 if TYPE_CHECKING:
     from barca.runtime.forks import Spool
@@ -17,6 +18,26 @@ if TYPE_CHECKING:
 Key = tuple[str, str]  # (kind, name).
 Place = tuple[str, int, bool]  # (file, line, is at the module's top level).
 MODULE = "module"  # A project module that was imported dynamically. It stands for its own reads.
+
+
+class Matches:
+    """What a step has taken from one search so far."""
+
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self.names: list[str] = []
+        self.is_complete = False
+
+    def add(self, name: str | None) -> None:
+        """None says that there are no more."""
+        if name is None:
+            self.is_complete = True
+        else:
+            self.names.append(os.path.join(self.search.folder, name))
+
+    def as_read(self) -> Read:
+        search = self.search._replace(most=None if self.is_complete else len(self.names))
+        return reads.GLOB, search.name, "", reads.listed(self.names)
 
 
 class Recording:
@@ -28,6 +49,7 @@ class Recording:
         self.written: dict[str, bool] = {}  # Whether each file was only appended to.
         self.own: set[str] = set()  # Files and folders that hold nothing but what the step wrote.
         self.temporary: set[str] = set()  # Folders that `tempfile` made for it.
+        self.searches: list[tuple[Matches, list[Place]]] = []
         self.adopted: list[Read] = []
         self.owners: list[tuple[Callable[[], object], Key]] = []  # Library objects that read.
         self.spool: Spool | None = None
@@ -64,6 +86,12 @@ class Recording:
         if self.spool:
             self.spool.forward("read", read)
 
+    def searched(self, matches: Matches, places: list[Place]) -> None:
+        if self.spool and self.spool.is_in_child:  # It may end before anyone asks what it took.
+            self.add(reads.GLOB, matches.search.name)
+        else:
+            self.searches.append((matches, places))
+
     def adopt(self, found: Iterable[Read]) -> None:
         """Take on what a `parallel()` branch read and wrote."""
         for read in found:
@@ -78,6 +106,11 @@ class Recording:
     def finish(self, database_writers: set[str]) -> dict[Key, Read]:
         """The reads as they are to be kept, followed by the files left behind."""
         final: dict[Key, Read] = {}
+        for matches, places in self.searches:
+            read = matches.as_read()
+            self.first.setdefault(read[:2], read)
+            for place in places:
+                self.places.setdefault(place, set()).add(read[:2])
         for what, *message in self.spool.drain() if self.spool else ():
             if what == "wrote":
                 self.wrote(*message)

@@ -8,6 +8,7 @@ import time
 from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from inspect import CO_VARARGS, signature
 from types import CoroutineType
 from typing import Any
 
@@ -28,6 +29,7 @@ from barca.runtime.globals import Globals
 from barca.runtime.importer import Importer
 from barca.runtime.inputs import Inputs
 from barca.runtime.observer import Observer
+from barca.runtime.patching import patch
 from barca.runtime.recording import MODULE, Recording
 from barca.runtime.values import Artifact, Lost, Values
 
@@ -61,9 +63,9 @@ class Runtime:
 
     def install(self, stack: ExitStack) -> None:
         self._stack = stack
-        taps.patch(stack, sys.modules[__name__], "active", self)
-        self.importer.install(stack)
+        patch(stack, sys.modules[__name__], "active", self)
         taps.install(stack, self.observer)
+        self.importer.install(stack)
         os.chdir(self.context.root)
 
     def can_run(self, batch: Batch) -> bool:
@@ -141,7 +143,13 @@ class Runtime:
         return outcome
 
     def call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        returned = function(**arguments)
+        code = getattr(function, "__code__", None)
+        if arguments and not (
+            code and not code.co_posonlyargcount and not code.co_flags & CO_VARARGS
+        ):
+            returned = function(*_positional_only(function, arguments), **arguments)
+        else:
+            returned = function(**arguments)
         if type(returned) is CoroutineType:
             from asyncio import Runner
 
@@ -248,3 +256,15 @@ class Runtime:
             return blob[1]  # It was storable, as a lazy table is, so its bytes stand for it.
         ours = any(self.importer.file_of(module) for module in canonical.modules)
         return digest(version, self._code_version(node)) if ours else version
+
+
+def _positional_only(function: Callable[..., Any], arguments: dict[str, Any]) -> list[Any]:
+    """Take out of `arguments` those that the function refuses by name."""
+    try:
+        parameters = signature(function).parameters.values()
+    except ValueError:  # Some built-in functions have no signature.
+        return []
+    unnamed = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
+    while unnamed and unnamed[-1].name not in arguments:
+        unnamed.pop()
+    return [arguments.pop(p.name, p.default) for p in unnamed]

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from functools import cache, wraps
+from contextlib import ExitStack, suppress
+from functools import cache
 from types import CodeType, FrameType
 from typing import Any
 
 from barca import observe, reads
 from barca.observe import paused, untracked
 from barca.runtime.observer import Observer
+from barca.runtime.patching import patch, stand_in
 from barca.runtime.recording import MODULE
 
 # Modules that ask about a path or a variable on their caller's behalf.
@@ -31,11 +32,6 @@ _QUESTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("getsize", "size"), (reads.SIZE,)),
     "cmp": (reads.FILE,),
 }
-
-
-def patch(stack: ExitStack, owner: Any, name: str, replacement: Any) -> None:
-    stack.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, replacement)
 
 
 def install(stack: ExitStack, observer: Observer) -> None:
@@ -75,7 +71,6 @@ def _fields(frame: FrameType) -> list[str]:
 
 @cache
 def _asking(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(original)
     def wrapper(path: Any, *arguments: Any, **options: Any) -> Any:
         observer = observe.observer
         if observer and observer.recording and not paused.get() and options.get("dir_fd") is None:
@@ -90,6 +85,7 @@ def _asking(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
                     observer.path(kind, path)
         return original(path, *arguments, **options)
 
+    replacement: Callable[..., Any] = stand_in(os, name, wrapper)
     for able in (
         os.supports_dir_fd,
         os.supports_fd,
@@ -97,8 +93,8 @@ def _asking(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
         os.supports_effective_ids,
     ):
         if original in able:
-            able.add(wrapper)
-    return wrapper
+            able.add(replacement)
+    return replacement
 
 
 class _Environment(os._Environ):  # type: ignore[type-arg]
@@ -179,10 +175,6 @@ def _open(observer: Observer, path: Any, _mode: Any, flags: int) -> None:
 def _list(observer: Observer, path: Any) -> None:
     if paused.get() or isinstance(path, int) or _is_plumbing(path):
         return
-    for frame in _callers():  # A glob is recorded as its pattern, which is more exact.
-        function = frame.f_code.co_name
-        if _package(frame) == "glob" or (_package(frame) == "pathlib" and "glob" in function):
-            return
     observer.path(reads.LISTING, path or ".")
 
 
@@ -191,22 +183,12 @@ def _scan(observer: Observer, path: Any) -> None:
     # `DirEntry.stat` cannot be wrapped, so go by whether the caller's code asks for such fields.
     caller = sys._getframe(1).f_back
     if caller and not paused.get() and not isinstance(path, int) and (kinds := _fields(caller)):
-        with untracked():
-            names = os.listdir(path or ".") if os.path.isdir(path or ".") else []
+        names = []
+        with untracked(), suppress(OSError, ValueError):  # The call itself says what is wrong.
+            names = os.listdir(path or ".")
         for name in names:
             for kind in kinds:
                 observer.path(kind, os.path.join(path or ".", name))
-
-
-def _glob(observer: Observer, pattern: Any, recursive: bool, folder: Any, _fd: Any) -> None:
-    from glob import escape
-
-    text = os.fsdecode(pattern) if recursive else os.fsdecode(pattern).replace("**", "*")
-    observer.glob(os.path.join(escape(os.fsdecode(folder or "")), text))
-
-
-def _path_glob(observer: Observer, folder: Any, pattern: Any, below: str = "") -> None:
-    _glob(observer, os.path.join(below, pattern), True, folder, None)
 
 
 def _make_folder(observer: Observer, path: Any, _mode: int, folder_fd: int) -> None:
@@ -241,11 +223,6 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "open": _open,
     "os.listdir": _list,
     "os.scandir": _scan,
-    "glob.glob/2": _glob,
-    "pathlib.Path.glob": _path_glob,
-    "pathlib.Path.rglob": lambda observer, folder, pattern: _path_glob(
-        observer, folder, pattern, "**"
-    ),
     "pickle.find_class": _unpickle,
     "os.putenv": _set_variable,
     "os.unsetenv": _set_variable,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -19,19 +18,6 @@ if TYPE_CHECKING:
 
 INLINE_LIMIT = 2048  # A value of up to this many bytes is kept in the ledger.
 _WORTH_TRUSTING = 1 << 24  # A file this large is not read again by the process that wrote it.
-# How to pickle the types that pickle itself would not store as values, such as a lazy table.
-# Library adapters add to it. Each function returns what `__reduce__` would.
-reducers: dict[type, Callable[[Any], Any]] = {}
-
-
-def pickle_into(value: Any, out: Any) -> None:
-    import copyreg
-    import pickle
-
-    pickler = pickle.Pickler(out, protocol=5)
-    if reducers:
-        pickler.dispatch_table = {**copyreg.dispatch_table, **reducers}
-    pickler.dump(value)
 
 
 class Unsuited(Exception):
@@ -70,6 +56,11 @@ class Writer:
             self._file.write(self._small)
         self._file.write(data)
         return size
+
+    def start_over(self) -> None:
+        """Forget what has been written."""
+        self.abandon()
+        self._small, self._file, self._hasher, self._size, self.staged = b"", None, Hasher(), 0, ""
 
     def flush(self) -> None:
         """For libraries that expect a file."""

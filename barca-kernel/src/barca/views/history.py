@@ -109,6 +109,11 @@ def run_detail(ledger: Ledger, run_id: str | None, limit: int | None = 1000) -> 
     return {"run": run_entry(row), "steps": shown, "truncated": truncated, "steps_page": page}
 
 
+def drafts(ledger: Ledger, run_id: str) -> list[Json]:
+    """The lines that a run's steps are still drawing, in the form of `Ledger.logs`."""
+    return ledger.notes("drafts", [run_id]).get(run_id, [])  # type: ignore[no-any-return]
+
+
 def log_lines(blocks: list[Json], step: str | None = None, stream: str | None = None) -> list[Json]:
     """The lines of `Ledger.logs`, perhaps only one node's or step's, or one stream's."""
     lines = []

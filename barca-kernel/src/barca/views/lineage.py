@@ -12,6 +12,7 @@ from barca.engine.request import Request
 from barca.errors import NotFound
 from barca.model import Graph, NodeSpec
 from barca.records import Result
+from barca.searches import shown
 from barca.views.nodes import materialization, node_status
 from barca.views.outcome import Json
 from barca.views.times import timestamp
@@ -43,7 +44,7 @@ def observed(result: Result) -> list[Json]:
     """A variable's fingerprint is left out, although it is salted."""
     found = json.loads(result.reads or "[]")
     return [
-        {"kind": kind, "name": name, **({"version": seen} if kind == reads.PACKAGE else {})}
+        {"kind": kind, "name": shown(name), **({"version": seen} if kind == reads.PACKAGE else {})}
         for kind, name, seen, _ in found
     ]
 

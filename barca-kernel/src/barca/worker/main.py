@@ -43,6 +43,8 @@ def serve(
         os.set_inheritable(fd, False)
     # A child that a step forks must not keep the coordinator from seeing this process end.
     os.register_at_fork(after_in_child=lambda: os.dup2(0, replies, inheritable=False))
+    asked = sys.flags.int_max_str_digits  # The process that this was forked from may have no limit.
+    sys.set_int_max_str_digits(sys.int_info.default_max_str_digits if asked < 0 else asked)
     gc.freeze()
     worker = _Worker(Channel(orders, replies), permits, (out, err), unread)
     try:
@@ -118,6 +120,7 @@ class _Worker:
         atexit._clear()  # A forked worker has the coordinator's.
         self.runtime = Runtime(context)
         self.runtime.fan_out = self._fan_out
+        self.runtime.observer.owns_process = True
         self.runtime.install(stack)
         gc.freeze()
         gc.enable()
@@ -217,11 +220,17 @@ class _Worker:
         return [Outcome.of(fields) for fields in self.next_message()[1]]
 
     def _finish(self) -> None:
-        """Do what Python does at exit for the project's sake, but wait for no thread."""
+        """Do what Python does at exit, as far as the project can tell."""
         assert self.runtime
         os.dup2(null := os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(null, 2)
+        if threading := sys.modules.get("threading"):
+            threading._shutdown()  # It ends pools, and waits for the threads that are not daemons.
         atexit._run_exitfuncs()
+        if logging := sys.modules.get(
+            "logging"
+        ):  # Its own handler may have been the coordinator's.
+            logging.shutdown()
         for module in self.runtime.importer.modules.values():
             for value in list(vars(module).values()):
                 if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):

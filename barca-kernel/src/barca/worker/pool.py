@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from _thread import RLock
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from barca.jobs import Context
 from barca.worker.channel import PREPARE, Worker
 from barca.worker.process import ProcessWorker, can_fork
 from barca.worker.session import Session
+
+EXIT_SECONDS = 10.0  # For a worker's exit handlers and threads.
 
 
 class Pool:
@@ -22,6 +25,7 @@ class Pool:
         self.capacity = config.capacity
         self._lock = RLock()
         self._idle: list[Worker] = []
+        self._leaving: dict[Worker, float] = {}  # Those that are exiting, with their deadlines.
         self._running = 0
         self._load = 0
         self._queue: dict[object, None] = {}  # Sessions that were refused room, longest first.
@@ -75,7 +79,7 @@ class Pool:
                 )
                 if fits and worker.is_alive():
                     break
-                retire([worker])
+                self.retire([worker])
             else:
                 worker = self.start_worker()
         worker.use(context)
@@ -86,16 +90,38 @@ class Pool:
             self._idle.append(worker)
             # More than `size` exist only while steps wait in `parallel()`.
             extra = [self._idle.pop(0)] if len(self._idle) > 2 * self.size else []
-        retire(extra)
+        self.retire(extra)
 
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
-        retire(idle, wait=not self.config.may_fork)  # The command line is about to exit.
+        self.retire(idle)
+        with self._lock:
+            leaving, self._leaving = self._leaving, {}
+        try:
+            for worker, deadline in leaving.items():
+                self._see_off(worker, deadline)
+        finally:
+            for worker in leaving:  # Ctrl-C ends the wait.
+                worker.stop()
 
+    def retire(self, workers: list[Worker]) -> None:
+        """Let idle workers exit in their own time. No run waits for them."""
+        with self._lock:
+            for worker in workers:
+                worker.ask_to_stop()
+                self._leaving[worker] = time.monotonic() + (EXIT_SECONDS if worker.token else 0)
+            for worker, deadline in list(self._leaving.items()):
+                if worker not in workers and (time.monotonic() > deadline or not worker.is_alive()):
+                    self._see_off(worker, self._leaving.pop(worker))
 
-def retire(workers: list[Worker], wait: bool = True) -> None:
-    for worker in workers:
-        worker.ask_to_stop()
-    for worker in workers:
-        worker.stop(patience=2 if worker.token else 0, wait=wait)
+    def _see_off(self, worker: Worker, deadline: float) -> None:
+        patience = max(0.001, deadline - time.monotonic()) if worker.token else 0
+        # The command line is about to exit, and need not wait for memory to be freed.
+        if not worker.stop(patience, wait=not self.config.may_fork) and worker.token:
+            from barca.console import note
+
+            note(
+                f"a worker's exit handlers or threads had not finished after {EXIT_SECONDS:g} "
+                "seconds, and were cut short"
+            )

@@ -179,16 +179,16 @@ class ProcessWorker:
         """Let an idle worker run its exit handlers. Follow with `stop`."""
         self.send()
 
-    def stop(self, patience: float = 0, wait: bool = True) -> None:
-        """Kill it and its children, after `patience` seconds for it to end by itself.
+    def stop(self, patience: float = 0, wait: bool = True) -> bool:
+        """Kill it and its children, after `patience` seconds. True if it has ended by itself.
 
         A caller that is about to exit need not `wait` for its memory to be freed.
         """
         if not self._fds:
-            return
+            return True
         ending = select.poll()
         ending.register(self.channel.reading, select.POLLIN)
-        if patience and ending.poll(patience * 1000):
+        if has_ended := bool(patience and ending.poll(patience * 1000)):
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
         else:
@@ -197,6 +197,7 @@ class ProcessWorker:
         if wait:
             with suppress(ChildProcessError):
                 os.waitpid(self.pid, 0)
+        return has_ended
 
 
 def _descendants(pid: int) -> list[int]:

@@ -63,11 +63,6 @@ class _Fork:
         self.chunking = Chunking()
 
 
-def _retire(worker: Worker) -> None:
-    worker.ask_to_stop()
-    worker.stop(patience=2)
-
-
 class Session:
     def __init__(self, pool: Pool, context: Context) -> None:
         self.pool = pool
@@ -165,7 +160,7 @@ class Session:
             elif what == say.SPENT:
                 lease.is_spent = True
             elif what == say.RETIRE:
-                _retire(lease.worker)
+                self.pool.retire([lease.worker])
                 lease.worker = self.pool.take(self.context, new=True)
                 lease.send()
             else:
@@ -176,7 +171,7 @@ class Session:
         if not lease.jobs:
             self._end(lease)
             if lease.worker.is_open and lease.is_spent:
-                _retire(lease.worker)
+                self.pool.retire([lease.worker])
             elif lease.worker.is_open:
                 self.pool.give_back(lease.worker)
 

@@ -204,7 +204,9 @@ def _add_reading(app: FastAPI, service: Service) -> None:
             history.log_lines(blocks, step, stream),
             blocks[-1]["seq"] if blocks else after,
         )
-        return Reply({"run_id": id, "status": status, "logs": lines, "cursor": cursor})
+        drafts = history.log_lines(history.drafts(kernel.reader, id), step, stream)
+        found = {"logs": lines, "drafts": drafts, "cursor": cursor}
+        return Reply({"run_id": id, "status": status, **found})
 
     @app.get("/runs/{id}/output", response_class=Response)
     def run_output(id: str, target: str | None = None, partition: str = "") -> Response:

@@ -18,6 +18,7 @@ from typing import Any
 import barca
 from barca.errors import BarcaError
 from barca.worker import channel as say
+from barca.worker.pool import EXIT_SECONDS
 from barca.worker.process import ProcessWorker
 from barca_exec_dask.receiving import Site, settle
 
@@ -101,7 +102,7 @@ class _Host:
         if self.worker and self.worker.is_open:
             if idle := not self.jobs and self.worker.token:
                 self.worker.ask_to_stop()
-            self.worker.stop(patience=2 if idle else 0)
+            self.worker.stop(patience=EXIT_SECONDS + 1 if idle else 0)
         self.worker, self.jobs = None, 0
 
     def relay(self, message: tuple[Any, ...] | None) -> tuple[Messages, bool]:

@@ -82,11 +82,13 @@ class RemoteWorker:
         if self.is_open:
             self.send()
 
-    def stop(self, patience: float = 0, wait: bool = True) -> None:
+    def stop(self, patience: float = 0, wait: bool = True) -> bool:
+        has_ended = True
         if self.is_open:
-            futures.wait([self._running], timeout=patience)
+            has_ended = bool(futures.wait([self._running], timeout=patience).done)
             self.cluster.loop.call_soon_threadsafe(self._relay.abort)
             os.close(self.watched.pop())
+        return has_ended
 
 
 class _Relay:

@@ -14,7 +14,7 @@ import duckdb
 
 from barca import observe
 from barca.plugins import lazy
-from barca.runtime.values import reducers
+from barca.runtime.pickling import reducers
 from barca_frames import sql_text
 from barca_frames.adapters import connection as default
 from barca_frames.adapters.watch import Watcher, argument, local_paths, read, reads, watch, writing

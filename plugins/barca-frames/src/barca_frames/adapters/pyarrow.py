@@ -10,7 +10,7 @@ from typing import Any
 
 from barca import observe
 from barca import reads as kinds
-from barca.runtime.values import reducers
+from barca.runtime.pickling import reducers
 from barca_frames.adapters.watch import (
     Watcher,
     argument,

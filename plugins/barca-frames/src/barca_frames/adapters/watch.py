@@ -7,12 +7,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import wraps
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 from urllib.parse import unquote
 
 from barca import observe
 from barca.digests import stamp
+from barca.runtime.patching import stand_in
 
 # Given a call's arguments, it returns what surrounds the call, or None.
 Watcher = Callable[[tuple[Any, ...], dict[str, Any]], AbstractContextManager[Any] | None]
@@ -96,6 +97,9 @@ def watch(owner: Any, watcher: Watcher, names: str, wrap: Callable[..., Any] = w
             setattr(owner, name, classmethod(wrap(original.__func__, watcher)))
             continue
         wrapper = wrap(original, watcher)
+        is_found_by_name = isinstance(original, FunctionType) and original.__name__ == name
+        if isinstance(owner, ModuleType) and not is_found_by_name:
+            wrapper = stand_in(owner, name, wrapper)
         setattr(owner, name, wrapper)
         if isinstance(owner, ModuleType):  # Where it is defined too, which is where pickle looks.
             home = getattr(original, "__module__", None) or ""

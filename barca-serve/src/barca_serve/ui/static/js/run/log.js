@@ -9,6 +9,7 @@ const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 
 export class Log {
   #lines = [];
+  #drafts = [];
   #cursor = "-1";
   #search = "";
   #shown = 1000;
@@ -24,12 +25,13 @@ export class Log {
     const found = await get(`runs/${encodeURIComponent(this.runId)}/logs`, { after });
     if (after !== this.#cursor) return; // Another request brought them first.
     this.#lines = this.#lines.concat(found.logs);
+    this.#drafts = found.drafts;
     this.#cursor = String(found.cursor);
   }
 
   view(step, onClearStep) {
     const wanted = this.#search.toLowerCase();
-    const lines = this.#lines.filter(
+    const lines = [...this.#lines, ...this.#drafts].filter(
       (line) => (!step || line.node_id === step) && line.line.toLowerCase().includes(wanted),
     );
     const row = ({ ts, node_id, stream, line }) => [

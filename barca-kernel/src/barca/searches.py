@@ -1,0 +1,83 @@
+"""A search for files by pattern, kept so that it can be made again in just the same way.
+
+`glob` and `pathlib` differ on hidden files and on links, and a caller may stop at the first
+match. Any broader search could cost far more than the step's did, or never end.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+_SEPARATOR = "\0"
+
+
+class Search(NamedTuple):
+    folder: str  # From the project's root where it is under that.
+    pattern: str
+    by_pathlib: bool
+    # The keywords of `glob.iglob` or of `Path.glob`; None for a search that Python did not make.
+    options: dict[str, bool | None] | None
+    most: int | None = None  # How many matches were taken, if not all.
+
+    @property
+    def name(self) -> str:
+        """As a read's name: a pattern for people, and then all that it takes to repeat it."""
+        return os.path.join(self.folder, self.pattern) + _SEPARATOR + json.dumps(self)
+
+    @classmethod
+    def named(cls, name: str) -> Search:
+        """A bare pattern matches all that it can, as libraries that read natively do."""
+        pattern, _, exact = name.partition(_SEPARATOR)
+        if exact:
+            return cls(*json.loads(exact))
+        return cls("", pattern, False, None)
+
+    def matches(self, root: str) -> list[str]:
+        """Their paths, in the same terms as `folder`."""
+        found = self._find(os.path.join(root, self.folder))
+        return [os.path.join(self.folder, name) for name in islice(found, self.most)]
+
+    def _find(self, start: str) -> Iterator[str]:
+        if self.options is None:
+            return _all_matches(start, self.pattern)
+        if not self.by_pathlib:
+            from glob import iglob
+
+            return iglob(self.pattern, root_dir=start, **self.options)  # type: ignore[call-overload, no-any-return, arg-type, unused-ignore]
+        from pathlib import Path
+
+        paths = Path(start).glob(self.pattern, **self.options)
+        return (os.path.relpath(path, start) for path in paths)
+
+
+def _all_matches(start: str, pattern: str) -> Iterator[str]:
+    """As `glob` with hidden files, except that `**` enters each folder once, so links cannot loop."""
+    from glob import iglob
+
+    parts = pattern.split(os.sep)
+    if "**" not in parts:
+        yield from iglob(pattern, root_dir=start, include_hidden=True)
+        return
+    place = parts.index("**")
+    above, below = os.sep.join([*parts[:place], ""]), os.sep.join(parts[place + 1 :])
+    for top in iglob(above, root_dir=start, include_hidden=True) if place else [""]:
+        if top and not below:
+            yield top
+        entered, whole_top = set(), os.path.join(start, top)
+        for folder, folders, _ in os.walk(whole_top, followlinks=True):
+            if (real := os.path.realpath(folder)) in entered:
+                folders.clear()
+                continue
+            entered.add(real)
+            folders.sort()
+            inside = top + folder.removeprefix(whole_top)
+            yield from (os.path.join(inside, name) for name in _all_matches(folder, below or "*"))
+
+
+def shown(name: str) -> str:
+    """A read's name, without what only serves to repeat a search."""
+    return name.partition(_SEPARATOR)[0]
