@@ -38,7 +38,7 @@ def test_previews_of_tables_and_other_values(server):
 
 def test_a_worker_that_makes_previews_imports_no_web_framework(project):
     loaded = project.python("import sys, barca_serve.ui.summary; print(*sys.modules)").split()
-    assert {"fastapi", "starlette", "fast_sugiyama"}.isdisjoint(loaded)
+    assert {"fastapi", "starlette"}.isdisjoint(loaded)
 
 
 def test_only_a_worker_unpickles_and_a_failure_to_is_explained(server):

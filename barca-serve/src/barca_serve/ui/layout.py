@@ -1,27 +1,25 @@
-"""Places nodes in columns from left to right, with the library fast-sugiyama.
+"""Places nodes in columns from left to right.
 
 Places are (column, row), where a node is one row high. The browser turns them into pixels.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from math import ceil, sqrt
 from typing import NamedTuple
 
-from fast_sugiyama import from_edges
+from barca_serve.ui import layers
+from barca_serve.ui.layers import Columns, Point
 
 Edge = tuple[int, int]
 Place = tuple[int, float]
 
-# The library recurses along paths, and overflows its stack on one of 20,000 nodes.
-MAX_NODES = 5000
-# Up to this size, the library takes more care, and edges are led around the nodes.
+MAX_NODES = 5000  # A browser draws no more at a usable speed.
+# Up to these sizes, the layout takes more care, and edges are led around the nodes.
 SMALL = 100
-# The library adds a point for each column that an edge crosses, and takes time for each.
-_MAX_CROSSED = 4000
-_UNIT = 100
+_MAX_BENDS = 1500
 _SHAPE = 2.5  # Rows per column in a drawing that has the shape of a screen.
 
 
@@ -32,99 +30,60 @@ class Layout(NamedTuple):
 
 @lru_cache(maxsize=16)
 def arrange(count: int, edges: tuple[Edge, ...]) -> Layout:
-    """Nodes are numbered in dependency order, and `edges` are sorted by their second end."""
-    steering = _affordable(count, edges)
-    small = count <= SMALL and len(edges) <= 3 * SMALL and len(steering) == len(edges)
-    parts = _connected(steering, small)
-    linked = {end for edge in steering for end in edge}
-    parts += [Layout({node: (0, 0)}, {}) for node in range(count) if node not in linked]
-    if len(steering) < len(edges):  # The edges that were left out may join the parts.
-        rows = {
-            n: (x, y + i * count) for i, p in enumerate(parts) for n, (x, y) in p.places.items()
-        }
-        parts = [Layout(rows, {})]
-    return _stacked(parts if small else [Layout(_compact(part.places), {}) for part in parts])
-
-
-def _affordable(count: int, edges: tuple[Edge, ...]) -> list[Edge]:
-    """The edges that steer the layout: all, or else the shortest. The rest are only drawn."""
-    depths = [0] * count
+    """Nodes are numbered in dependency order."""
+    nodes = [Point() for _ in range(count)]
     for source, target in edges:
-        depths[target] = max(depths[target], depths[source] + 1)
-    kept, crossed = [], 0
-    for source, target in sorted(edges, key=lambda edge: depths[edge[1]] - depths[edge[0]]):
-        crossed += depths[target] - depths[source] - 1
-        if crossed > _MAX_CROSSED:
-            break
-        kept.append((source, target))
-    return kept
+        nodes[source].lead_to(nodes[target])
+    layers.choose_columns(nodes)
+    crossed = sum(nodes[target].column - nodes[source].column - 1 for source, target in edges)
+    small = count <= SMALL and len(edges) <= 3 * SMALL and crossed <= _MAX_BENDS
+    numbers = {node: number for number, node in enumerate(nodes)}
+    if small:
+        ways = {edge: layers.bend(*(nodes[end] for end in edge)) for edge in edges}
+        parts = [_careful(columns, numbers, ways) for columns in _connected(nodes)]
+    else:
+        parts = [_compact(columns, numbers) for columns in _connected(nodes)]
+    return _stacked(sorted(parts, key=lambda part: -len(part.places)))
 
 
-def _connected(edges: list[Edge], small: bool) -> list[Layout]:
-    """The library's layout of each connected part, largest first."""
-    if not edges:
-        return []
-    # It numbers bends from 0 up, so nodes go in as negative numbers.
-    found = from_edges(
-        [(~source, ~target) for source, target in edges],
-        vertex_spacing=_UNIT,
-        dummy_vertices=small,
-        dummy_size=0.01,
-        ranking_type="minimize" if small else "up",
-        transpose=small,
-        check_layout=False,
+def _connected(nodes: list[Point]) -> Iterator[Columns]:
+    placed: set[Point] = set()
+    for node in nodes:
+        if node not in placed:
+            columns = layers.in_columns(node)
+            placed.update(*columns)
+            yield columns
+
+
+def _careful(columns: Columns, numbers: dict[Point, int], ways: dict[Edge, list[Point]]) -> Layout:
+    if len(columns) > 1:
+        columns = layers.untangle(columns, rounds=16)
+        layers.choose_rows(columns, rounds=40)
+    top = min(column[0].row for column in columns)
+    at = {point: (x, point.row - top) for x, column in enumerate(columns) for point in column}
+    return Layout(
+        {numbers[point]: place for point, place in at.items() if not point.is_bend},
+        {edge: [at[bend] for bend in way] for edge, way in ways.items() if way and way[0] in at},
     )
-    parts = []
-    for points, _, _, links in found:
-        top, first = max(y for _, (_, y) in points), min(x for _, (x, _) in points)
-        at = {int(n): (round((top - y) / _UNIT), (x - first) / _UNIT) for n, (x, y) in points}
-        _keep_apart(at)
-        onward = {int(source): int(target) for source, target in links or ()}
-        bends = {}
-        for source, target in ((int(s), int(t)) for s, t in links or ()):
-            if source < 0 <= target:
-                way = []
-                while target >= 0:
-                    way.append(at[target])
-                    target = onward[target]
-                bends[~source, ~target] = way
-        parts.append(Layout({~node: place for node, place in at.items() if node < 0}, bends))
-    return sorted(parts, key=lambda part: (-len(part.places), min(part.places)))
 
 
-def _columns(places: dict[int, Place]) -> list[list[int]]:
-    """The nodes of each column, from the top."""
-    columns = defaultdict(list)
-    for node in sorted(places, key=lambda node: (places[node], node)):
-        columns[places[node][0]].append(node)
-    return list(columns.values())
-
-
-def _keep_apart(places: dict[int, Place]) -> None:
-    """The library now and then lets two nodes overlap."""
-    for column in _columns(places):
-        floor = 0.0
-        for node in column:
-            x, y = places[node]
-            if node < 0:
-                places[node] = x, max(y, floor)
-                floor = places[node][1] + 1
-
-
-def _compact(places: dict[int, Place]) -> dict[int, Place]:
-    """Keep the library's order, but close its gaps, and wrap what is far too high or too long."""
-    most_rows = max(30, ceil(sqrt(len(places) * _SHAPE)))
+def _compact(ordered: Columns, numbers: dict[Point, int]) -> Layout:
+    """Leave no gaps, and wrap what is far too high or too long."""
+    for rightwards in True, False, True:
+        layers.sweep(ordered, rightwards)
+    most_rows = max(30, ceil(sqrt(sum(map(len, ordered)) * _SHAPE)))
     columns = []
-    for column in _columns(places):
+    for column in ordered:
         size = ceil(len(column) / ceil(len(column) / most_rows))
         columns += [column[start : start + size] for start in range(0, len(column), size)]
     height = max(map(len, columns))
     line = max(60, ceil(sqrt(len(columns) * (height + 1) / _SHAPE)))
-    return {
-        node: (x % line, x // line * (height + 1) + (height - len(column)) / 2 + y)
+    places = {
+        numbers[node]: (x % line, x // line * (height + 1) + (height - len(column)) / 2 + y)
         for x, column in enumerate(columns)
         for y, node in enumerate(column)
     }
+    return Layout(places, {})
 
 
 def _stacked(parts: list[Layout]) -> Layout:
