@@ -1,6 +1,7 @@
 import json
 import signal
 import sqlite3
+import sys
 from contextlib import closing, suppress
 
 import pytest
@@ -233,3 +234,19 @@ def test_follows_a_deploy_that_swaps_a_link_to_the_whole_project(project, watch)
     assert watcher.value() == "2"
     save(top / "2/n", "3")
     assert watcher.value() == "3"
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS refuses such names")
+def test_follows_files_whose_names_are_not_utf_8(project, watch):
+    data = project.write("d\udce9j\udce0/caf\udce9.txt", "1")
+    project.pipeline(r"""
+        import glob
+        @asset
+        def a(): return sorted(open(name).read() for name in glob.glob("*/*.txt") + glob.glob("*.txt"))
+    """)
+    watcher = watch("get", "a")
+    assert watcher.value() == ["1"]
+    save(data, "2")
+    assert watcher.value() == ["2"]
+    save(project.root / "\udce9t\udce9.txt", "3")
+    assert watcher.value() == ["2", "3"]
