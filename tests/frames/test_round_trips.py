@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import enum
 import random
+import uuid
 
 import duckdb
 import numpy as np
@@ -20,6 +21,10 @@ from polars.testing.parametric import dataframes
 
 from barca import BarcaError, testing
 from barca.canonical import Canonical
+from barca.runtime.jsonable import jsonable
+from barca.runtime.values import Artifact
+from barca_frames.libraries.duckdb import reduce
+from barca_frames.readers import read_as
 
 
 def assert_same(back, value):
@@ -66,6 +71,7 @@ class Colour(enum.Enum):
 
 
 DAYS = pd.date_range("2026-03-28", periods=3, tz="Europe/Berlin")
+NAN_AND_NA = pd.arrays.FloatingArray(np.array([np.nan, 1, 2]), np.array([False, False, True]))
 EXACT_COLUMNS = [
     *[
         pd.Series([0, 1, 1], dtype=kind)
@@ -75,6 +81,7 @@ EXACT_COLUMNS = [
     pd.Series([2**53 + 1, None, 0], dtype="Int64"),
     pd.Series([True, None, False], dtype="boolean"),
     pd.Series([1.5, None, 0], dtype="Float32"),
+    pd.Series(NAN_AND_NA),
     *[
         pd.Series(["é", None, ""], dtype=k)
         for k in ("str", "string[python]", "string[pyarrow]", object)
@@ -123,6 +130,12 @@ INDEXES = [
     pd.CategoricalIndex(["b", "a", "b"], ["b", "a", "c"]),
     pd.period_range("2026", periods=3, freq="Y"),
     pd.MultiIndex([["z", "a", "unused"], [2, 1]], [[0, 1, -1], [0, 1, 1]], names=["k", None]),
+    pd.MultiIndex.from_arrays(
+        [
+            pd.IntervalIndex.from_tuples([(0, 2), (1, 3), None]),
+            [uuid.UUID(int=n) for n in (2, 1, 2)],
+        ]
+    ),
 ]
 LABELS = [
     lambda count: [f"c{n}" for n in range(count)],
@@ -211,6 +224,33 @@ def test_every_duckdb_type_keeps_its_type_and_its_extremes(values):
     )
 
 
+def test_intervals_too_long_for_arrow_s_nanoseconds(values):
+    relation = duckdb.sql("""
+        select x, 1 as n, -x as x, [x] as listed, {INTERVAL: x, "a INTERVAL": map {1: x}} as nested
+        from (values (interval 25 hours), (interval 3000000 hours), (null), (interval 2562047 hours),
+            (to_microseconds(9223372036854775807) - interval '1 month 2 days')) as rows(x)
+    """)
+    assert round_trip(values, relation) == "arrow"
+    rebuild, arguments = reduce(relation)  # As in a list, which is pickled.
+    assert_same(rebuild(*arguments), relation)
+    far = duckdb.sql("select to_hours(if(range = 140000, 3000000, 1)) as x from range(140001)")
+    blob = values.dump(far)
+    assert values.load(blob).limit(2, 139999).project("x::varchar").fetchall() == [
+        ("01:00:00",),
+        ("3000000:00:00",),
+    ]
+    assert read_as(Artifact(blob, values), pl.DataFrame, "")["x"][-1] == dt.timedelta(hours=3e6)
+    assert jsonable(values.load(blob).limit(1, 140000)) == [{"x": "P0M125000DT0S"}]
+
+
+def test_parquet_keeps_a_variant_and_refuses_a_dictionary_that_it_would_change(values):
+    round_trip(values, duckdb.sql("select {a: 1}::variant as x"), "parquet")
+    numbers = pa.DictionaryArray.from_arrays([1, 2, 0], [9, 3, 5], ordered=True)
+    for column in numbers, pa.ListArray.from_arrays([0, 3], numbers):
+        with pytest.raises(BarcaError, match="cannot be stored as parquet"):
+            values.dump(pa.table({"x": column}), "parquet")
+
+
 @pytest.mark.parametrize("format", [None, "parquet"])
 def test_arrow_tables_and_polars_values(values, format):
     table = pa.table(
@@ -291,6 +331,7 @@ def test_csv_gives_back_what_it_accepts(values):
         pd.DataFrame(columns),
         pl.DataFrame(columns),
         pl.LazyFrame(columns),
+        pl.DataFrame({"": [1], "a": [2]}),
         pa.table(columns),
     ):
         round_trip(values, value, "csv")
@@ -311,8 +352,9 @@ def test_csv_gives_back_what_it_accepts(values):
         pd.DataFrame({"n": pd.Categorical(["a"])}),
         pl.DataFrame({"n": [[1]]}),
         [{"n": 1}],
+        duckdb.sql("select uuid() as n"),
     ],
-    ids=["width", "index", "category", "nested", "rows"],
+    ids=["width", "index", "category", "nested", "rows", "uuid"],
 )
 def test_csv_refuses_what_it_would_change(values, value):
     with pytest.raises(BarcaError, match="cannot be stored as csv"):

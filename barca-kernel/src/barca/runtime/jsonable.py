@@ -47,6 +47,8 @@ _EXPORTS: dict[str, Callable[[Any], Any]] = {
     "model_dump": lambda model: model.model_dump(),
     "isoformat": lambda moment: moment.isoformat(),
 }
+# The same for a type whose own method would change its values. Plugins add to it.
+exporters: dict[type, Callable[[Any], Any]] = {}
 
 
 def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> Any:
@@ -82,6 +84,8 @@ def jsonable(value: Any, other: Callable[[Any], Any] = repr, depth: int = 0) -> 
         return {
             field.name: inner(getattr(value, field.name)) for field in dataclasses.fields(value)
         }
+    if kind in exporters:
+        return inner(exporters[kind](value))
     for method, export in _EXPORTS.items():
         if hasattr(kind, method):
             return inner(export(value))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from barca.runtime.values import Unsuited
+from barca_frames.arrow_types import is_text
 from barca_frames.labels import Label
 
 if TYPE_CHECKING:
@@ -26,6 +27,11 @@ def write(schema: Any, parts: Iterable[Any], path: str, format: str) -> Label:
         return {}
     import pyarrow.parquet as pq
 
+    for field in schema:
+        if any(map(loses_dictionary, _inner_types(field.type))):
+            raise Unsuited(
+                f"Parquet has no dictionaries in the column '{field.name}', a {field.type}"
+            )
     try:
         pq.write_table(schema.empty_table(), sample := io.BytesIO())
         _restored(pq.ParquetFile(sample).read(), schema)
@@ -37,6 +43,18 @@ def write(schema: Any, parts: Iterable[Any], path: str, format: str) -> Label:
         for part in parts:
             writer.write(part)
     return {"schema": b64encode(schema.serialize()).decode()}
+
+
+def loses_dictionary(kind: Any) -> bool:
+    """Parquet keeps a dictionary of text or bytes, and only the values of any other."""
+    if not pa.types.is_dictionary(kind):
+        return False
+    return not is_text(kind) and kind.value_type not in (pa.binary(), pa.large_binary())
+
+
+def _inner_types(kind: Any) -> list[Any]:
+    children = [kind.field(place).type for place in range(kind.num_fields)]
+    return [inner for child in children for inner in (child, *_inner_types(child))]
 
 
 def _restored(table: Any, schema: Any) -> Any:

@@ -15,6 +15,7 @@ from barca_frames.hashing import hash_value
 from barca_frames.stored import exact_kind
 
 _USUAL = "pandas.DataFrame"
+_TEXT_IN_ARROW = ("UUID", "JSON", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE")
 
 
 def _as_read(leaf: Any, kind: str) -> Any:
@@ -27,6 +28,11 @@ def _as_read(leaf: Any, kind: str) -> Any:
 
 def dump(value: Any, out: Writer) -> None:
     kind = exact_kind(value)
+    for column_type in map(str, value.types) if kind.startswith("duckdb.") else ():
+        if column_type in _TEXT_IN_ARROW:
+            raise Unsuited(
+                f"CSV would change {column_type} to text (a CSV @sink exports any table)"
+            )
     table = plain(library(kind).to_arrow(value))
     write_csv(table, text := io.BytesIO())
     back = read_csv(text.getvalue())

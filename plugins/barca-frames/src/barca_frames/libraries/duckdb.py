@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
 
-from barca.runtime.jsonable import distinct
+from barca.runtime.jsonable import distinct, exporters
 from barca_frames import arrow_files
 from barca_frames.arrow_types import cast, leaves
 from barca_frames.labels import Label
@@ -18,7 +18,20 @@ from barca_frames.stored import Stored
 
 Columns = Sequence[Sequence[str]]  # Each one's name and SQL type.
 # Arrow has no type for these, so they are stored as text. Quoted names and labels are passed over.
-_AS_TEXT = re.compile(r"""("[^"]*"|'[^']*')|\b(UHUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE)\b""")
+_AS_TEXT = re.compile(
+    r"""("[^"]*"|'[^']*'|(?<=[( ])INTERVAL(?= ))"""
+    r"|\b(UHUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|INTERVAL)\b"
+)
+# Arrow counts the time of an interval in nanoseconds, and DuckDB lets that overflow unnoticed. So a
+# column of intervals has a longer time in days, and what it was is kept beside it.
+_MOST_HOURS = 2_562_046
+_BATCH_ROWS = 1 << 17
+
+
+class LongInterval(NamedTuple):
+    column: int
+    row: int
+    text: str
 
 
 def _with_types(relation: Any, columns: Columns) -> Any:
@@ -32,16 +45,62 @@ def _with_types(relation: Any, columns: Columns) -> Any:
     return relation.project(", ".join(parts))
 
 
-def batches_of(relation: Any) -> tuple[Any, Columns]:
+def _storable(relation: Any) -> tuple[Any, Columns]:
+    """The relation as Arrow can hold it, and the types that it had.
+
+    After its own columns it has one for each of type INTERVAL, with the text of the long ones.
+    """
     columns = list(zip(relation.columns, map(str, relation.types), strict=True))
-    storable = [(name, _AS_TEXT.sub(lambda m: m[1] or "VARCHAR", kind)) for name, kind in columns]
-    return _with_types(relation, storable).to_arrow_reader(1 << 17), columns
+    storable = [
+        (name, kind if kind == "INTERVAL" else _AS_TEXT.sub(lambda m: m[1] or "VARCHAR", kind))
+        for name, kind in columns
+    ]
+    relation = _with_types(relation, storable)
+    parts, texts = [f"#{place + 1}" for place in range(len(columns))], []
+    for place in _intervals(columns):
+        value = parts[place]
+        is_long, days = f"abs(hour({value})) > {_MOST_HOURS}", f"hour({value}) // 24"
+        in_days = f"{value} - to_hours({days} * 24) + to_days(({days})::INTEGER)"
+        parts[place] = f"case when {is_long} then {in_days} else {value} end"
+        texts.append(f"case when {is_long} then {value}::VARCHAR end")
+    if texts:
+        named = [f"{p} as {identifier(name)}" for p, (name, _) in zip(parts, columns, strict=True)]
+        relation = relation.project(", ".join(named + texts))
+    return relation, columns
+
+
+def _intervals(columns: Columns) -> list[int]:
+    return [place for place, (_, kind) in enumerate(columns) if kind == "INTERVAL"]
+
+
+def batches_of(relation: Any, long: list[LongInterval] | None = None) -> tuple[Any, Columns]:
+    """A reader, and the SQL types. As it is read, it adds the long intervals to `long`."""
+    storable, columns = _storable(relation)
+    reader, own = storable.to_arrow_reader(_BATCH_ROWS), range(len(columns))
+    if not (places := _intervals(columns)):
+        return reader, columns
+
+    def batches() -> Iterator[Any]:
+        start = 0
+        with reader:
+            for batch in reader:
+                for place, texts in zip(places, batch.columns[len(own) :], strict=True):
+                    if long is not None and texts.null_count < len(texts):
+                        rows = enumerate(texts.to_pylist(), start)
+                        long.extend(LongInterval(place, row, text) for row, text in rows if text)
+                start += batch.num_rows
+                yield batch.select(own)
+
+    schema = pa.schema([reader.schema.field(place) for place in own])
+    return pa.RecordBatchReader.from_batches(schema, batches()), columns
 
 
 def write(value: Any, path: str, format: str) -> Label:
-    reader, columns = batches_of(value)
+    long: list[LongInterval] = []
+    reader, columns = batches_of(value, long)
     with reader:
-        return {**arrow_files.write(reader.schema, reader, path, format), "columns": columns}
+        label = {**arrow_files.write(reader.schema, reader, path, format), "columns": columns}
+    return {**label, "long_intervals": long} if long else label
 
 
 def relation_of(table: Any, columns: Columns = (), connection: Any = duckdb) -> Any:
@@ -51,15 +110,31 @@ def relation_of(table: Any, columns: Columns = (), connection: Any = duckdb) -> 
     return _with_types(relation, [*columns, *rest])
 
 
+def _as_it_was(table: Any, columns: Columns, long: Iterable[Sequence[Any]]) -> Any:
+    texts: dict[int, dict[int, str]] = {}
+    for column, row, text in long:
+        texts.setdefault(column, {})[row] = text
+    for place, by_row in texts.items():
+        with duckdb.connect() as connection:
+            intervals = connection.from_arrow(pa.table({"value": table[place]}))
+            values = intervals.project("value::VARCHAR").to_arrow_table()[0].to_pylist()
+        exact = pa.array([by_row.get(row, value) for row, value in enumerate(values)])
+        table = table.set_column(place, table.column_names[place], exact)
+    return relation_of(table, columns)
+
+
 def reduce(relation: Any) -> Any:
-    reader, columns = batches_of(relation)
-    return relation_of, (reader.read_all(), columns)
+    long: list[LongInterval] = []
+    reader, columns = batches_of(relation, long)
+    return _as_it_was, (reader.read_all(), columns, long)
 
 
 def load(stored: Stored) -> Any:
-    if stored.format == "parquet":
-        return scan_parquet(stored, [name for name, _ in stored.label["columns"]])
-    return relation_of(stored.columns(), stored.label["columns"])
+    columns = stored.label["columns"]
+    # DuckDB's own scan takes the VARIANT that pyarrow has written for a struct.
+    if stored.format == "parquet" and not any("VARIANT" in kind for _, kind in columns):
+        return scan_parquet(stored, [name for name, _ in columns])
+    return _as_it_was(stored.columns(), columns, stored.label.get("long_intervals", ()))
 
 
 def scan_parquet(stored: Stored, names: list[str]) -> Any:
@@ -72,6 +147,9 @@ def scan_parquet(stored: Stored, names: list[str]) -> Any:
 
 def to_arrow(value: Any) -> Any:
     return batches_of(value)[0].read_all()
+
+
+exporters[duckdb.DuckDBPyRelation] = to_arrow
 
 
 def _in_microseconds(kind: Any) -> Any:

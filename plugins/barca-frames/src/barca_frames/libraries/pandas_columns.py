@@ -126,7 +126,11 @@ def codes_of(column: Any, labels: Any, style: str) -> Any:
         return np.empty(0, int)
     array = column.combine_chunks()
     if not pa.types.is_dictionary(array.type):
-        array = array.dictionary_encode()
+        try:
+            array = array.dictionary_encode()
+        except pa.ArrowNotImplementedError:  # Intervals, for one, which may also overlap.
+            cells = pd.Index(list(decode(column, labels.dtype, style)), object, tupleize_cols=False)
+            return labels.astype(object).get_indexer(cells)
     present = decode(pa.chunked_array([array.dictionary]), labels.dtype, style)
     found = pd.Index(present, dtype=labels.dtype, tupleize_cols=False)
     places = np.arange(len(labels)) if found.equals(labels) else labels.get_indexer(found)
@@ -144,6 +148,9 @@ def decode(column: Any, dtype: Any, style: str, memory: Any = None) -> Any:
         return pd.arrays.IntervalArray.from_arrays(left, right, dtype.closed, dtype=dtype)
     if isinstance(dtype, pd.PeriodDtype):
         return pd.array(column.to_pylist(), dtype)
+    if isinstance(dtype, pd.Float32Dtype | pd.Float64Dtype):  # pandas would take a NaN for NA.
+        numbers = np.require(column.to_numpy(), dtype.numpy_dtype, "W")
+        return pd.arrays.FloatingArray(numbers, np.require(column.is_null().to_numpy(), bool, "W"))
     if not isinstance(dtype, np.dtype):
         return dtype.__from_arrow__(column).copy()
     if dtype.kind == "O":

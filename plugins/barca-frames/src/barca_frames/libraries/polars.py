@@ -65,7 +65,10 @@ def to_arrow(value: Any) -> Any:
 def _converted(table: Any) -> pl.DataFrame:
     if len(set(table.column_names)) < table.num_columns:
         raise ValueError("two of its columns have one name")
-    return pl.from_arrow(table, rechunk=False)  # type: ignore[return-value]
+    frame = pl.DataFrame(pl.from_arrow(table, rechunk=False))
+    if "" in table.column_names:  # polars makes up a name for it.
+        frame.columns = table.column_names
+    return frame
 
 
 def from_arrow(table: Any, kind: str) -> Any:

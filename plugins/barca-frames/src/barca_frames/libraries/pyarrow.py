@@ -17,6 +17,9 @@ def write(value: Any, path: str, format: str) -> Label:
     for name, kind in leaves(value.schema):
         if isinstance(kind, pa.ExtensionType):  # Its reader may not have registered it.
             raise Unsuited(f"the column '{name}' has the Python type {kind}")
+    for field in value.schema if format == "parquet" else ():
+        if arrow_files.loses_dictionary(field.type) and field.type.ordered:
+            raise Unsuited(f"the dictionary of the column '{field.name}' would lose its order")
     if not isinstance(value, pa.Table):
         return arrow_files.write(value.schema, value, path, format)
     if not value.num_columns:
