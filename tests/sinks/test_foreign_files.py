@@ -142,6 +142,13 @@ def test_rewriting_keeps_permissions(lake, project, foreign):
     assert os.stat(lake.root / "lake/day=mon/part-2.parquet").st_gid == owner[1]
 
 
+def test_a_private_file_is_private_while_it_is_rewritten(project):
+    target = project.write("secret.json", "old")
+    target.chmod(0o600)
+    with disk.Disk(str(project.root / ".barca")).staged_file(str(target)) as staged:
+        assert os.stat(os.path.dirname(staged)).st_mode & 0o777 == 0o700
+
+
 def test_a_node_that_loses_all_its_keys_keeps_its_sinks_until_it_has_others(lake):
     lake.declare('"lake/"', '"out/o.json"')
     lake.get(mon=1, tue=1)

@@ -45,12 +45,19 @@ def private_folder(path: str) -> Iterator[str]:
 
 
 @contextmanager
-def _workspace_beside(path: str) -> Iterator[str]:
-    """Yields a path that is free, and from which a rename reaches `path`."""
+def _free_path_beside(path: str, private: bool = True) -> Iterator[str]:
+    """A rename from it reaches `path`. Unless it is `private`, it is for a file, and costs less."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     _clear_abandoned(os.path.dirname(path))
-    with private_folder(temporary_beside(path)) as workspace:
-        yield os.path.join(workspace, "new")
+    if private:
+        with private_folder(temporary_beside(path)) as workspace:
+            yield os.path.join(workspace, "new")
+        return
+    try:
+        yield (free := temporary_beside(path))
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(free)
 
 
 @cache  # A folder may have a file for each of a million keys, so a process lists it once.
@@ -125,13 +132,16 @@ class Disk:
 
     @contextmanager
     def staged_file(self, target: str) -> Iterator[str]:
+        is_private = False
         with suppress(FileNotFoundError):
-            if not stat.S_ISREG(os.stat(target).st_mode):
+            mode = os.stat(target).st_mode
+            is_private = not mode & stat.S_IROTH
+            if not stat.S_ISREG(mode):
                 raise StepFailed(
                     "a folder, a pipe or a device is at its path",
                     "Give the sink the path of a file, or end it with '/' for a dataset.",
                 )
-        with _workspace_beside(os.path.realpath(target)) as staged:
+        with _free_path_beside(os.path.realpath(target), is_private) as staged:
             yield staged
 
     def put(self, staged: str, target: str) -> None:
@@ -143,14 +153,14 @@ class Disk:
         else:
             import shutil
 
-            with _workspace_beside(final) as near:
+            with _free_path_beside(final) as near:
                 copy_permissions(final, shutil.copyfile(staged, near))
                 os.replace(near, final)
 
     @contextmanager
     def staged_folder(self, dataset: str, folder: str) -> Iterator[str]:
         """It is staged outside the dataset, where no reader's pattern matches it."""
-        with _workspace_beside(os.path.realpath(dataset)) as staged:
+        with _free_path_beside(os.path.realpath(dataset)) as staged:
             os.mkdir(staged)
             # New files then inherit the group and the ACL that they would get in place.
             copy_permissions(folder if os.path.isdir(folder) else dataset, staged)
