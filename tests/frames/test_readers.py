@@ -12,7 +12,7 @@ def rows(table):
         return table.astype(object).where(table.notna(), None).to_dict("records")
     return pa.table(table.collect() if isinstance(table, pl.LazyFrame) else table).to_pylist()
 MADE = {
-    "pandas": lambda: pd.DataFrame(ROWS, [7, 3], dtype=object).astype({"n": "Int64", "s": "str"}),
+    "pandas": lambda: pd.DataFrame(ROWS, [7, 3], dtype=object).astype({"n": "Int64"}).infer_objects(),
     "polars": lambda: pl.DataFrame(ROWS).cast({"s": pl.Categorical}),
     "lazy": lambda: pl.LazyFrame(ROWS),
     "arrow": lambda: pa.Table.from_pylist(ROWS),

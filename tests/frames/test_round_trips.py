@@ -120,6 +120,7 @@ ODD_COLUMNS = [
     pd.Series([Colour.RED] * 3),
     pd.Series([0, 0, 1], dtype="Sparse[int]"),
 ]
+ARROW_HAS_UUIDS = int(pa.__version__.split(".")[0]) >= 24  # Before that, they are pickled.
 INDEXES = [
     pd.RangeIndex(3),
     pd.RangeIndex(10, 4, -2, name="r"),
@@ -133,7 +134,7 @@ INDEXES = [
     pd.MultiIndex.from_arrays(
         [
             pd.IntervalIndex.from_tuples([(0, 2), (1, 3), None]),
-            [uuid.UUID(int=n) for n in (2, 1, 2)],
+            [uuid.UUID(int=n) if ARROW_HAS_UUIDS else n for n in (2, 1, 2)],
         ]
     ),
 ]

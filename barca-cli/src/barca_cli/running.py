@@ -106,9 +106,16 @@ def _attempt(kernel: Kernel, command: str, arguments: Namespace, **more: Any) ->
     progress.sum_up(report)
     for warning in report.warnings:
         console.note(f"note: {warning['message']}")
-    if report.error and report.error.error.endswith("BdbQuit") and not arguments.pdb:
+    if report.error and _left_a_debugger(report.error) and not arguments.pdb:
         report.error.remediation = "A worker has no terminal. Add --pdb to stop at breakpoint()."
     return report
+
+
+def _left_a_debugger(error: BarcaError) -> bool:
+    """With no input, pdb raises BdbQuit, or since Python 3.14 exits from its `quit` command."""
+    return error.error.endswith("BdbQuit") or "in do_quit\n" in (
+        error.details.get("traceback") or ""
+    )
 
 
 def _execute(kernel: Kernel, request: Request, debug: bool) -> Report:

@@ -43,8 +43,9 @@ def serve(
         os.set_inheritable(fd, False)
     # A child that a step forks must not keep the coordinator from seeing this process end.
     os.register_at_fork(after_in_child=lambda: os.dup2(0, replies, inheritable=False))
-    asked = sys.flags.int_max_str_digits  # The process that this was forked from may have no limit.
-    sys.set_int_max_str_digits(sys.int_info.default_max_str_digits if asked < 0 else asked)
+    # The process that this was forked from may have lifted the limit, in `sys.flags` too.
+    asked = sys._xoptions.get("int_max_str_digits") or os.environ.get("PYTHONINTMAXSTRDIGITS")
+    sys.set_int_max_str_digits(int(asked or sys.int_info.default_max_str_digits))
     gc.freeze()
     worker = _Worker(Channel(orders, replies), permits, (out, err), unread)
     try:

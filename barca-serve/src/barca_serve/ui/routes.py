@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -95,6 +95,8 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
     # A route and not a mount, which would miss when a proxy has stripped the root path.
     @router.api_route("/{path:path}", methods=["GET", "HEAD"])
     async def get_file(path: str, request: Request) -> Response:
+        if "\0" in path:  # Older versions of Starlette would fail on it.
+            raise HTTPException(404)
         response = await files.get_response(path or "index.html", request.scope)
         response.headers.update(HEADERS)
         return response

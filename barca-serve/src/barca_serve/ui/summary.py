@@ -73,8 +73,10 @@ def _table_file(format: str, path: str) -> Json:
         schema, count = file.schema_arrow, file.metadata.num_rows
         batches = file.iter_batches(ROWS, use_threads=False)
     elif format == "arrow":
+        from pyarrow import dataset
+
         file = pa.ipc.open_file(pa.memory_map(path))
-        schema, count = file.schema, file.count_rows()
+        schema, count = file.schema, dataset.dataset(path, format="arrow").count_rows()
         batches = map(file.get_batch, range(file.num_record_batches))
     else:
         from pyarrow import csv
