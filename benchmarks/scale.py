@@ -116,13 +116,13 @@ def copy_run(root, count):
 
     with Kernel(root) as kernel:
         ledger, changes = kernel.ledger, Changes()
-        (run,), (row,) = ledger.runs(), ledger.steps(node="pipeline.py:n0")
-        (result,) = ledger.heads(["pipeline.py:n0"])
+        (run,), (step,) = ledger.runs(), ledger.steps_of_node("pipeline.py:n0")
+        (result,) = ledger.current(["pipeline.py:n0"])
         for n in range(1, count):
-            past = {"run_id": f"{n:016x}", "started": run["started"] - count + n}
-            changes.runs.append({**run, **past})
-            changes.steps.append(tuple({**row, **past}.values()))
-            changes.results.append(result._replace(uid=n, run_hash=f"{n}", run_id=past["run_id"]))
+            run_id, started = f"{n:016x}", run.started - count + n
+            changes.runs.append(run._replace(run_id=run_id, started=started))
+            changes.steps.append(step._replace(run_id=run_id, started=started))
+            changes.results.append(result._replace(uid=n, cache_key=f"{n}", run_id=run_id))
         ledger.commit(changes)
 
 

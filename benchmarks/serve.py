@@ -74,6 +74,7 @@ def served(root):
 def ticking(root, count):
     """Yields a function that makes one idle tick of a graph of `count` nodes."""
     from barca import Kernel
+    from barca.records import RunFilter
     from barca_serve import logs, server  # noqa: F401  Its libraries count in the memory.
     from barca_serve.api import create_app
     from barca_serve.service import Service
@@ -100,9 +101,8 @@ def ticking(root, count):
         assert kernel.history(1)[0]["steps_executed"] == count
         first = now[0]
         yield tick
-        ledger = kernel.ledger
-        idle = ledger.count_runs(status=["success"], command=["poll"], steps_executed=[1])
-        assert idle == round(now[0] - first)
+        idle = kernel.ledger.runs(RunFilter(status=["success"], command=["poll"]))
+        assert [run.steps_executed for run in idle] == [1] * round(now[0] - first)
         service.close()
     assert not psutil.Process().children(recursive=True)
 

@@ -23,7 +23,7 @@ from statistics import median
 from urllib.request import urlopen
 
 from barca import Kernel
-from barca.records import Changes
+from barca.records import Changes, RunRecord, RunStatus, StepRecord, StepStatus
 
 BARCA = str(Path(sys.executable).with_name("barca"))
 NODES, WIDTH, KEYS, RUNS, GOAL = 2000, 50, 1000, 100_000, 3
@@ -48,10 +48,10 @@ def write_history(root):
     changes, feed = Changes(), "pipeline.py:feed"
     for n in range(RUNS):
         id, started = f"{n:016x}", time.time() - 60 * (RUNS - n + 1)
-        run = dict(run_id=id, command="poll" if n % 20 else "tick", target=feed, job=feed)
-        run.update(status="success", triggered_by="schedule", started=started, elapsed=0.01)
-        changes.runs.append({**run, "steps_executed": 1, "steps_cached": NODES - 2})
-        changes.steps.append((id, 1, feed, "", "ran", "", "", 1, started, 0.01, "", ""))
+        command = "poll" if n % 20 else "tick"
+        run = RunRecord(id, command, feed, feed, RunStatus.SUCCESS, "schedule", started, 0.01)
+        changes.runs.append(run._replace(steps_executed=1, steps_cached=NODES - 2))
+        changes.steps.append(StepRecord(id, 1, feed, "", StepStatus.RAN, "", "", 1, started, 0.01))
     with Kernel(root) as kernel:
         kernel.ledger.commit(changes)
 

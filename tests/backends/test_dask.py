@@ -12,9 +12,9 @@ from backends import services
 from harness import eventually, is_running
 
 from barca import Kernel, testing
-from barca.engine.request import Request
 from barca.errors import BarcaError, StepFailed, UsageError
-from barca.installed import Installed
+from barca.plugins import Installed
+from barca.runs import Request
 from barca.testing.executor import executed, lines, listen, write
 
 
@@ -239,7 +239,7 @@ def test_a_dead_dask_worker_fails_its_own_task_which_is_not_run_again(configure,
         """)  # fmt: skip
         (failure,) = kernel.execute(Request(command="run", targets=["act"])).failures
     assert failure.values == (25,)
-    assert "Dask worker" in failure.outcome.error
+    assert "Dask worker" in failure.failure.error
     assert sorted(map(int, (tmp_path / "acts").read_text().split())) == list(range(40))
 
 

@@ -47,11 +47,11 @@ def test_looking_creates_nothing_and_many_may_create_at_once(team):
         ledger.close()
 
 
-def test_environments_share_neither_results_nor_claims(team):
+def test_environments_share_neither_results_nor_leases(team):
     names = ["default", "prod", "Prod", "x" * 80 + "a", "x" * 80 + "b"]
     ledgers = [open_ledger(Config(team.root, name), True) for name in names]
     assert len({ledger.salt for ledger in ledgers}) == len(names)
-    assert [ledger.claim(["name"]) for ledger in ledgers] == [[True]] * len(names)
+    assert [ledger.acquire(["name"]) for ledger in ledgers] == [[True]] * len(names)
     for ledger in ledgers:
         ledger.close()
 
@@ -116,7 +116,7 @@ def test_an_outage_gives_one_error_and_loses_no_result(team, postgres):
 
 
 @pytest.mark.parametrize("meanwhile", ["time.sleep(60)", "print(end='.', flush=True)"])
-def test_a_task_is_stopped_when_its_claim_is_lost(team, postgres, meanwhile):
+def test_a_task_is_stopped_when_its_lease_is_lost(team, postgres, meanwhile):
     team.pipeline(f"""
         import os, time
         @task
@@ -154,7 +154,7 @@ def test_a_pooler_that_shares_sessions_is_named_and_left_as_it_was(
 def test_a_pooler_in_session_mode_works(team, pgbouncer, monkeypatch, pool):
     monkeypatch.setenv("BARCA_POSTGRES_URL", pgbouncer.url(pool))
     with closing(open_ledger(Config(team.root), True)) as ledger:
-        assert ledger.claim(["name"]) == [True]
+        assert ledger.acquire(["name"]) == [True]
         assert ledger.is_attached()
 
 
@@ -178,13 +178,13 @@ def test_a_database_that_cannot_hold_all_text_is_refused_before_anything_runs(te
 def test_it_does_not_use_up_the_servers_locks(team):
     with closing(open_ledger(Config(team.root), True)) as ledger:
         with pytest.raises(StorageError, match="max_locks_per_transaction"):
-            ledger.claim(list(map(str, range(100_000))))
-        assert ledger.claim(["0"]) == [True]
+            ledger.acquire(list(map(str, range(100_000))))
+        assert ledger.acquire(["0"]) == [True]
 
 
-def test_a_run_whose_session_was_ended_records_nothing_without_its_claims(team, postgres):
+def test_a_run_whose_session_was_ended_records_nothing_without_its_leases(team, postgres):
     with closing(open_ledger(Config(team.root), True)) as ledger:
-        assert ledger.claim(["name"]) == [True]
+        assert ledger.acquire(["name"]) == [True]
         ((session,),) = ledger.query("SELECT pg_backend_pid()")
         with psycopg.connect(postgres.url) as admin:
             admin.execute("SELECT pg_terminate_backend(%s)", [session])
@@ -192,7 +192,7 @@ def test_a_run_whose_session_was_ended_records_nothing_without_its_claims(team, 
         with pytest.raises(StorageError, match="administrator command"):
             ledger.revision()
         with pytest.raises(StorageError, match="administrator command"):
-            ledger.claim(["other"])
+            ledger.acquire(["other"])
         ledger.release(["name"])
 
 
@@ -239,5 +239,5 @@ def test_two_servers_never_fire_one_tick_twice(team, colleague, tmp_path):
             server.terminate()
             server.wait(30)
         runs = kernel.ledger.runs()
-    ticks = [json.loads(run["detail"])["scheduled_at"] for run in runs]
+    ticks = [run.detail["scheduled_at"] for run in runs]
     assert len(ticks) == len(set(ticks)) >= len(fired.read_text()) > 0

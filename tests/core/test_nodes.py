@@ -22,8 +22,6 @@ WRONG = {
     "freshness": ("@asset(freshness='manual')\ndef x(): pass", ":4:", "Use Always, Manual"),
     "cron": ("@asset(freshness=Schedule('61 * * * *'))\ndef x(): pass", ":4:", "61"),
     "impossible-cron": ("@asset(freshness=Schedule('0 0 30 2 *'))\ndef x(): pass", ":4:", "30 2"),
-    "batch": ("@asset(batch=5)\ndef x(): pass", ":4:", "not supported"),
-    "group": ("import barca\nG = barca.group('g', members=[])", ":5:", "not supported"),
     "parameter": (
         "@asset\ndef a(): pass\n@asset(inputs={'row': a})\ndef x(rows): pass",
         ":6:",
@@ -126,12 +124,10 @@ def test_both_indexers_give_the_same_graph(project, kernel):
     static = kernel.graph()
     project.pipeline(FORCE_IMPORT, "factory.py")
     imported = kernel.graph()
-    assert imported.imported_at
-    assert not static.imported_at
+    assert imported.origin.imported_at
+    assert not static.origin.imported_at
     assert len(static.nodes) == 6
-    assert {id: vars(n) for id, n in static.nodes.items()} == {
-        id: vars(n) for id, n in imported.nodes.items()
-    }
+    assert static.nodes == imported.nodes
 
 
 def test_planning_a_plain_project_imports_none_of_it(project):

@@ -188,3 +188,16 @@ def test_a_script_gets_what_calling_its_function_would_give(project, tail):
     project.pipeline(f"{head}{tail}\ncalled('end')", "script.py")
     assert project.barca("script.py", program=sys.executable).stdout.split() == ["1", "2"]
     assert project.calls() == ["end"]
+
+
+def test_a_deleted_file_leaves_no_nodes_behind_for_another_project(project):
+    printed = project.python("""
+        import barca, pathlib
+        for number in 1, 2:
+            (root := pathlib.Path(f"project{number}").absolute()).mkdir()
+            (root / "other.py").write_text(f"import barca\\n@barca.asset\\ndef other(): return {number}")
+            with barca.Kernel(root, store="memory") as kernel:
+                print(kernel.get("other"))
+            (root / "other.py").unlink()
+    """)
+    assert printed.split() == ["1", "2"]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import eventually
 
 from barca import Kernel
-from barca.engine.request import Request
+from barca.runs import Request
 
 SLOW_IMPORT = """
 import os, time

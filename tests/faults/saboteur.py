@@ -10,8 +10,8 @@ import sys
 from collections import Counter
 from types import SimpleNamespace
 
-from barca.hookspecs import hookimpl
-from barca.storage.folder import FolderArtifacts
+from barca import hookimpl
+from barca_store_sqlite.folder import FolderArtifacts
 from barca_store_sqlite.ledger import SqliteLedger
 
 passed = Counter()
@@ -46,14 +46,15 @@ class Connection:
         return cursor
 
     def executemany(self, sql, rows):
-        self.real.executemany(sql, rows)
+        cursor = self.real.executemany(sql, rows)
         reach("mid-transaction")
+        return cursor
 
 
 class Ledger(SqliteLedger):
-    def claim(self, names):
-        granted = super().claim(names)
-        reach("claimed")
+    def acquire(self, names):
+        granted = super().acquire(names)
+        reach("leased")
         return granted
 
     def release(self, names):

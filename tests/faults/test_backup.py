@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from harness import eventually
 
-from barca.engine.request import Request
+from barca.runs import Request
 
 PIPELINE = """
     import os
@@ -93,15 +93,6 @@ def test_a_backup_into_a_private_folder_stays_private(trained):
     (trained.root / "copy").mkdir(0o700)
     trained.barca("backup", "copy")
     assert (trained.root / "copy").stat().st_mode & 0o777 == 0o700
-
-
-def test_a_run_that_version_0_1_0_left_in_part_is_cleared(trained, kernel):
-    for clearing in ["restore", "copy"], ["gc"]:
-        kernel.ledger.query("INSERT INTO runs (run_id, detail) VALUES ('part', '{}')")
-        if "restore" in clearing:
-            trained.barca("backup", "copy")
-        trained.barca(*clearing)
-        assert [run["status"] for run in kernel.ledger.runs()] == ["success"]
 
 
 def test_a_bad_backup_changes_nothing(trained, kernel):

@@ -15,11 +15,10 @@ import pytest
 from harness import eventually
 
 from barca import Kernel
-from barca.engine.run import run_claim
-from barca.maintenance.doctor import diagnose
-from barca.maintenance.gc import collect
+from barca_cli.maintenance.doctor import diagnose
+from barca_cli.maintenance.gc import collect
 
-LEDGER = ("claimed", "begun", "mid-transaction", "before-commit", "after-commit", "released")
+LEDGER = ("leased", "begun", "mid-transaction", "before-commit", "after-commit", "released")
 FILES = ("staging", "staged", "put", "sink-staged")
 CRASHES = [
     *[(point, "self") for point in (*LEDGER, *FILES)],
@@ -49,7 +48,7 @@ PIPELINE = """
 
 
 def head(kernel, name):
-    found = kernel.reader.heads([f"pipeline.py:{name}"])
+    found = kernel.reader.current([f"pipeline.py:{name}"])
     return kernel.values.load(found[0].blob) if found else None
 
 
@@ -93,15 +92,15 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
         with Kernel(project.root) as kernel:
             assert [check for check in diagnose(kernel)["checks"] if not check["ok"]] == []
             assert "running" not in [run["status"] for run in kernel.history()]
-            claims = [run_claim(run["run_id"]) for run in kernel.history()]
-            assert all(kernel.reader.claim(claims))
-            kernel.reader.release(claims)
+            leases = [run.lease for run in kernel.reader.runs()]
+            assert all(kernel.reader.acquire(leases))
+            kernel.reader.release(leases)
             recorded = {name for name in ("first", "second") if head(kernel, name) == total}
             if f"second {total}" in project.calls():
                 assert "first" in recorded  # A task is on record before the next one starts.
 
             began = time.monotonic()
-            project.barca("tick", "number")  # It would hang on a claim that was left.
+            project.barca("tick", "number")  # It would hang on a lease that was left.
             duration = time.monotonic() - began
             unrecorded = [name for name in ("first", "second") if name not in recorded]
             assert project.calls() == [f"{name} {total}" for name in unrecorded]

@@ -165,7 +165,7 @@ def test_doctor_reports_each_broken_file_and_creates_nothing(new_project):
 def test_doctor_finds_a_plugin_that_breaks_only_when_it_is_used(project, install):
     install(
         "fragile",
-        "from barca.hookspecs import hookimpl\nfrom barca.plugins import LazyCommand\n"
+        "from barca import hookimpl\nfrom barca.plugins import LazyCommand\n"
         "@hookimpl\ndef barca_commands(): return {'fragile': LazyCommand('not_there', '')}",
     )
     assert "not_there" in failed_checks(project)["plugin:fragile"]["detail"]
@@ -174,3 +174,18 @@ def test_doctor_finds_a_plugin_that_breaks_only_when_it_is_used(project, install
 def test_doctor_finds_a_garbled_record(built):
     sql(built, "UPDATE notes SET value = '{'")
     assert "garbled" in failed_checks(built)["metadata"]["detail"]
+
+
+@pytest.mark.parametrize("change", ["runs SET detail = '{'", "steps SET status = 'rxn'"])
+def test_a_ledger_with_a_garbled_run_can_be_restored(built, change):
+    built.barca("backup", "copy")
+    sql(built, f"UPDATE {change}")
+    assert "barca restore" in built.error("doctor", code=3)
+    assert ".damaged-" in built.json("restore", "copy")["previous"]
+    assert built.json("doctor")["ok"]
+
+
+@pytest.mark.parametrize("room", [40_000, 200_000], ids=["for the ledger", "for an artifact"])
+def test_a_backup_that_has_no_room_leaves_nothing(built, room):
+    assert "cannot write the backup" in restricted(built, room_for(room), "backup", "copy")
+    assert list(built.root.glob("copy*")) == []

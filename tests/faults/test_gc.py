@@ -11,8 +11,8 @@ from harness import eventually
 from barca import Kernel
 from barca.digests import digest_bytes
 from barca.errors import StorageError
-from barca.maintenance.gc import collect
-from barca.records import Changes
+from barca.records import Changes, RunFilter
+from barca_cli.maintenance.gc import collect
 
 DAY = 86400
 PIPELINE = """
@@ -54,18 +54,18 @@ def test_limits_remove_the_oldest_first(aged, kernel, words, kept, runs):
     report = aged.json("gc", *words.split())
     assert sorted(path.read_text()[1:4] for path in files(aged)) == kept.split()
     assert len(kernel.history()) == runs
-    assert len(kernel.ledger.materializations("pipeline.py:big")) == len(kept.split())
+    assert len(kernel.ledger.history("pipeline.py:big")) == len(kept.split())
     for key in ("evicted", "evicted_bytes", "evicted_results", "evicted_runs"):
         assert forecast[key] == report[key]
     assert (aged.get("big")[:3], aged.calls()) == ("ten", [])
 
 
-def test_old_logs_definitions_and_their_notes_go_too(aged, kernel):
+def test_old_logs_definitions_and_their_state_go_too(aged, kernel):
     collect(kernel, older_than=0)
     assert len(kernel.ledger.definitions("pipeline.py:big")) == 1
-    sources = kernel.ledger.notes("source").values()
+    sources = kernel.ledger.state("source").values()
     assert [text for text in sources if "word" in text] == ['def word(): return "ten"']
-    assert len(kernel.ledger.steps(node="pipeline.py:big")) == 1
+    assert len(kernel.ledger.steps_of_node("pipeline.py:big")) == 1
     aged.edit("ten", "new")
     assert "helper pipeline.py:word changed" in str(aged.status()["big"])
 
@@ -93,19 +93,19 @@ def test_pins_tasks_and_last_successes_stay_however_stale(project, kernel):
     project.edit('"one" * 1000', "1 / 0"), project.edit(', "b"', ""), project.edit("gone", "new")
     project.barca("get", "rows", code=1)
 
-    def heads():
+    def current():
         ids = [f"pipeline.py:{name}" for name in ("pinned", "rows", "act", "gone")]
-        return {(head.node[12:], head.key[2:]) for head in kernel.ledger.heads(ids)}
+        return {(r.node[12:], r.key[2:]) for r in kernel.ledger.current(ids)}
 
-    everything = heads()
+    everything = current()
     broken = project.pipeline("def (", "broken.py")
     assert "broken.py" in project.json("gc", "--max-size", "0", "--inactive")["restricted"]
-    assert heads() == everything
+    assert current() == everything
     broken.unlink()
     project.barca("gc", "--max-size", "0")
-    assert everything - heads() == {("rows", "b")}
+    assert everything - current() == {("rows", "b")}
     project.barca("gc", "--inactive")
-    assert everything - heads() == {("rows", "b"), ("gone", "")}
+    assert everything - current() == {("rows", "b"), ("gone", "")}
     assert "pipeline.py:gone" not in kernel.ledger.lineages()
     assert len(files(project)) == 3
     assert project.json("doctor")["ok"]
@@ -126,17 +126,17 @@ def test_a_file_is_held_for_the_runs_that_may_have_chosen_it(aged, kernel):
     for path in files(aged):
         os.utime(path, (0, 0))
     command = aged.start("run", "wait")
-    eventually(lambda: kernel.ledger.count_runs(status=["running"]))
-    old = kernel.ledger.materializations("pipeline.py:big")[-1]
+    eventually(lambda: kernel.ledger.count_runs(RunFilter(status=["running"])))
+    old = kernel.ledger.history("pipeline.py:big")[-1]
     assert "runs in progress" in collect(kernel)["restricted"]
     collect(kernel)
     assert len(files(aged)) == 4
-    (changes := Changes()).heads.append(old)  # What a run commits when it has reused a result.
+    (changes := Changes()).current.append(old)  # What a run commits when it has reused a result.
     kernel.ledger.commit(changes)
     aged.write("go", "")
     assert command.wait(60) == 0
     assert collect(kernel)["restricted"] is None
-    assert kernel.ledger.heads(["pipeline.py:big"]) == [old]
+    assert kernel.ledger.current(["pipeline.py:big"]) == [old]
     assert sorted(path.read_text()[1:4] for path in files(aged)) == ["one", "ten"]
 
 
@@ -212,4 +212,4 @@ def test_on_a_full_disk_the_files_go_before_their_rows(aged, kernel, monkeypatch
         collect(kernel)
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=0, f_frsize=4096))
     assert collect(kernel)["evicted_files"] == 3
-    assert len(kernel.ledger.materializations("pipeline.py:big")) == len(files(aged)) == 1
+    assert len(kernel.ledger.history("pipeline.py:big")) == len(files(aged)) == 1

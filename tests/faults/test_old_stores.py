@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from barca import Kernel
-from barca.storage.schema import FORMAT
+from barca_store_sqlite.rows import FORMAT
 
 HERE = Path(__file__).parent
 STATE = ".barca/env/default"
@@ -67,7 +67,7 @@ def test_an_old_store_opens_whole(new_project, old):
     assert project.get("model") == list(range(1000))  # A pin is served, or else it is an error.
     assert project.get("total") == 499503
     with Kernel(project.root) as kernel:
-        rows = [kernel.values.load(r.blob) for r in kernel.ledger.heads(["pipeline.py:rows"])]
+        rows = [kernel.values.load(r.blob) for r in kernel.ledger.current(["pipeline.py:rows"])]
     assert sorted(map(repr, rows))[-1] == "(datetime.date(2026, 1, 1), 2, 'noted')"
 
 

@@ -152,13 +152,13 @@ def chatter():
     order = ",".join(f"{name},after_{name}" for name in MISCHIEF)
     alone.barca("get", order, code=1, stdin=subprocess.PIPE)
     run_id = kernel.history()[0]["run_id"]
-    steps = {row["node"].partition(":")[2]: row for row in kernel.ledger.steps(run_id=run_id)}
+    steps = {row.node.partition(":")[2]: row for row in kernel.ledger.steps_of_run(run_id)}
     logs = kernel.ledger.logs(run_id)
     for name, (_, error) in MISCHIEF.items():
-        assert steps[name]["status"] == ("failed" if error else "ran"), name
-        assert (error or "") in steps[name]["error"]
-        assert steps[f"after_{name}"]["status"] == "ran", name
-        said = [block["text"] for block in logs if block["node"] == f"pipeline.py:after_{name}"]
+        assert steps[name].status == ("failed" if error else "ran"), name
+        assert (error or "") in steps[name].error
+        assert steps[f"after_{name}"].status == "ran", name
+        said = [block.text for block in logs if block.node == f"pipeline.py:after_{name}"]
         assert sorted(said) == ["err", "out"], name
     eventually(lambda: not processes())
 
@@ -233,7 +233,7 @@ def test_a_stopped_command_leaves_no_process(project, processes, kernel, how, co
 def test_the_lifeline_ends_a_process_in_native_code(method, closes_first):
     reading, writing = os.pipe()
     code = f"""
-import ctypes, barca.worker.lifeline as lifeline
+import ctypes, barca_exec_process.lifeline as lifeline
 lifeline.{method}({reading}); print(flush=True); ctypes.PyDLL(None).sleep(60)"""
     if closes_first:
         os.close(writing)

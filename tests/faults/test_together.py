@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from harness import BARCA, eventually
 
+from barca.records import RunFilter
+
 GATED = """
     import os
     @asset()
@@ -38,7 +40,7 @@ def test_sixteen_commands_a_server_and_gc_compute_each_step_once(project, serve,
     (project.root / "go").unlink(), project.edit("version 1", "version 2")
     server = serve()
     commands = [project.start("get", "total", "-o", "value") for _ in range(16)]
-    eventually(lambda: kernel.ledger.count_runs(status=["running"]) == 17, 60)
+    eventually(lambda: kernel.ledger.count_runs(RunFilter(status=["running"])) == 17, 60)
     collectors = [project.start("gc", "--older-than", "0s") for _ in range(2)]
     project.write("go", "")
     assert len({tuple(value(command)) for command in commands}) == 1
@@ -88,7 +90,7 @@ def test_a_named_task_and_a_refresh_wait_and_then_run_themselves(project, kernel
         assert [call[2:] for call in project.all_calls() if call[0] == name] == ["in", "out"] * 2
 
 
-def test_a_step_can_start_barca_for_a_step_that_its_own_run_has_claimed(project):
+def test_a_step_can_start_barca_for_a_step_that_its_own_run_has_leased(project):
     project.env["BARCA_POOL_SIZE"] = "1"
     project.pipeline(f"""
         import barca, subprocess
@@ -123,7 +125,9 @@ def test_a_server_outlives_its_steps(project, serve, kernel):
     server = serve()
     for ended, name in enumerate(("crash", "leave", "fine"), 1):
         server.open(f"{server.url}/run/{name}", data=b"").close()
-        eventually(lambda n=ended: kernel.ledger.count_runs(status=["success", "failed"]) == n)
+        eventually(
+            lambda n=ended: kernel.ledger.count_runs(RunFilter(status=["success", "failed"])) == n
+        )
     assert [run["status"] for run in kernel.history()] == ["success", "failed", "failed"]
     assert kernel.ledger.logs(kernel.history()[0]["run_id"]) == []
 

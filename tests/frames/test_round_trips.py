@@ -20,11 +20,11 @@ from hypothesis.extra import numpy as arrays
 from polars.testing.parametric import dataframes
 
 from barca import BarcaError, testing
-from barca.canonical import Canonical
-from barca.runtime.jsonable import jsonable
-from barca.runtime.values import Artifact
+from barca.values import Artifact
+from barca_builtin.canonical import Canonical
 from barca_frames.libraries.duckdb import reduce
 from barca_frames.readers import read_as
+from barca_views.jsonable import jsonable
 
 
 def assert_same(back, value):
@@ -172,7 +172,7 @@ def test_random_pandas_frames(values, seed):
         frame.attrs = chance.choice([{}, {"unit": ("m", 2)}])
         frame = frame.iloc[chance.choice([slice(None), slice(0), slice(1, 3), [2, 0, 0]])]
         round_trip(values, frame)
-        canonical = Canonical(lambda value: values.plugins.hook("barca_hash_value")(value=value))
+        canonical = Canonical(values.plugins.hook("barca_hash_value"))
         assert canonical.digest(values.load(values.dump(frame))) == canonical.digest(frame)
 
 

@@ -5,7 +5,7 @@ import pytest
 import barca
 from barca import Kernel
 from barca.config import Config
-from barca.engine.request import Request
+from barca.runs import Request
 
 HOURS = """
 from datetime import UTC, datetime, timedelta, timezone

@@ -145,7 +145,7 @@ def test_many_databases_do_not_use_up_the_descriptors(project):
 
 def test_exit_handlers_that_hang_are_cut_with_a_line(project):
     project.pipeline("import atexit, time\n@asset\ndef out(): atexit.register(time.sleep, 600)")
-    code = "import barca, barca.worker.pool as p; p.EXIT_SECONDS = 0.2; barca.get('out')"
+    code = "import barca, barca_exec_process.pool as p; p.EXIT_SECONDS = 0.2; barca.get('out')"
     assert "cut short" in project.barca("-c", code, program=sys.executable).stderr
 
 

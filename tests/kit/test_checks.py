@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from harness import REPOSITORY
 
 from barca import BarcaError
-from barca.engine.request import Request
+from barca.runs import Request
 from barca_serve.api import create_app
 from barca_serve.service import Service
 from barca_serve.settings import Settings
@@ -55,7 +55,7 @@ def steps(kernel, *targets, **fields):
     return {
         " ".join([node.spec.label, *map(str, step.values)]): step.status
         for node in report.nodes.values()
-        for step in report.run.walk.steps_of(node).values()
+        for step in node.steps.values()
     }
 
 
@@ -67,7 +67,7 @@ def test_a_check_is_cached_like_an_asset(new_project, kernel, header):
     new_project.pipeline(header + ORDERS + POSITIVE)
     assert kernel.get("total") == kernel.get("total") == 3
     assert new_project.calls() == ["orders", "positive", "total"]
-    assert bool(kernel.graph().imported_at) == (GENERATED in header)
+    assert bool(kernel.graph().origin.imported_at) == (GENERATED in header)
     new_project.edit("[1, 2]", "[3]")
     assert kernel.get("total") == 3
     assert new_project.calls() == ["orders", "positive", "total"]

@@ -8,21 +8,39 @@ import sys
 from argparse import Namespace
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
+import cloudpickle
 import pytest
 from harness import REPOSITORY
 
 from barca import BarcaError, Kernel, hookimpl, hookspecs, track
-from barca.model import WHOLE, NodeSpec
-from barca.rules import FreshnessPolicy, NodeKind
-from barca.storage.folder import FolderArtifacts
+from barca.config import Config
+from barca.digests import digest
+from barca.errors import UsageError
+from barca.jobs import Call, Outcome
+from barca.keys import key_id
+from barca.model import Code, Dimension, Edge, Graph, NodeSpec, Origin, Signature
+from barca.protocols import Effects, NodeSource
+from barca.reads import ReadKind, WriteKind
+from barca.records import Changes, OnRestore, StateTable, Subject
+from barca.rules import FreshnessPolicy, KeyMapping, KeySpace, NodeKind
+from barca.runs import Cause, Reason, Request
+from barca.values import Values
+from barca_cli.maintenance.backup import backup
+from barca_cli.maintenance.gc import collect
+from barca_cli.maintenance.restore import restore
+from barca_store_sqlite.folder import FolderArtifacts
+from barca_views.nodes import listing
 
 HOOKS = {name: spec for name, spec in vars(hookspecs).items() if name.startswith("barca_")}
 REFERENCE = (REPOSITORY / "docs/hooks.md").read_text()
 ONE = "@asset\ndef one():\n    called('one')\n    return 1\n"
+EXECUTORS = ["inline", "process"]
+
+cloudpickle.register_pickle_by_value(sys.modules[__name__])  # A worker cannot import this module.
 
 
 def plugin(*functions, **registries):
@@ -30,6 +48,10 @@ def plugin(*functions, **registries):
     offers = {name: lambda parts=parts: parts for name, parts in registries.items()}
     hooks = {function.__name__: function for function in functions} | offers
     return SimpleNamespace(**{name: hookimpl(function) for name, function in hooks.items()})
+
+
+def executed(kernel, *targets):
+    return kernel.execute(Request(targets=targets)).check().steps_executed
 
 
 @pytest.fixture
@@ -50,15 +72,16 @@ def test_every_hook_has_docs_and_a_test(hook):
 
 def test_the_reference_names_only_what_exists():
     assert set(re.findall(r"^### `(\w+)\(", REFERENCE, re.MULTILINE)) == set(HOOKS)
-    for module in re.findall(r"`(barca\.[a-z_.]+)`", REFERENCE.partition("## Public modules")[2]):
-        import_module(module)
-    for attribute in vars(NodeKind) | vars(FreshnessPolicy):
+    for name in re.findall(r"`(barca(?:\.\w+)+)", REFERENCE):
+        assert resolve_name(name)
+    worked_out = {"expires"}
+    for attribute in {*vars(NodeKind), *vars(FreshnessPolicy), *vars(KeyMapping)} - worked_out:
         assert attribute.startswith("_") or f"`{attribute}" in REFERENCE
 
 
 def test_barca_index(new_project, kernel_with):
     def barca_index(project):
-        wanted = json.loads(project.code.read(f"{project.root}/nodes.json"))
+        wanted = json.loads(project.read(f"{project.root}/nodes.json"))
         return [NodeSpec(id=n, name=n, kind="asset", file="plain.py", line=1) for n in wanted]
 
     new_project.write("plain.py", "def a(): return 1\ndef b(): return 2")
@@ -85,8 +108,8 @@ def test_an_indexer_may_add_to_the_others(new_project, barca_kernel):
     class Adding:
         @hookimpl(wrapper=True)
         def barca_index(self):
-            inputs = (("one", "one", WHOLE),)
-            place = dict(name="two", file="plain.py", line=1, parameters=("one",))
+            inputs = (Edge.to("one", "one"),)
+            place = dict(name="two", file="plain.py", line=1, signature=Signature(("one",)))
             return [*(yield), NodeSpec(id="two", kind="asset", inputs=inputs, **place)]
 
     new_project.pipeline(ONE)
@@ -96,7 +119,8 @@ def test_an_indexer_may_add_to_the_others(new_project, barca_kernel):
 
 def test_barca_link(new_project, kernel_with):
     def barca_link(nodes):
-        nodes["pipeline.py:two"].inputs += (("one", "pipeline.py:one", WHOLE),)
+        inputs = (Edge.to("one", "pipeline.py:one"),)
+        nodes["pipeline.py:two"] = nodes["pipeline.py:two"]._replace(inputs=inputs)
 
     new_project.pipeline(ONE + "@asset\ndef two(one): return one + 1")
     assert kernel_with(barca_link).get("two") == 2
@@ -104,7 +128,7 @@ def test_barca_link(new_project, kernel_with):
 
 def test_barca_hash_definition(new_project, kernel_with):
     def barca_hash_definition(node):
-        return node.tags and node.tags["version"]
+        return node.options.tags and node.options.tags["version"]
 
     new_project.pipeline("@asset(tags={'version': 'a'})\ndef pinned(): return 1")
     kernel = kernel_with(barca_hash_definition)
@@ -116,8 +140,8 @@ def test_barca_hash_definition(new_project, kernel_with):
 
 
 def test_barca_hash_value(new_project, kernel_with):
-    def barca_hash_value(value):
-        return value.date().isoformat() if isinstance(value, datetime) else None
+    def barca_hash_value(value, digest):
+        return digest([value.year, value.month, value.day]) if isinstance(value, datetime) else None
 
     new_project.pipeline("""
         from datetime import datetime
@@ -149,12 +173,14 @@ def test_barca_artifact_stores(project, tmp_path):
     mine = plugin(barca_artifact_stores={"mine": lambda config: store})
     with Kernel(project.root, plugins=[mine]) as kernel:
         assert kernel.get("large") == "x" * 9000
+        (result,) = kernel.ledger.current(["pipeline.py:large"])
+    assert result.reads == []  # The store's own files are no input of the step.
     assert [size for _, size, _ in store.entries()] == [9002]
 
 
 def test_barca_executors(new_project, barca_kernel):
     class Counting:
-        size, sessions = 1, 0
+        size, sessions, in_process, mixes_nodes = 1, 0, True, False
         prepare = close = lambda *_: None
 
         def open(self, context):
@@ -179,12 +205,10 @@ def test_barca_node_kinds(new_project, kernel_with):
     new_project.write("p.py", "from kinds import shout\n@shout(volume=11)\ndef hi(): return 'hi'")
     kernel = kernel_with(barca_node_kinds={"shout": Shout()})
     assert kernel.get("hi") == "HI"
-    assert kernel.graph().find("hi").extra == {"volume": 11}
+    assert kernel.graph().find("hi").options.extra == {"volume": 11}
 
 
 def test_barca_freshness_policies(new_project, kernel_with):
-    from barca.views.nodes import listing
-
     class Every(FreshnessPolicy):
         follows = passes = False
 
@@ -213,9 +237,8 @@ def test_barca_serializers(new_project, kernel_with):
     new_project.pipeline("@asset\ndef blob(): return b'abc'")
     kernel = kernel_with(barca_serializers={"raw": raw})
     assert kernel.get("blob") == b"abc"
-    assert [(r.format, r.data) for r in kernel.ledger.heads(["pipeline.py:blob"])] == [
-        ("raw", b"abc")
-    ]
+    (result,) = kernel.ledger.current(["pipeline.py:blob"])
+    assert (result.blob.format, result.blob.data) == ("raw", b"abc")
 
 
 def test_barca_commands(new_project, kernel_with):
@@ -300,3 +323,543 @@ def test_a_hook_that_raises_names_its_plugin(new_project, barca_kernel, hook):
     new_project.pipeline(ONE)
     with pytest.raises(BarcaError, match=f"'Faulty .* failed in {hook}: ZeroDivisionError"):
         barca_kernel(new_project.root, plugins=[faulty]).get("one")
+
+
+# Setting up
+
+
+def test_barca_configure(new_project, barca_kernel):
+    def barca_configure(config):
+        if "executor" not in config.given:
+            config.executor = "mine"
+
+    new_project.pipeline(ONE)
+    config, inline = Config(new_project.root), barca_kernel(new_project.root).executor
+    mine = plugin(barca_configure, barca_executors={"mine": lambda config: inline})
+    with Kernel(config, plugins=[mine]) as kernel:
+        assert kernel.get("one") == 1 and kernel.executor is inline
+    assert config.executor == "process"
+    assert Kernel(config, plugins=[mine], executor="inline").executor is not inline
+
+
+def test_barca_python_interface(new_project, kernel_with):
+    def barca_python_interface(kernel):
+        def values(command, target, files, options):
+            return kernel.execute(Request(command, [target], **options)).steps_executed
+
+        return SimpleNamespace(values=values)
+
+    new_project.pipeline(ONE)
+    kernel = kernel_with(barca_python_interface)
+    assert [kernel.get("one"), kernel.get("one"), kernel.get("one", refresh_all=True)] == [1, 0, 1]
+
+
+def test_barca_state_tables(project, tmp_path):
+    by_node = StateTable("owners", str, Subject.NODE)
+    outside = StateTable("sent", int, on_restore=OnRestore.KEEP)
+
+    def barca_state_tables():
+        return [by_node, outside]
+
+    def put(owner, sent):
+        changes = Changes()
+        changes.put(by_node, "pipeline.py:one", owner)
+        changes.put(outside, "mails", sent)
+        kernel.ledger.commit(changes)
+
+    def state():
+        return by_node.read(kernel.ledger), outside.read(kernel.ledger)
+
+    project.pipeline(ONE)
+    with Kernel(project.root, plugins=[plugin(barca_state_tables)], executor="inline") as kernel:
+        kernel.get("one")
+        put("ann", 1)
+        backup(kernel, str(tmp_path / "copy"))
+        put("bob", 2)
+        restore(kernel, str(tmp_path / "copy"))
+        assert state() == ({"pipeline.py:one": "ann"}, {"mails": 2})
+        project.edit("def one", "def renamed")
+        kernel.get("renamed")
+        collect(kernel, inactive=True)
+        assert state() == ({}, {"mails": 2})
+
+
+# Nodes that are not Python functions
+
+
+class Template(NodeKind):
+    """A text file, with its inputs and keys in braces."""
+
+    decorator = ""
+
+    def function(self, node):
+        return lambda **given: Path(node.file).read_text().format(**given)
+
+
+def template(name, text, **fields):
+    code, signature = Code(body=digest(text)), Signature(takes_any=True)
+    return NodeSpec(
+        name, name, "template", f"{name}.txt", 1, code=code, signature=signature, **fields
+    )
+
+
+@hookimpl(wrapper=True)
+def index_templates(project):
+    text = project.read(f"{project.root}/letter.txt").decode()
+    inputs, dimensions = (Edge.to("one", "one"),), (Dimension("to", ("ann", "bob")),)
+    return [*(yield), template("letter", text, inputs=inputs, dimensions=dimensions)]
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_a_kind_may_have_its_own_way_of_calling(new_project, barca_kernel, executor):
+    mine = plugin(barca_node_kinds={"template": Template()})
+    mine.barca_index = index_templates
+    new_project.pipeline(ONE)
+    new_project.write("letter.txt", "{to} gets {one}")
+    kernel = barca_kernel(new_project.root, plugins=[mine], executor=executor)
+    assert kernel.get("letter") == {"to=ann": "ann gets 1", "to=bob": "bob gets 1"}
+    assert executed(kernel, "letter") == 0
+    new_project.write("letter.txt", "{one} for {to}")
+    assert kernel.get("letter") == {"to=ann": "1 for ann", "to=bob": "1 for bob"}
+    assert new_project.calls() == ["one"]
+
+
+def test_barca_graph_loader(new_project, kernel_with):
+    def barca_graph_loader(kernel):
+        def load(paths, expects_work):
+            found = [
+                template(file.stem, file.read_text()) for file in new_project.root.glob("*.txt")
+            ]
+            return Graph(kernel.link(found, pytest.fail), Origin())
+
+        def sources(graph, nodes):
+            return {node.id: NodeSource(f"the text of {node.file}") for node in nodes}
+
+        return SimpleNamespace(load=load, sources=sources, save=lambda: None)
+
+    new_project.pipeline(ONE)
+    new_project.write("note.txt", "first")
+    kernel = kernel_with(barca_graph_loader, barca_node_kinds={"template": Template()})
+    assert list(kernel.graph().nodes) == ["note"]
+    assert kernel.get("note") == "first"
+    new_project.write("note.txt", "second")
+    assert kernel.get("note") == "second"
+    assert kernel.ledger.definitions("note")[0].source == "the text of note.txt"
+
+
+def test_barca_sources(new_project, barca_kernel):
+    def barca_sources(project, nodes):
+        own = [node for node in nodes if node.kind == "template"]
+        return {n.id: NodeSource(project.read(f"{project.root}/{n.file}").decode()) for n in own}
+
+    mine = plugin(barca_sources, barca_node_kinds={"template": Template()})
+    mine.barca_index = index_templates
+    new_project.pipeline(ONE)
+    kernel = barca_kernel(new_project.root, plugins=[mine])
+    for text in "Dear {to}", "Hi {to}":
+        new_project.write("letter.txt", text)
+        kernel.get("letter")
+    assert [found.source for found in kernel.ledger.definitions("letter")] == [
+        "Hi {to}",
+        "Dear {to}",
+    ]
+    assert "def one" in kernel.ledger.definitions("pipeline.py:one")[0].source
+
+
+# Freshness and keys
+
+
+class Clock:
+    now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.mark.parametrize("keys", ["None", "{'n': partitions([1, 2])}"])
+def test_a_policy_may_make_a_result_stale(new_project, barca_kernel, keys):
+    class Lasts(FreshnessPolicy):
+        def why_stale(self, settings, result, now):
+            return "it has gone off" if now - result.created > settings["seconds"] else None
+
+    new_project.pipeline(f"""
+        from barca.nodes import Freshness
+        @asset(freshness=Freshness("lasts", seconds=60), partitions={keys})
+        def milk(n=1): called(n)
+    """)
+    mine, clock = plugin(barca_freshness_policies={"lasts": Lasts()}), Clock()
+    kernel = barca_kernel(new_project.root, plugins=[mine], clock=clock)
+    steps = executed(kernel, "milk")
+    clock.now += 59
+    assert steps and executed(kernel, "milk") == 0
+    clock.now += 2
+    state = kernel.status()["nodes"][0]["cache"]
+    assert state["state"] == "stale" and "it has gone off" in state["detail"]
+    assert [executed(kernel, "milk"), executed(kernel, "milk")] == [steps, 0]
+
+
+def test_barca_key_spaces(new_project, barca_kernel):
+    class Hours(KeySpace):
+        def check(self, settings):
+            if settings["since"] < 0:
+                raise UsageError("time starts at 0", "Start later.")
+
+        def keys(self, settings, now):
+            return range(settings["since"], int(now // 3600) + 1)
+
+    new_project.pipeline("""
+        from barca.nodes import key_space
+        called("import")
+        @asset(partitions={"hour": key_space("hours", since=1)})
+        def hourly(hour): called(hour); return hour * 10
+        @asset(inputs={"hourly": collect(hourly)})
+        def total(hourly): return sum(hourly)
+    """)
+    clock = Clock()
+    kernel = barca_kernel(
+        new_project.root, plugins=[plugin(barca_key_spaces={"hours": Hours()})], clock=clock
+    )
+    clock.now = 2 * 3600
+    assert kernel.status()["nodes"][0]["partitions"]["total"] == 2
+    assert new_project.calls() == []
+    assert (kernel.get("total"), new_project.calls()) == (30, ["1", "2", "import"])
+    clock.now += 3600
+    assert (kernel.get("total"), new_project.calls()) == (60, ["3", "import"])
+    new_project.edit("since=1", "since=-1")
+    with pytest.raises(UsageError, match="hourly: time starts at 0"):
+        kernel.get("total")
+
+
+class Window(KeyMapping):
+    """The key itself, and those just before it."""
+
+    def check(self, settings, node, upstream):
+        if not upstream.dimensions:
+            raise UsageError(f"{upstream.name} has no keys", "Partition it.")
+
+    def lookup(self, settings, node, upstream):
+        (days,), name = upstream.axes, upstream.spec.dimensions[0].name
+        return lambda _, key: [
+            key_id([name], [day]) for day in days if 0 <= key[0] - day < settings["days"]
+        ]
+
+
+class Shifted(KeyMapping):
+    gives_one = True
+
+    def lookup(self, settings, node, upstream):
+        (days,), name = upstream.axes, upstream.spec.dimensions[0].name
+        return lambda _, key: [key_id([name], [d]) for d in days if d == key[0] + settings["by"]]
+
+
+MAPPINGS = {"window": Window(), "shifted": Shifted()}
+SALES = """
+    import json
+    from barca.nodes import mapped
+    @sensor
+    def days(): return dict(json.loads(unseen("days")))
+    @asset(partitions={"day": partitions_from(days)})
+    def sales(day, days): return days
+    @asset(partitions={"day": partitions_from(sales)}, inputs={"near": mapped("window", sales, days=2)})
+    def recent(day, near): called(day); return sorted(near.items())
+    @asset(
+        partitions={"day": partitions_from(sales)},
+        inputs={"today": sales, "before": mapped("shifted", None, by=-1)},
+    )
+    def balance(day, today, before):
+        called(day)
+        return (before or 0) + int(today)
+"""
+
+
+def sell(project, *amounts):
+    project.write("days", json.dumps(list(enumerate(amounts, 1))))
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_barca_key_mappings(new_project, barca_kernel, executor):
+    new_project.pipeline(SALES)
+    kernel = barca_kernel(
+        new_project.root, plugins=[plugin(barca_key_mappings=MAPPINGS)], executor=executor
+    )
+    sell(new_project, 10, 20, 30, 40)
+    assert kernel.get("recent")["day=1"] == [(1, 10)]
+    assert kernel.get("recent")["day=3"] == [(2, 20), (3, 30)]
+    assert new_project.calls() == ["1", "2", "3", "4"]
+    sell(new_project, 10, 21, 30, 40)
+    assert kernel.get("recent")["day=3"] == [(2, 21), (3, 30)]
+    assert new_project.calls() == ["2", "3"]
+    new_project.edit("days=2", "days=3")
+    assert kernel.get("recent")["day=3"] == [(1, 10), (2, 21), (3, 30)]
+    new_project.edit('"window", sales', '"window", days')
+    with pytest.raises(UsageError, match="days has no keys"):
+        kernel.get("recent")
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_a_node_may_take_its_own_earlier_key(new_project, barca_kernel, executor):
+    new_project.pipeline(SALES)
+    kernel = barca_kernel(
+        new_project.root, plugins=[plugin(barca_key_mappings=MAPPINGS)], executor=executor
+    )
+    sell(new_project, 1, 2, 3)
+    assert kernel.get("balance") == kernel.get("balance") == {"day=1": 1, "day=2": 3, "day=3": 6}
+    assert new_project.calls() == ["1", "2", "3"]
+    sell(new_project, 1, 2, 3, 4)
+    assert (kernel.get("balance")["day=4"], new_project.calls()) == (10, ["4"])
+    sell(new_project, 1, 5, 3, 4)
+    assert (kernel.get("balance")["day=4"], new_project.calls()) == (13, ["2", "3", "4"])
+    assert kernel.status("balance")["summary"]["stale"] == 0
+    sell(new_project, 1, "bad", 3, 4)
+    steps = kernel.execute(Request(targets=["balance"])).nodes["pipeline.py:balance"].steps
+    assert [step.status for step in steps.values()] == ["cached", "failed", "skipped", "skipped"]
+
+
+@pytest.mark.parametrize("target", ["balance", "recent"])
+def test_a_mapping_never_chooses_among_the_selected_keys_alone(new_project, kernel_with, target):
+    new_project.pipeline(SALES)
+    sell(new_project, 1, 2, 3)
+    kernel = kernel_with(barca_key_mappings=MAPPINGS)
+    with pytest.raises(UsageError, match=f"'{target}' needs every key"):
+        kernel.get(target, partition={"day": 3})
+    plan = kernel.execute(Request(partition={"day": 3})).check().plan
+    assert f"pipeline.py:{target}" in plan.left_out and new_project.calls() == []
+
+
+@pytest.mark.parametrize("by", [0, 1])
+def test_a_node_may_not_take_a_key_of_its_own_that_is_not_earlier(new_project, kernel_with, by):
+    new_project.pipeline(SALES.replace("by=-1", f"by={by}"))
+    sell(new_project, 1, 2)
+    with pytest.raises(UsageError, match="takes its own key"):
+        kernel_with(barca_key_mappings=MAPPINGS).get("balance")
+
+
+# Reads and writes
+
+
+class Row(ReadKind, WriteKind):
+    """A row of a database that Barca cannot see. A file stands in for that."""
+
+    noun = "row"
+
+    def fingerprint(self, world, name):
+        return json.loads(Path(world.root, "rows").read_text()).get(name, "")
+
+    def problem(self, world, write):
+        is_there = self.fingerprint(world, write.name) == write.fingerprint
+        return None if is_there else f"row {write.name} is not as it left it"
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_barca_read_kinds(project, executor):
+    project.pipeline("""
+        import json
+        from barca import observe
+        @asset
+        def rate():
+            observe.read("row", "euro")
+            return json.loads(unseen("rows"))["euro"]
+    """)
+    project.write("rows", '{"euro": "1", "yen": "1"}')
+    with Kernel(
+        project.root, plugins=[plugin(barca_read_kinds={"row": Row()})], executor=executor
+    ) as kernel:
+        assert kernel.get("rate") == "1"
+        project.write("rows", '{"euro": "1", "yen": "2"}')
+        assert executed(kernel, "rate") == 0
+        project.write("rows", '{"euro": "2"}')
+        assert kernel.status()["nodes"][0]["cache"]["detail"] == "row euro changed"
+        assert kernel.get("rate") == "2"
+    assert project.status()["rate"]["detail"] == "no plugin can check its row euro"
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_barca_write_kinds(project, executor):
+    project.pipeline("""
+        from barca import observe, untracked
+        from barca.records import Write
+        @asset
+        def publish():
+            with untracked(), open("rows", "w") as file:
+                file.write('{"euro": "1"}')
+            observe.write(Write("row", "euro", "1"))
+    """)
+    with Kernel(
+        project.root, plugins=[plugin(barca_write_kinds={"row": Row()})], executor=executor
+    ) as kernel:
+        assert [executed(kernel, "publish"), executed(kernel, "publish")] == [1, 0]
+        project.write("rows", "{}")
+        assert kernel.status()["nodes"][0]["cache"]["detail"] == "row euro is not as it left it"
+        kernel.get("publish")
+    assert project.read("rows") == '{"euro": "1"}'
+    assert project.status()["publish"]["detail"] == "no plugin can check its row euro"
+
+
+def test_barca_tracker(new_project, kernel_with):
+    class Suspicious:
+        """It trusts no result whose step has read a file."""
+
+        before_work = world_changed = lambda self: None
+
+        def record(self, step, outcome, uid, overlapped):
+            files = [read for read in outcome.reads if read.kind == "file"]
+            return Effects(json.dumps(files) if files else "")
+
+        def problems(self, node, result):
+            return (Cause(Reason.READ_CHANGED, f"it read {read.name}") for read in result.reads)
+
+    def barca_tracker(run):
+        return Suspicious()
+
+    new_project.write("in.txt", "text")
+    new_project.pipeline(ONE + "@asset\ndef reader(): return open('in.txt').read()")
+    kernel = kernel_with(barca_tracker)
+    assert [executed(kernel, "one", "reader") for _ in range(2)] == [2, 1]
+    assert kernel.status("reader")["nodes"][0]["cache"]["detail"] == "it read in.txt"
+
+
+# Around a run
+
+
+def test_barca_check_plan(new_project, kernel_with):
+    def barca_check_plan(plan):
+        if "pipeline.py:costly" in plan.treatments and not plan.request.is_dry:
+            raise UsageError("costly is not for today", "Wait.")
+
+    new_project.pipeline(ONE + "@asset(inputs={'one': one})\ndef costly(one): called('costly')")
+    kernel = kernel_with(barca_check_plan)
+    with pytest.raises(UsageError, match="not for today"):
+        kernel.get("costly")
+    assert (new_project.calls(), kernel.history()) == ([], [])
+    assert kernel.status("costly")["total"] == 2 and kernel.get("one") == 1
+
+
+def publish(runtime, node, blob):
+    Path("published").write_text(str(10 // runtime.load(node, blob)))
+
+
+def test_barca_followup(new_project, kernel_with):
+    def barca_followup(run):
+        def start(node, done):
+            def ended(outcome):
+                if outcome.failure:
+                    run.fail(step.id, outcome.failure)
+                run.warn("published", node.spec.id, str(step.status))
+                done()
+
+            step = node.steps[""]
+            run.call(step.id, Call(f"{__name__}:publish", [step.result.blob]), ended)
+
+        return SimpleNamespace(concerns=lambda node: node.name == "one", start=start)
+
+    new_project.pipeline(
+        ONE + "@asset(inputs={'_one': one})\ndef seen(_one): return unseen('published')"
+    )
+    kernel = kernel_with(barca_followup)
+    assert kernel.get("seen") == "10"
+    assert kernel.execute(Request(targets=["one"])).warnings == [
+        ("published", "pipeline.py:one", "cached")
+    ]
+    new_project.edit("return 1", "return 0")
+    report = kernel.execute(Request(targets=["one"]))
+    assert "ZeroDivisionError" in report.error.error
+    assert report.target_status("pipeline.py:one") == "failed"
+    assert kernel.status("one")["nodes"][0]["cache"]["state"] == "cached"
+
+
+class OneAtATime:
+    def __init__(self):
+        self.held, self.refusals, self.is_closed = None, 0, False
+
+    def concerns(self, node):
+        return node.name.startswith("limited")
+
+    def admit(self, node):
+        self.refusals += bool(self.held)
+        self.held = self.held or node.name
+        return self.held == node.name
+
+    def release(self, node):
+        assert self.held == node.name
+        self.held = None
+
+    def close(self):
+        self.is_closed = True
+
+
+def test_barca_admission(new_project, barca_kernel):
+    def barca_admission(run):
+        return limit
+
+    new_project.write("barca.toml", "[execution]\npool_size = 2")
+    new_project.pipeline("""
+        @asset
+        def limited_a(): wait_for("passed"); called("a")
+        @asset
+        def limited_b(): called("b"); raise ValueError
+        @asset
+        def limited_c(): called("c")
+        @asset
+        def free(): called("free"); open("passed", "w").close()
+    """)
+    limit = OneAtATime()
+    kernel = barca_kernel(new_project.root, plugins=[plugin(barca_admission)], executor="process")
+    assert kernel.execute(Request()).steps_executed == 4
+    assert new_project.all_calls() == ["free", "a", "b", "c"]
+    assert limit.refusals and limit.held is None and limit.is_closed
+
+
+def test_a_run_can_be_cancelled_while_it_waits_for_admission(new_project, kernel_with):
+    def barca_admission(run):
+        return limit
+
+    new_project.pipeline("@asset\ndef limited(): called('limited')")
+    limit = OneAtATime()
+    limit.held = "another run's"
+    report = kernel_with(barca_admission).execute(Request(cancelled=lambda: limit.refusals > 1))
+    assert (report.status, new_project.calls(), limit.is_closed) == ("cancelled", [], True)
+
+
+def test_barca_run_ending(new_project, kernel_with):
+    runs = StateTable("runs_by_status", int)
+
+    def barca_run_ending(report, state):
+        state.put(runs, report.status, (runs.get(state, report.status) or 0) + 1)
+
+    new_project.pipeline(ONE + "@asset\ndef broken(): raise ValueError")
+    kernel = kernel_with(barca_run_ending)
+    for target in "one", "broken", "one":
+        kernel.execute(Request(targets=[target]))
+    kernel.plan("one")
+    assert runs.read(kernel.ledger) == {"success": 2, "failed": 1}
+
+
+def test_barca_node_status(new_project, kernel_with):
+    def barca_node_status(nodes):
+        return {
+            node.id: {"owner": node.options.tags["owner"]} for node in nodes if node.options.tags
+        }
+
+    new_project.pipeline(ONE + "@asset(tags={'owner': 'ann'})\ndef owned(): pass")
+    nodes = kernel_with(barca_node_status).status()["nodes"]
+    assert [(node["name"], node.get("owner")) for node in nodes] == [
+        ("one", None),
+        ("owned", "ann"),
+    ]
+
+
+@pytest.mark.parametrize("executor", EXECUTORS)
+def test_barca_step_runtime(new_project, barca_kernel, executor):
+    def barca_step_runtime(context, host, plugins):
+        def run(batch):
+            for job in batch.jobs:
+                yield Outcome(job.ticket, blob=values.dump([job.node.name, host.owns_process]))
+
+        values = Values(context.artifacts, plugins, context.formats)
+        return SimpleNamespace(
+            run=run, can_run=lambda batch: True, is_reusable=True, close=lambda: None
+        )
+
+    new_project.pipeline(ONE)
+    kernel = barca_kernel(new_project.root, plugins=[plugin(barca_step_runtime)], executor=executor)
+    assert (kernel.get("one"), new_project.calls()) == (["one", executor == "process"], [])

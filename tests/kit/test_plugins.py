@@ -7,11 +7,13 @@ import textwrap
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 import barca_checks
 from barca import BarcaError, Kernel, hookimpl
+from barca.rules import NodeKind
 
 IMPORTS = "from barca import hookimpl\nfrom barca.plugins import LazyCommand, lazy\n"
 FORMAT = "@hookimpl\ndef barca_serializers(): return {{{!r}: None}}\n"
@@ -45,7 +47,11 @@ def plugins(project):
     [
         ("import not_installed", "No module named 'not_installed'"),
         ("raise SystemExit('goodbye')", "goodbye"),
-        ("BARCA_API = 2", "needs plugin API 2"),
+        ("BARCA_API = 3", "needs plugin API 3"),
+        (
+            "BARCA_API = 1\n@hookimpl\ndef barca_link(nodes): pass",
+            "barca_link has changed in API 2",
+        ),
         ("@hookimpl\ndef barca_evnet(): pass", "barca_evnet"),
         ("@hookimpl\ndef barca_event(evnet): pass", "evnet"),
         ("def barca_event(event): pass", "not marked with @hookimpl"),
@@ -57,6 +63,67 @@ def test_a_broken_plugin_gives_one_error_that_names_it(project, install, source,
     done = project.barca("get", code=3)
     (error,) = done.stderr.splitlines()
     assert "the plugin 'faulty' of acme" in error and cause in error and "disable_plugins" in error
+
+
+def test_a_plugin_for_the_first_api_works_if_none_of_its_hooks_has_changed(project, install):
+    install("acme", "BARCA_API = 1\n@hookimpl\ndef barca_hash_value(value): return 'the same'")
+    project.pipeline("""
+        from decimal import Decimal
+        @sensor
+        def price(): return Decimal(unseen("price"))
+        @asset(inputs={"price": price})
+        def shown(price): return str(price)
+    """)
+    for price in "1", "2":
+        project.write("price", price)
+        assert project.get("shown") == "1"
+
+
+def test_results_follow_the_code_of_a_kind_that_replaces_asset(project, install):
+    assert project.get() == 1
+    package = install("acme", """
+        from barca.rules import NodeKind
+        class Scaled(NodeKind):
+            def result(self, returned): return lazy("acme.scale:scale")(returned)
+        @hookimpl
+        def barca_node_kinds(): return {"asset": Scaled()}
+    """, scale="def scale(n): return n * 10")  # fmt: skip
+    project.write("barca.toml", 'disable_plugins = ["builtin:asset"]')
+    assert project.get() == 10
+    assert project.json("get")["steps_executed"] == 0
+    (package / "scale.py").write_text("def scale(n): return n * 200")
+    assert project.get() == 200
+    project.edit("(returned)", "(-returned)", package / "__init__.py")
+    assert project.get() == -200
+    project.write("barca.toml", 'disable_plugins = ["acme"]')
+    assert project.get() == 1
+
+
+def test_results_follow_the_code_and_settings_of_a_kind_given_as_an_object(project):
+    class Scaled(NodeKind):
+        def __init__(self, factor):
+            self.factor = factor
+
+        def result(self, returned):
+            return returned * self.factor
+
+    class Negated(Scaled):
+        def result(self, returned):
+            return -super().result(returned)
+
+    def get(**kinds):
+        plugin = SimpleNamespace(barca_node_kinds=hookimpl(lambda: kinds))
+        with Kernel(project.root, plugins=[plugin], executor="inline") as kernel:
+            return kernel.get("one"), len(project.calls())
+
+    project.pipeline("@asset\ndef one(): called('one'); return 1")
+    assert get() == (1, 1)
+    assert [get(asset=Scaled(2)), get(asset=Scaled(2)), get(asset=Scaled(3))] == [
+        (2, 1),
+        (2, 0),
+        (3, 1),
+    ]
+    assert get(asset=Negated(3)) == (-3, 1)
 
 
 def test_a_disabled_plugin_is_never_imported(project, install):
@@ -150,7 +217,10 @@ def test_a_plugin_is_imported_only_when_it_is_needed(project, install):
 
 def test_editing_a_plugin_rebuilds_the_cached_graph(project, install):
     source = "@hookimpl\ndef barca_link(nodes): lazy('acme.later:link')(nodes)"
-    later = "def link(nodes): nodes['pipeline.py:one'].description = {!r}"
+    later = """def link(nodes):
+        for id, node in nodes.items():
+            nodes[id] = node._replace(options=node.options._replace(description={!r}))
+    """
     package = install("acme", source, later=later.format("first"))
     assert project.json("list")["nodes"][0]["description"] == "first"
     (package / "later.py").write_text(later.format("the second"))

@@ -12,7 +12,7 @@ from barca.errors import UsageError
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
     with Kernel(tmp_path_factory.mktemp("cron"), store="memory") as kernel:
-        return kernel.policy("schedule")
+        return kernel.plugins.policy("schedule")
 
 
 def fires(policy, cron, zone, start, hours):

@@ -6,8 +6,7 @@ from threading import Thread
 import pytest
 from harness import eventually
 
-from barca import Kernel
-from barca.hookspecs import hookimpl
+from barca import Kernel, hookimpl
 from barca.rules import FreshnessPolicy
 
 FEED = """
@@ -308,7 +307,7 @@ def test_a_slow_tick_does_not_fire_with_a_value_that_a_later_tick_has_replaced(p
     server.tick(), project.calls(), (project.root / "go").unlink(), project.write("data", "2")
     held = Thread(target=server.kernel.tick, args=("slow",))
     polls = []
-    server.kernel.listeners.append(polls.append)
+    server.kernel.subscribe(polls.append)
     held.start()
     eventually(lambda: any(e.type == "step_finished" for e in polls))
     project.write("feed", "b"), server.tick()

@@ -3,7 +3,7 @@
 import pytest
 
 from barca import Kernel
-from barca.engine.request import Request
+from barca.runs import Request
 
 FRESHNESS = {"s": 'Schedule("* * * * *")', "m": "Manual", "a": "Always"}
 

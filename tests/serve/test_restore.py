@@ -21,5 +21,6 @@ def test_a_restore_just_as_a_run_ends(project, serve, monkeypatch, is_tick):
     else:
         assert server.run("a")["status"] == "success"
     runs = server.kernel.ledger.runs()
-    assert [(run["command"], run["status"]) for run in runs] == [("get", "success")] * (2 - is_tick)
+    expected = [("get", "success"), ("poll" if is_tick else "get", "success")]
+    assert sorted((run.command, run.status) for run in runs) == expected
     assert len(list(project.root.glob(".barca/backups/*before-restore*"))) == 1

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from barca import Kernel
-from barca.engine.request import Request
+from barca.runs import Request
 
 LAKE = """
     import json
@@ -30,7 +30,7 @@ class Lake:
         self.project.write("days", json.dumps(rows))
         with Kernel(self.root, executor="inline", env=env) as kernel:
             report = kernel.execute(Request(targets=["orders"])).check()
-            return {warning["kind"]: warning["message"] for warning in report.warnings}
+            return {warning.kind: warning.message for warning in report.warnings}
 
     def tree(self, folder="lake"):
         """Without a dataset's own records."""

@@ -8,7 +8,7 @@ import fsspec
 import pytest
 
 from barca.errors import StepFailed
-from barca.sinks import disk
+from barca_builtin.sinks import disk
 
 FOREIGN = [
     ".git/HEAD", "part-7.csv", "day=mon/.keep", "day=mon/part-7.csv", "day=mon/notes/a.txt",

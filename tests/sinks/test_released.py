@@ -15,7 +15,7 @@ def as_released(lake, path, files, env=None):
     """Write `files`, by key and target, with the notes that 0.1.0 kept of them."""
     changes = Changes()
     with Kernel(lake.root, env=env) as kernel:
-        ledger, space = kernel.ledger, f"sinks pipeline.py:orders {kernel.config.checkout()}"
+        ledger, table = kernel.ledger, f"sinks pipeline.py:orders {kernel.config.checkout()}"
         for day, (target, names) in files.items():
             paths = {name: lake.project.write(target + name, "n\n0\n") for name in names}
             if path.endswith("/"):
@@ -23,7 +23,7 @@ def as_released(lake, path, files, env=None):
                 lake.project.write(path + "_barca_sink.json", "")
             stamps = {name: stamp(os.stat(file)) for name, file in paths.items()}
             note = {"target": target, "of": "an earlier result", "files": stamps}
-            changes.notes[space, f"{digest(path)}\nday={day}"] = note
+            changes.state.setdefault(table, {})[f"{digest(path)}\nday={day}"] = note
         ledger.commit(changes)
 
 

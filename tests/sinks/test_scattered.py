@@ -11,9 +11,9 @@ import pytest
 
 from barca import Kernel
 from barca.errors import StepFailed
-from barca.maintenance.backup import backup
-from barca.maintenance.gc import collect
-from barca.maintenance.restore import restore
+from barca_cli.maintenance.backup import backup
+from barca_cli.maintenance.gc import collect
+from barca_cli.maintenance.restore import restore
 
 DAYS = ["mon", "tue", "a/b", "..", "*", "é @="]
 MD5 = hashlib.md5(b"precious").hexdigest()

@@ -1,6 +1,6 @@
 """The `barca` command, and its everyday subcommands. Other packages add theirs by the same hook."""
 
-from barca.hookspecs import hookimpl
+from barca import hookimpl
 from barca.plugins import LazyCommand
 
 _COMMANDS = {

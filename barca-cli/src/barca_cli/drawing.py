@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from barca import console
+from barca_views import Document
 
-Nodes = dict[str, dict[str, Any]]  # `barca.views.nodes.describe` by id, inputs first.
+Nodes = dict[str, Document]  # `barca_views.nodes.describe` by id, inputs first.
 MOST_LANES = 16
 _MERMAID_SHAPES = {"sensor": '{{"%s"}}', "task": '(["%s"])'}
 _DOT_SHAPES = {"sensor": "hexagon", "task": "ellipse"}
 
 
-def _traits(node: dict[str, Any]) -> list[str]:
+def _traits(node: Document) -> list[str]:
     """What sets a node apart from a plain asset."""
     usual = "manual" if node["kind"] == "sensor" else "always"
     found = [node["kind"]] * (node["kind"] != "asset")

@@ -11,12 +11,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 import barca
-from barca import console
-from barca.cache import user_cache
+from barca import Kernel, console
 from barca.config import Config
 from barca.errors import BarcaError, Cancelled, StorageError, UsageError, unknown
-from barca.installed import Installed
-from barca.kernel import Kernel
 from barca.plugins import Plugins
 from barca_cli import streams
 from barca_cli.parser import PARTS, Parser, wants_json
@@ -45,23 +42,20 @@ Piped output is JSON. Exit codes: 0 success, 1 a step failed, 2 usage,
 
 
 def command_names(plugins: Plugins) -> list[str]:
-    entries = sorted(plugins.entries, key=lambda entry: entry["name"] != "cli")
-    return [name for entry in entries for name in entry["hooks"].get(HOOK, ())]
+    """This package's own come first."""
+    entries = sorted(plugins.entries, key=lambda entry: entry.target != __package__)
+    return [name for entry in entries for name in entry.hooks.get(HOOK, ())]
 
 
-def _plugins(config: Config) -> Plugins:
-    return Plugins.find(Installed(user_cache(writable=True)), config.disabled)
-
-
-def open_kernel(arguments: Namespace, found: tuple[Config, Plugins] | None = None) -> Kernel:
-    """`found` spares reading the settings and the plugins again."""
-    config = found[0] if found and not arguments.env else Config(env=arguments.env)
+def open_kernel(
+    arguments: Namespace, config: Config | None = None, plugins: Plugins | None = None
+) -> Kernel:
+    """The settings and the plugins are read afresh unless they are given."""
+    config = config if config and not arguments.env else Config(env=arguments.env)
     config.may_fork = True
     for part in PARTS:
         setattr(config, part, getattr(arguments, part) or getattr(config, part))
-    if getattr(arguments, "pdb", False):
-        config.executor = "inline"
-    return Kernel(config, plugins=found[1] if found else _plugins(config))
+    return Kernel(config, plugins=plugins or ())
 
 
 def _no_such_command(name: str, commands: list[str]) -> UsageError:
@@ -79,22 +73,24 @@ def run(words: list[str]) -> int:
     if (output := os.environ.get("BARCA_OUTPUT")) not in (None, "", "json", "pretty"):
         raise unknown("BARCA_OUTPUT", str(output), ("json", "pretty"))
     config = Config()
-    plugins = _plugins(config)
+    plugins = Plugins.find(config.disabled)
     if not words or words[0] in ("-h", "--help", "help"):
         if len(words) < 2:
             lines = [f"  {n:12}{plugins.named(HOOK, n).help}" for n in command_names(plugins)]
             print(_OVERVIEW.format(commands="\n".join(lines)))
             return 0
         words = [words[1], "--help"]
-    name, *rest = ["get", *words] if words[0].endswith(".py") else words
-    if name not in (commands := plugins.names(HOOK)):
+    commands = plugins.names(HOOK)
+    is_file = words[0].endswith(".py") or ("." in words[0] and os.path.isfile(words[0]))
+    name, *rest = ["get", *words] if is_file and words[0] not in commands else words
+    if name not in commands:
         raise _no_such_command(name, commands)
     command = plugins.named(HOOK, name)
     arguments = Parser(name, command).read(rest)
-    with open_kernel(arguments, (config, plugins)) as kernel:
+    with open_kernel(arguments, config, plugins) as kernel:
         code: int = command.run(kernel, arguments)
         sys.stdout.flush()
-        kernel.loader.save()
+        kernel.save_caches()
         return code
 
 

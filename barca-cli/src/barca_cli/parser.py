@@ -6,9 +6,13 @@ import argparse
 import os
 import sys
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
+from barca import Kernel, console
 from barca.errors import UsageError, did_you_mean
+
+if TYPE_CHECKING:
+    from barca.protocols import Command
 
 PARTS = ("executor", "store", "artifacts")
 _NOT_BUILT = ("--server", "--batch", "--expires", "--groups", "--sample", "--reconcile")
@@ -22,7 +26,7 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, name: str, command: Any) -> None:
+    def __init__(self, name: str, command: Command[Kernel]) -> None:
         super().__init__(
             f"barca {name}", "", command.help + ".", formatter_class=_formatter, allow_abbrev=False
         )
@@ -66,6 +70,18 @@ class Parser(argparse.ArgumentParser):
                 self.error(f"--{name} is empty")
         arguments.json_flag, arguments.json = as_json, _is_json(as_json, pretty)
         return arguments
+
+
+def targets_and_paths(kernel: Kernel, arguments: argparse.Namespace) -> tuple[list[str], list[str]]:
+    """A node may have the name of a file, such as the one that it writes, and then it is meant."""
+
+    def is_node(word: str) -> bool:
+        try:
+            return word in kernel.graph().nodes
+        except UsageError:  # Naming a file is the way around another that is broken.
+            return False
+
+    return console.targets_and_paths(arguments.words, is_node)
 
 
 def wants_json(words: list[str]) -> bool:

@@ -7,9 +7,8 @@ import sys
 import time
 
 from barca import console
-from barca.engine.report import Report
-from barca.engine.state import CACHED, SKIPPED
-from barca.records import Event
+from barca.records import RunStatus, StepStatus
+from barca.runs import Event, RunReport
 from barca_cli import streams
 
 
@@ -27,10 +26,11 @@ class Progress:
         self.agent = agent
         self.live = console.is_screen(sys.stderr) and not (agent or debugging)
         # Under the debugger, steps print by themselves.
-        self.listens_to = ["log", "log_draft"] * (not debugging) + ["step_finished"] * (
-            self.live or agent
-        )
-        self.listens_to += ["step_started", "run_finished"] * self.live
+        self.listens_to = set() if debugging else {"log", "log_draft"}
+        if self.live or agent:
+            self.listens_to.add("step_finished")
+        if self.live:
+            self.listens_to |= {"step_started", "run_finished"}
         self.running: dict[str, str] = {}  # Each step, and the line that it is drawing.
         self.counts = 0, 0
         self.started = self.drawn = time.monotonic()
@@ -77,22 +77,19 @@ class Progress:
             took = console.paint(console.seconds(data["elapsed_seconds"]), "dim", sys.stderr)
             self._print(f"{mark} {_name(event)} {took}")
 
-    def sum_up(self, report: Report) -> None:
+    def sum_up(self, report: RunReport) -> None:
         """The lines that end a run under `--agent`."""
-        if not self.agent or report.run.is_dry:
+        if not self.agent or report.plan.request.is_dry:
             return
         for id, node in report.nodes.items():
-            if node.status == CACHED and not node.forecast:
+            if node.status is StepStatus.CACHED and not node.is_forecast:
                 console.note(f"step:{id} cached")
-        ending = {"success": "done in", "cancelled": "cancelled after"}.get(
-            report.status, "failed in"
-        )
-        steps = (
-            f"{report.steps_executed - len(report.failures)}/{report.run.walk.known_steps} steps"
-        )
-        console.note(f"{steps} | {ending} {report.elapsed:.1f}s")
+        endings = {RunStatus.SUCCESS: "done in", RunStatus.CANCELLED: "cancelled after"}
+        ending, record = endings.get(report.status, "failed in"), report.record
+        steps = f"{report.steps_executed - len(report.failures)}/{record.steps_total} steps"
+        console.note(f"{steps} | {ending} {record.elapsed:.1f}s")
         if (error := report.error) and report.failures:
-            skipped = sum(node.status == SKIPPED for node in report.nodes.values())
+            skipped = sum(node.status is StepStatus.SKIPPED for node in report.nodes.values())
             rest = f"{skipped} downstream steps skipped (exit {error.code})"
             console.note(f"run failed: {_first_line(error.error)}; {rest}")
 

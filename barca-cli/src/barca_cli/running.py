@@ -1,21 +1,18 @@
-"""What `get` and `run` share: their options, and printing what came of them."""
+"""What `get` and `run` share: their options, and carrying out the request."""
 
 from __future__ import annotations
 
-import json
-import os
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from collections.abc import Mapping
 
-from barca import console
-from barca.engine.report import Report
-from barca.engine.request import Request
-from barca.errors import BarcaError, UsageError
-from barca.kernel import Kernel
-from barca.views import outcome
+from barca import Kernel, console
+from barca.errors import Unloadable, UsageError
+from barca.runs import Request, RunReport
 from barca_cli import streams
+from barca_cli.parser import targets_and_paths
 from barca_cli.progress import Progress
+from barca_views import outcome
 
 # Keys that `--fields` accepts although a step may not have them.
 _STEP_FIELDS = (
@@ -65,8 +62,12 @@ def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
         raise UsageError("--no-cascade needs --refresh", "Add `--refresh a,b`, or leave it out.")
     if arguments.refresh and arguments.refresh_all:
         raise UsageError("--refresh-all includes what --refresh names", "Give one of the two.")
-    if arguments.pdb and arguments.executor not in (None, "inline"):
-        raise UsageError("--pdb runs the steps in this process", "Leave out --executor.")
+    if arguments.pdb:
+        from barca_cli.debugging import debuggable_executor
+
+        if not arguments.executor:  # `--watch` reads the arguments again when it opens a kernel.
+            arguments.executor = kernel.config.executor = kernel.config.in_process_executor
+        debuggable_executor(kernel)
     if arguments.watch:
         from barca_cli.watching import watch
 
@@ -75,9 +76,11 @@ def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
     return 0
 
 
-def _attempt(kernel: Kernel, command: str, arguments: Namespace, **more: Any) -> Report:
+def _attempt(
+    kernel: Kernel, command: str, arguments: Namespace, distrusted: Mapping[str, str] = {}
+) -> RunReport:
     """Run the command once, and print what came of it, but for its error."""
-    targets, paths = console.targets_and_paths(arguments.words)
+    targets, paths = targets_and_paths(kernel, arguments)
     progress = Progress(arguments.agent, arguments.pdb)
     request = Request(
         command=command,
@@ -88,24 +91,24 @@ def _attempt(kernel: Kernel, command: str, arguments: Namespace, **more: Any) ->
         cascade=not arguments.no_cascade,
         partition=arguments.partition,
         dry_run=arguments.dry_run,
+        every_key=False,
+        distrusted=distrusted,
         listener=progress,
         listens_to=progress.listens_to,
         cancelled=progress.draw,
-        **more,
     )
     report = _execute(kernel, request, arguments.pdb)
     try:
-        _print(report, arguments)
-    except BarcaError as error:
-        if "digest" not in error.details or more or command != "get":
+        _print(kernel, report, arguments)
+    except Unloadable as error:
+        if distrusted or command != "get":
             raise
-        # The result could not be loaded: make it again.
-        distrusted = {error.details["digest"]: error.details["problem"]}
-        return _attempt(kernel, command, arguments, distrusted=distrusted)
+        lost = {error.details["digest"]: error.details["problem"]}
+        return _attempt(kernel, command, arguments, lost)  # This makes the result again.
     sys.stdout.flush()
     progress.sum_up(report)
     for warning in report.warnings:
-        console.note(f"note: {warning['message']}")
+        console.note(f"note: {warning.message}")
     if report.error and _left_a_debugger(report.error) and not arguments.pdb:
         report.error.remediation = "A worker has no terminal. Add --pdb to stop at breakpoint()."
     return report
@@ -118,8 +121,9 @@ def _left_a_debugger(error: BarcaError) -> bool:
     )
 
 
-def _execute(kernel: Kernel, request: Request, debug: bool) -> Report:
-    if kernel.config.executor != "inline":
+def _execute(kernel: Kernel, request: Request, debug: bool) -> RunReport:
+    # Asking the executor would load it, which a run with nothing to do is spared.
+    if not debug and kernel.config.executor != kernel.config.in_process_executor:
         return kernel.execute(request)
     with streams.stdout_on_stderr():
         if not debug:
@@ -129,81 +133,19 @@ def _execute(kernel: Kernel, request: Request, debug: bool) -> Report:
         return Session(kernel).execute(request)
 
 
-def _print(report: Report, arguments: Namespace) -> None:
+def _print(kernel: Kernel, report: RunReport, arguments: Namespace) -> None:
     wanted = arguments.output if arguments.output in ("value", "path") else None
-    if wanted and not arguments.json_flag and not report.run.is_dry:
-        if not report.error:
-            _print_bare(report, wanted)
-    elif arguments.json:
-        document = outcome.outcome(report, wanted)
+    is_bare = wanted and not arguments.json_flag and not arguments.dry_run
+    if arguments.json and not is_bare:
+        document = outcome.outcome(kernel, report, wanted)
         console.shorten(document, "steps", arguments, _STEP_FIELDS)
         console.print_json(document)
-    elif report.run.is_dry:
-        _print_forecast(outcome.forecast(report))
-    else:
-        _print_summary(report)
-
-
-def _shown(report: Report) -> dict[str, str]:
-    named = {name: node.id for name, node in report.run.plan.named.items()}
-    return named or {report.nodes[id].spec.label: id for id in report.targets[-1:]}
-
-
-def _print_bare(report: Report, wanted: str) -> None:
-    shown = _shown(report)
-    if wanted == "path":
-        for id in shown.values():
-            for result in report.results(id).values():
-                sys.stdout.buffer.write(os.fsencode(report.run.kernel.path_of(result)) + b"\n")
         return
-    values = {name: outcome.final_output(report, id, "value") for name, id in shown.items()}
-    console.print_json(values if len(values) > 1 else next(iter(values.values()), None))
+    from barca_cli import printing
 
-
-def _print_forecast(forecast: dict[str, Any]) -> None:
-    def keys(step: dict[str, Any]) -> str:
-        parts = step.get("partitions")
-        return f"{parts['will_run']} of {parts['total']}" if parts else ""
-
-    rows = [
-        (step["action"], step["id"], keys(step), step.get("detail")) for step in forecast["steps"]
-    ]
-    console.print_table(("ACTION", "STEP", "KEYS TO RUN", "WHY"), rows, status=0)
-    print("\n{will_run} will run, {cached} cached, {unknown} unknown".format(**forecast["summary"]))
-
-
-def _brief(value: Any) -> Any:
-    """A pointer to a file, as its path and size."""
-    pointer = value.get("_barca_artifact") if isinstance(value, dict) else None
-    return f"{pointer['path']} ({console.size(pointer['size_bytes'])})" if pointer else value
-
-
-def _preview(report: Report, id: str) -> str:
-    node = report.nodes[id]
-    if node.count > outcome.MANY_KEYS:
-        return f"{node.count} keys (-o value prints them all)"
-    value = outcome.final_output(report, id, None)
-    if node.spec.dimensions:
-        value = {key: _brief(part) for key, part in value.items()}
-    elif _brief(value) is not value:
-        return str(_brief(value))
-    if len(text := json.dumps(value, ensure_ascii=False)) <= 72:
-        return text
-    lines = json.dumps(value, indent=2, ensure_ascii=False).split("\n")
-    if len(lines) <= 30 and len(text) <= 2000:
-        return "\n".join(lines)
-    return "\n".join([*(line[:200] for line in lines[:20]), "… (-o value prints it all)"])
-
-
-def _print_summary(report: Report) -> None:
-    for name, id in _shown(report).items():
-        if report.target_status(id) == "success":
-            text = console.safe(_preview(report, id), lines=True)
-            print(console.paint(console.safe(name), "bold"), "=", text)
-    for step in report.failures[1:10]:
-        console.note(report.failure(step).error)
-    ran = report.steps_executed - sum(bool(step.attempts) for step in report.failures)
-    counts = f"{ran} ran, {report.steps_cached} cached"
-    failed = f", {len(report.failures)} failed" * bool(report.failures)
-    status = console.paint(report.status, report.status)
-    print(f"{status}: {counts}{failed} in {console.seconds(report.elapsed)} (run {report.run_id})")
+    if arguments.dry_run:
+        printing.print_forecast(outcome.forecast(report))
+    elif not is_bare:
+        printing.print_summary(kernel, report)
+    elif not report.error:
+        (printing.print_paths if wanted == "path" else printing.print_values)(kernel, report)

@@ -25,7 +25,8 @@ class _Outlet(io.FileIO):
             return len(data)
 
 
-def _in_ascii(error: Any) -> tuple[str, int]:
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end]
     return "".join(_PLAIN.get(char) or ascii(char)[1:-1] for char in text), error.end
 
@@ -33,9 +34,8 @@ def _in_ascii(error: Any) -> tuple[str, int]:
 def install() -> None:
     codecs.register_error("barca", _in_ascii)
     for fd, name in enumerate(("stdin", "stdout", "stderr")):
-        if (
-            old := getattr(sys, name)
-        ) is None:  # Closed: the next file opened would take its place.
+        old = getattr(sys, name)
+        if old is None:  # It is closed, and the next file to be opened would take its place.
             os.open(os.devnull, os.O_RDWR)
         if fd:
             raw = io.BufferedWriter(_Outlet(fd, "w", closefd=False))

@@ -13,23 +13,23 @@ from contextlib import suppress
 
 import watchfiles
 
-from barca import console
+from barca import Kernel, console
 from barca.config import FILE as SETTINGS
-from barca.engine.report import Report
 from barca.errors import BarcaError, Cancelled
-from barca.kernel import Kernel
+from barca.runs import RunReport
 from barca_cli import streams
 from barca_cli.main import open_kernel, print_error
-from barca_cli.watchlist import Snapshot, Watchlist, differences
+from barca_cli.parser import targets_and_paths
+from barca_cli.watchlist import Snapshot, Watchlist
 
 # What a step's child process writes looks like anyone else's save. But only a step changes a file
 # during every run, so after this many runs in a row the file is taken for a step's own.
 MOST_RUNS_IN_A_ROW = 3
 
 
-def watch(kernel: Kernel, arguments: Namespace, attempt: Callable[[Kernel], Report]) -> int:
+def watch(kernel: Kernel, arguments: Namespace, attempt: Callable[[Kernel], RunReport]) -> int:
     gc.enable()
-    watchlist = Watchlist(kernel, console.targets_and_paths(arguments.words)[1])
+    watchlist = Watchlist(kernel, targets_and_paths(kernel, arguments)[1])
     streaks: Counter[str] = Counter()
     must_reopen = False
     try:
@@ -89,6 +89,6 @@ def _wait(watchlist: Watchlist, known: Snapshot) -> set[str]:
             next(events)
             events.close()
         started = time.monotonic()
-        if changed := differences(known, watchlist.look()):
+        if changed := watchlist.differences(known, watchlist.look()):
             return changed
         pause = max(1.0, 20 * (time.monotonic() - started))

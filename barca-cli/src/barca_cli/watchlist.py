@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf
-from typing import Any
+from typing import NamedTuple
 
-from barca import reads
+from barca import Kernel, reads
 from barca.config import FILE as SETTINGS
 from barca.config import shell_folder
 from barca.digests import stamp
-from barca.engine.report import Report
-from barca.engine.state import NodeRun
 from barca.errors import BarcaError, UsageError
-from barca.kernel import Kernel
-from barca.model import NodeSpec
-from barca.records import Read
-
-Key = tuple[str, str]  # A read's kind and name.
-Snapshot = dict[Key, object]
-_FOLDER = "current folder"  # A kind of key that no read has.
-_LISTS = (reads.LISTING, reads.GLOB)
+from barca.records import FileState, Read, Result
+from barca.runs import NodeReport, Request, RunReport
 
 
-def differences(old: Snapshot, new: Snapshot) -> set[str]:
-    return {
-        key[1].partition("\0")[0] for key in old.keys() | new.keys() if old.get(key) != new.get(key)
-    }
+class Watched(NamedTuple):
+    """A read's kind and name."""
+
+    kind: str
+    name: str
+
+    @classmethod
+    def of(cls, read: Read) -> Watched:
+        return cls(read.kind, read.name)
+
+
+Snapshot = dict[Watched, object]  # Each value changes when its file or folder does.
+_FOLDER = "current folder"  # A kind that no read has.
 
 
 class Watchlist:
@@ -37,121 +37,157 @@ class Watchlist:
         self.kernel = kernel
         self.paths = paths
         self.folder = shell_folder()  # A deploy may make it lead to another root.
-        self.known: dict[Key, Read | None] = {}
-        self._probe = reads.Probe(kernel.config.root, "", {})
+        self.known: dict[Watched, Read | None] = {}
+        self._suffixes = {".py"}  # Of the files that may hold nodes.
+        self._world = kernel.world(salt="")
 
     @property
-    def probe(self) -> reads.Probe:
-        if self._probe.root != self.kernel.config.root:
-            self._probe = reads.Probe(self.kernel.config.root, "", {})
-        return self._probe
+    def world(self) -> reads.World:
+        """One for as long as the root stays, since it remembers the digests of files."""
+        if self._world.root != self.kernel.config.root:
+            self._world = self.kernel.world(salt="")
+        return self._world
 
-    @staticmethod
-    def is_code(name: str) -> bool:
-        return name == SETTINGS or name.endswith(".py")
+    def is_code(self, name: str) -> bool:
+        return name == SETTINGS or name.endswith(tuple(self._suffixes))
 
     def blame(self, error: BarcaError) -> None:
         """A file that does not parse is in no graph, and may be outside the root."""
         if file := error.details.get("file"):
-            self.known.setdefault((reads.FILE, file), None)
+            self.known.setdefault(Watched(reads.FILE, file), None)
 
     def look(self) -> Snapshot:
         files = [SETTINGS]
         with suppress(UsageError):  # A file that was named is gone, as in the middle of a save.
-            files += map(self.probe.name, self.kernel.source_files(self.paths))
-        keys = {*self.known, *((reads.FILE, file) for file in files)}
-        snapshot = {key: self._state(*key) for key in keys}
+            for suffix in self._suffixes:
+                files += map(self.world.files.name, self.kernel.source_files(self.paths, suffix))
+        everything = {*self.known, *(Watched(reads.FILE, file) for file in files)}
+        snapshot = {watched: self._state(watched) for watched in everything}
         if (real := os.path.realpath(self.folder)) != self.folder:
-            snapshot[_FOLDER, self.folder] = real
+            snapshot[Watched(_FOLDER, self.folder)] = real
         return snapshot
 
-    def _state(self, kind: str, name: str) -> object:
-        if kind in _LISTS:
-            names = self.probe.names(kind, name)
-            return names and sorted(names)
+    def _state(self, watched: Watched) -> object:
+        world, (kind, name) = self.world, watched
         if kind != reads.FILE:
-            return self.probe.fingerprint(kind, name)
-        try:
-            status = os.stat(self.probe.path(name))
-        except (OSError, ValueError):
+            entries = world.kind(kind).entries(world, name)
+            return world.kind(kind).fingerprint(world, name) if entries is None else sorted(entries)
+        if (status := world.files.status(name)) is None:
             return None
-        read = self.known.get((kind, name))
-        return stamp(status), self.probe.file(name, (read[3], read[2]) if read else ("", ""))[1]
+        read = self.known.get(watched)  # Its detail is a stamp, which may spare reading the file.
+        hint = FileState(str(read.detail), read.fingerprint) if read else None
+        return stamp(status), world.files.state(name, hint).digest
+
+    def _shown(self, watched: Watched) -> str:
+        kind, name = watched
+        return name if kind == _FOLDER else self.world.kind(kind).shown(name)
+
+    def differences(self, old: Snapshot, new: Snapshot) -> set[str]:
+        return {self._shown(w) for w in old.keys() | new.keys() if old.get(w) != new.get(w)}
 
     def folders(self, snapshot: Snapshot) -> list[str]:
         """Only these are watched, so a virtual environment in the root costs nothing."""
         names = {
             name if kind == reads.LISTING else os.path.dirname(name) for kind, name in snapshot
         }
-        paths = map(self.probe.path, names)
+        paths = map(self.world.files.path, names)
         return [path for path in paths if path.isprintable() and os.path.isdir(path)]
 
-    def after_run(self, before: Snapshot, report: Report | None) -> tuple[Snapshot, set[str]]:
+    def after_run(self, before: Snapshot, report: RunReport | None) -> tuple[Snapshot, set[str]]:
         """How things stand now, and what changed during the run other than by its own steps."""
-        seen = _Seen(report)
-        if report and not report.error:  # One that failed has not got to all that it needs.
-            self.known = {}
-        relied_on = {read[:2]: read for read, _ in seen.relied_on}
-        self.known |= {read[:2]: read for read in seen.others} | relied_on
+        seen, suffixes = _Seen(self.kernel, self.world, report), tuple(self._suffixes)
+        if report:
+            self._suffixes.update(os.path.splitext(f)[1] for f in report.plan.graph.origin.files)
+            self._suffixes.discard("")
+            if not report.error:  # One that failed has not got to all that it needs.
+                self.known = {}
+        relied_on = {Watched.of(read): read for read in seen.relied_on}
+        self.known |= {Watched.of(read): read for read in seen.others} | relied_on
         after = self.look()  # First, so that a save from here on shows against it.
         own = {name for name, until in seen.written.items() if self._modified(name) <= until}
-        changed = {r[1] for r, node in seen.relied_on if not self._holds(seen, r, node, own)}
+        changed = {Watched.of(read) for read in seen.relied_on if not self._holds(read, own)}
+        if report:
+            changed.update(self._changed_databases(report, seen))
         # The rest is compared with how it was. Only a source file can be new without being known.
-        for key in after.keys() - relied_on.keys():
-            if (key in before or key not in self.known) and before.get(key) != after[key]:
-                changed.add(key[1])
-        return after, changed - own
+        for watched in after.keys() - relied_on.keys():
+            is_source = watched not in self.known and watched.name.endswith(suffixes)
+            if (watched in before or is_source) and before.get(watched) != after[watched]:
+                changed.add(watched)
+        return after, set(map(self._shown, changed)) - own
 
     def _modified(self, name: str) -> float:
-        try:
-            return os.path.getmtime(self.probe.path(name))
-        except OSError:
-            return inf
+        status = self.world.files.status(name)
+        return status.st_mtime if status else inf
 
-    def _holds(self, seen: _Seen, read: Read, node: NodeSpec | None, own: set[str]) -> bool:
-        kind, name, fingerprint, detail = read
-        if kind == reads.DATABASE:
-            return not (node and seen.report) or seen.report.run.databases.holds(node, read)
-        without_own = kind in _LISTS and (kind, name, fingerprint, {*(detail or ()), *own})
-        return self.probe.holds(read) or bool(without_own and self.probe.holds(without_own))
+    def _holds(self, read: Read, own: set[str]) -> bool:
+        world = self.world
+        if read.kind == reads.DATABASE or world.holds(read):
+            return True
+        if world.kind(read.kind).entries(world, read.name) is None:
+            return False
+        left_out = read.detail if isinstance(read.detail, Sequence) else ()  # Its step's own files.
+        return world.holds(read._replace(detail=[*left_out, *own]))
+
+    def _changed_databases(self, report: RunReport, seen: _Seen) -> list[Watched]:
+        """Steps write to databases too. Only the engine knows whose change it was, so ask it."""
+        if not (readers := sorted(seen.database_readers)):
+            return []
+        request = Request("status", readers, graph=report.plan.graph, every_key=False)
+        try:
+            now = self.kernel.execute(request._replace(all_causes=True))
+        except UsageError:  # The run has ended with the same error, and that was printed.
+            return []
+        causes = (now.nodes[id].causes.values() for id in readers)
+        details = {cause.detail for by_key in causes for found in by_key for cause in found}
+        kind = self.world.kind(reads.DATABASE)
+        databases = [read for read in seen.relied_on if read.kind == reads.DATABASE]
+        return [Watched.of(read) for read in databases if kind.describe(read) in details]
 
 
 class _Seen:
-    """What a run's steps read and wrote, now or when their results were made."""
+    """The files that a run's steps read and wrote, now or when their results were made."""
 
-    def __init__(self, report: Report | None) -> None:
-        self.report = report
-        self.relied_on: list[tuple[Read, NodeSpec | None]] = []  # These held during the run.
+    def __init__(self, kernel: Kernel, world: reads.World, report: RunReport | None) -> None:
+        self.relied_on: list[Read] = []  # These held during the run.
         self.others: list[Read] = []  # Of results that are stale or were not reached.
         self.written: dict[str, float] = {}  # When the last step to write each file ended.
+        self.database_readers: set[str] = set()
+        self._world = world
         if not report:
             return
-        sources = report.run.graph.sources.items()
-        self._add([(reads.FILE, file, source[0], "") for file, source in sources], None, inf)
-        self._add(report.run.planning_reads, None, inf)
-        for node in report.nodes.values():
-            self._add_node(report, node)
+        sources = report.plan.graph.origin.sources.items()
+        self.relied_on += [Read(reads.FILE, file, source.digest, "") for file, source in sources]
+        self.relied_on += self._of_files(report.planning_reads)
+        for id, node in report.nodes.items():
+            # The report leaves out the steps of a node in which nothing has changed.
+            self._add_node(node, [] if node.steps else kernel.reader.current([id]))
 
-    def _add_node(self, report: Report, node: NodeRun) -> None:
-        heads = report.run.journal.ledger.heads([node.spec.id]) if node.sealed else ()
-        served, unused = {head.reads for head in heads}, set()
+    def _of_files(self, found: Iterable[Read]) -> list[Read]:
+        world = self._world
+        installed = [read for read in found if world.plugins.has("barca_read_kinds", read.kind)]
+        return [read for read in installed if world.kind(read.kind).is_file]
+
+    def _add_node(self, node: NodeReport, served: list[Result]) -> None:
+        unused = []
         for step in node.steps.values():
-            if step.result and not step.stale:
-                served.add(step.result.reads)
-            elif step.head:
-                unused.add(step.head.reads)
+            if step.result and not step.is_stale:
+                served.append(step.result)
+            elif step.current:
+                unused.append(step.current)
             if outcome := step.outcome:
-                # A result has the reads in their final form, and a failure has only these.
-                found = [r for r in outcome.reads if r[0] == reads.WROTE or not step.result]
-                self._add(found, None, outcome.started + outcome.elapsed)
-        for text in served - {""}:
-            self._add(map(tuple, json.loads(text)), node.spec, 0)
-        for text in unused - {""}:
-            self.others += [tuple(r) for r in json.loads(text) if r[0] in reads.FILE_KINDS]
+                for write in outcome.writes:
+                    ended = outcome.started + outcome.elapsed
+                    self.written[write.name] = max(ended, self.written.get(write.name, 0))
+                if not step.result:  # A result has the reads in their final form.
+                    self.relied_on += self._of_files(outcome.reads)
+        relied_on = self._of_files(_distinct_reads(served))
+        if any(read.kind == reads.DATABASE for read in relied_on):
+            self.database_readers.add(node.spec.id)
+        self.relied_on += relied_on
+        self.others += self._of_files(_distinct_reads(unused))
 
-    def _add(self, found: Iterable[Any], node: NodeSpec | None, ended: float) -> None:
-        for read in found:
-            if read[0] == reads.WROTE:
-                self.written[read[1]] = max(ended, self.written.get(read[1], 0))
-            elif read[0] in reads.FILE_KINDS:
-                self.relied_on.append((read, node))
+
+def _distinct_reads(results: Iterable[Result]) -> list[Read]:
+    """Many keys have the same reads, which are parsed once."""
+    distinct = {result.reads_json: result for result in results}
+    return [read for result in distinct.values() for read in result.reads]

@@ -1,11 +1,19 @@
-"""Barca's default executor: a pool of worker processes on this machine."""
+"""Barca's default executor: a pool of supervised worker processes on this machine.
 
-from typing import Any
+`pool` shares the workers among runs, and a `session` is one run's use of it. `process` starts and
+ends a worker, `worker` is what runs inside one, and `channel` is what the two say to each other.
+"""
 
-from barca.hookspecs import hookimpl
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from barca import hookimpl
 from barca.plugins import lazy
+
+if TYPE_CHECKING:
+    from barca.protocols import Executor
 
 
 @hookimpl
-def barca_executors() -> dict[str, Any]:
-    return {"process": lazy("barca.worker.pool:Pool")}
+def barca_executors() -> "dict[str, Callable[..., Executor]]":
+    return {"process": lazy("barca_exec_process.pool:Pool")}

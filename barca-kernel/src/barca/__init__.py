@@ -9,10 +9,7 @@ from barca.nodes import (
     Schedule,
     asset,
     asset_ref,
-    batches,
-    batches_by,
     collect,
-    group,
     partitions,
     partitions_from,
     sensor,
@@ -23,10 +20,10 @@ from barca.nodes import (
 
 if TYPE_CHECKING:
     from barca.api import get, history, plan, run, stats
-    from barca.hookspecs import hookimpl
+    from barca.branches import BranchResultError, ParallelError, parallel, parallel_map
     from barca.kernel import Kernel
     from barca.observe import duckdb_connection, track, untracked
-    from barca.runtime.branches import BranchResultError, ParallelError, parallel, parallel_map
+    from barca.plugins.manager import hookimpl
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,12 +36,9 @@ __all__ = [
     "Schedule",
     "asset",
     "asset_ref",
-    "batches",
-    "batches_by",
     "collect",
     "duckdb_connection",
     "get",
-    "group",
     "history",
     "hookimpl",
     "parallel",
@@ -65,9 +59,9 @@ __all__ = [
 # Loaded on first use, so that importing a pipeline costs almost nothing.
 _LAZY = {
     "api": ("get", "history", "plan", "run", "stats"),
-    "hookspecs": ("hookimpl",),
+    "plugins.manager": ("hookimpl",),
     "kernel": ("Kernel",),
-    "runtime.branches": ("BranchResultError", "ParallelError", "parallel", "parallel_map"),
+    "branches": ("BranchResultError", "ParallelError", "parallel", "parallel_map"),
     "observe": ("duckdb_connection", "track", "untracked"),
 }
 

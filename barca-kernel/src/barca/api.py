@@ -8,43 +8,42 @@ from _thread import RLock
 from typing import Any
 
 from barca.config import FILE, find_root
-from barca.installed import modified
-from barca.kernel import Kernel, Path
-from barca.targets import Targets
+from barca.kernel import Kernel, Path, Targets
+from barca.plugins.installed import modified
 
 _SETTINGS = ("ENV", "STORE", "ARTIFACTS", "EXECUTOR", "POOL_SIZE", "CAPACITY")
 _lock = RLock()
-_kernels: dict[str, tuple[Any, Kernel]] = {}
-_inherited: list[Any] = []
+_kernels: dict[str, Kernel] = {}  # By root.
+_made_with: dict[str, object] = {}  # The settings of each, to notice when they change.
+_inherited: list[Kernel] = []
 
 
 def _kernel() -> Kernel:
     root = find_root(os.getcwd())
     with _lock:
-        known = _kernels.get(root)
-        if known and known[0] == _settings(known[1]):
-            return known[1]
-        if known:
-            known[1].close()
-        kernel = Kernel(root)
-        _kernels[root] = _settings(kernel), kernel
-        return kernel
+        settings = _settings(root)
+        if root in _kernels and _made_with[root] != settings:
+            _kernels.pop(root).close()
+        if root not in _kernels:
+            _kernels[root], _made_with[root] = Kernel(root), settings
+        return _kernels[root]
 
 
-def _settings(kernel: Kernel) -> Any:
+def _settings(root: str) -> object:
     variables = [os.environ.get(f"BARCA_{name}") for name in _SETTINGS]
-    return variables, modified(os.path.join(kernel.config.root, FILE))
+    return variables, modified(os.path.join(root, FILE))
 
 
 @atexit.register
 def _close() -> None:
     while _kernels:
-        _kernels.popitem()[1][1].close()
+        _, kernel = _kernels.popitem()
+        kernel.close()
 
 
 def _disown() -> None:
     """A forked child must neither use nor close its parent's kernels."""
-    _inherited.append(dict(_kernels))
+    _inherited.extend(_kernels.values())
     _kernels.clear()
 
 
@@ -73,7 +72,4 @@ def history(limit: int | None = 10) -> list[dict[str, Any]]:
 
 def stats(target: str, *files: Path) -> dict[str, Any]:
     """How often and how long a node has run."""
-    from barca.views.history import stats
-
-    kernel = _kernel()
-    return stats(kernel.reader, kernel.graph(files).find(target).id)
+    return _kernel().stats(target, *files)

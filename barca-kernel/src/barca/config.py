@@ -61,6 +61,25 @@ class Config:
         self.state = os.path.join(self.home, "env", self.env)
         # Only a process that has run no user code, such as the command line, may set this.
         self.may_fork = False
+        # The rest is for `barca_configure`.
+        self.given: set[str] = set()  # The parts that the caller chose, and "overrides" if any.
+        self.is_scratch = False  # The store keeps nothing, so nothing is written to the project.
+        self.scratch_store = ""  # It stands in for a store that does not exist yet.
+        self.in_process_executor = ""  # For nodes that exist only in this process.
+        self.first_formats: list[
+            str
+        ] = []  # These serializers are offered a value before the others.
+        self.last_formats: list[str] = []
+
+    @property
+    def cache(self) -> str | None:
+        """The folder for files that only save time."""
+        return None if self.is_scratch else os.path.join(self.home, "cache")
+
+    def copy(self) -> Config:
+        copy = Config.__new__(Config)
+        vars(copy).update(vars(self))
+        return copy
 
     def _count(self, name: str) -> int | None:
         variable = f"BARCA_{name.upper()}"

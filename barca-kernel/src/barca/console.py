@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -185,11 +185,17 @@ def _is_path(word: str) -> bool:
     )
 
 
-def targets_and_paths(words: Sequence[str]) -> tuple[list[str], list[str]]:
+def targets_and_paths(
+    words: Sequence[str], is_node: Callable[[str], bool] = lambda _: False
+) -> tuple[list[str], list[str]]:
+    """A first word such as `report.sql` is a file if there is one, unless `is_node` claims it."""
     first = list(words[:1]) if words and not _is_path(words[0]) else []
+    if first and os.path.splitext(first[0])[1] and os.path.isfile(first[0]):
+        first = first if is_node(first[0]) else []
     paths = list(words[len(first) :])
     for word in paths:
-        if not _is_path(word) and not os.path.isdir(word):
+        is_file = os.path.splitext(word)[1] and os.path.isfile(word)
+        if not (is_file or _is_path(word) or os.path.isdir(word)):
             raise UsageError(
                 f"'{word}' is not a file or a folder",
                 "Put the targets first, and join names with commas, not spaces: "

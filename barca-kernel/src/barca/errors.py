@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -48,8 +48,24 @@ class NotFound(UsageError):
     """No node or run has this name."""
 
 
+class Unresolved(UsageError):
+    """An input names a node that is not among those indexed."""
+
+
 class StorageError(BarcaError):
     """The ledger or the artifact store failed."""
+
+
+class DamagedLedger(StorageError):
+    """`set_aside` moves the ledger away, so that the next one starts empty, and says where to."""
+
+    def __init__(self, error: str, remediation: str, set_aside: Callable[[], str]) -> None:
+        super().__init__(error, remediation)
+        self.set_aside = set_aside
+
+
+class Unloadable(BarcaError):
+    """A stored result cannot be read. `details` has its `digest`, and the `problem`."""
 
 
 class Cancelled(BarcaError):

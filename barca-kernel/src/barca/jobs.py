@@ -1,92 +1,139 @@
-"""What passes between the engine and an executor."""
+"""What passes between the engine, an executor and the step runtime."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from barca.model import NodeSpec, Record, Sources
-from barca.records import Blob, Read
+from barca.errors import BarcaError, StepFailed, StorageError, UsageError
+from barca.plugins import Plugins
 
-# (ticket, key values, arguments). For a step, an argument is (parameter, mode, payload), and the
-# payload is a blob, a list of blobs (collect), (blob, key) (a dict's entry) or None (ordering).
-Job = tuple[int, tuple[Any, ...], Sequence[Any]]
-PREVIOUS = "previous"
+if TYPE_CHECKING:
+    from barca.keys import KeyValue
+    from barca.model import NodeSpec, SourceFile
+    from barca.plugins import PluginEntry
+    from barca.records import Blob, Read, Write
+    from barca.values import ArtifactStore, Values
 
-OK = "ok"
-FAILED = "failed"
-LOST = "lost"  # An input could not be loaded; `value` is its digest.
-RETURNED = "returned"  # Not started. The engine sends it again.
 INSIDE_STEP = "BARCA_INSIDE_STEP"  # Set in workers, and so in any command that a step starts.
 
 
-class Context(Record):
-    """All that a worker needs to know about the project."""
+class Context(NamedTuple):
+    """All that a worker needs to know about the project. It pickles."""
 
-    token: str  # Workers that ran under another token must not be used.
-    born_after: float  # Nor those started before this `time.monotonic()`.
+    token: str  # A worker that has run under another token must not be used.
+    born_after: float  # Nor one that was given its project before this `time.monotonic()`.
     root: str
-    path: list[str]  # The caller's `sys.path`.
-    libraries: list[str]  # Prefixes of files that are not project code.
-    sources: Sources
-    environ: dict[str, str]
+    path: Sequence[str]  # The caller's `sys.path`.
+    libraries: Sequence[str]  # Prefixes of the files that are not project code.
+    sources: Mapping[str, SourceFile]
+    environ: Mapping[str, str]
     salt: str
-    cache: str | None  # A folder for bytecode.
-    artifacts: Any  # The `ArtifactStore`.
-    plugins: list[dict[str, Any]]
-    extra_plugins: list[Any]
+    cache: str | None  # A folder for files that only save time.
+    artifacts: ArtifactStore
+    formats: Sequence[str]  # The serializers, in the order in which they are offered a value.
+    plugins: Sequence[PluginEntry]
+    extra_plugins: Sequence[object]
 
 
-class Batch(Record):
-    """Jobs of one node, run in order by one worker."""
+class Form(StrEnum):
+    """What a step gets for one parameter."""
+
+    NOTHING = "nothing"  # None.
+    VALUE = "value"  # The value of the one blob.
+    LIST = "list"  # The values of all blobs.
+    BY_KEY = "by_key"  # The same, in a dict by `keys`.
+    ITEM = "item"  # The item of the one blob's dict that the one key names.
+    PREVIOUS_JOB = "previous_job"  # The value that the job before it in the batch gave.
+
+
+class Argument(NamedTuple):
+    parameter: str
+    form: Form
+    blobs: Sequence[Blob] = ()
+    keys: Sequence[KeyValue | tuple[KeyValue, ...]] = ()
+    producer: str = ""  # The file of the node that made it, if that is not the step's own file.
+
+
+class Call(NamedTuple):
+    """Work that is not a step. `module:function` is given (runtime, node, *arguments)."""
+
+    function: str
+    arguments: Sequence[Any] = ()
+
+
+class Job(NamedTuple):
+    """One attempt at one step, or one call."""
+
+    ticket: int  # Names it in outcomes and output.
+    node: NodeSpec | None  # Without its inputs and keys. Only a call may have none.
+    key: tuple[KeyValue, ...] = ()  # Its key in each dimension.
+    arguments: Sequence[Argument] = ()
+    follows: bool = False  # It is to run only if the job before it has succeeded.
+    call: Call | None = None
+
+
+class Batch(NamedTuple):
+    """Jobs for one worker, in order. They all have the same weight and timeout."""
 
     run_id: str
-    node: NodeSpec | None
-    jobs: list[Job]
-    # Instead of the node's function: `module:function`, called with (runtime, node, *arguments).
-    call: str = ""
-    # Only for an executor that `takes_riders`. By ticket, the jobs that are another node's: its
-    # fields, and whether the job needs the one before it, whose result its `PREVIOUS` arguments are.
-    riders: Mapping[int, tuple[dict[str, Any], bool]] = {}
-    needs_permits = False  # See `barca.worker.process.Permits`.
-    # By node and parameter: the file that made an input, if that is not the node's own.
-    homes: Mapping[tuple[str, str], str] = {}
-
-    def flatten(self) -> dict[str, Any]:
-        """As plain data, which pickles several times faster than objects do."""
-        return {**vars(self), "node": self.node and vars(self.node)}
-
-    @classmethod
-    def unflatten(cls, fields: dict[str, Any]) -> Batch:
-        return cls.of({**fields, "node": fields["node"] and NodeSpec.of(fields["node"])})
+    jobs: Sequence[Job]
+    in_one_call: bool = False  # The node's function is called once, with all of the jobs' keys.
 
     @property
     def weight(self) -> int:
-        return self.node.weight if self.node else 1
+        node = self.jobs[0].node
+        return node.options.weight if node else 1
 
     @property
     def timeout(self) -> float | None:
-        return self.node.timeout_seconds if self.node and not self.call else None
+        """For each job, from `Host.on_start`."""
+        first = self.jobs[0]
+        return first.node.options.timeout_seconds if first.node and not first.call else None
 
 
-class Outcome(Record):
+class JobStatus(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    LOST = "lost"  # An input could not be loaded. The failure has its digest.
+    RETURNED = "returned"  # It was not started, and the engine sends it again.
+
+
+class Failure(NamedTuple):
+    error: str
+    remediation: str = ""
+    traceback: str = ""
+    code: int = StepFailed.code  # The exit code that it calls for.
+    digest: str = ""
+
+    @classmethod
+    def of(cls, error: BarcaError) -> Failure:
+        return cls(error.error, error.remediation, code=error.code)
+
+    @property
+    def error_type(self) -> type[BarcaError]:
+        return {UsageError.code: UsageError, StorageError.code: StorageError}.get(
+            self.code, StepFailed
+        )
+
+
+class Outcome(NamedTuple):
     """How one job ended."""
 
     ticket: int
-    status: str = OK
-    blob: Blob
-    content: str = ""  # The value's own version, where that is not the blob's digest.
+    status: JobStatus = JobStatus.OK
+    blob: Blob | None = None  # What a step returned.
+    content: str = ""  # That value's own version, where the blob's digest is not enough.
     reads: Sequence[Read] = ()
+    writes: Sequence[Write] = ()
     value: Any = None  # What a call returned.
-    error: str = ""
-    traceback: str = ""
-    remediation: str = ""
-    code: int = 1  # The exit code that the failure calls for.
+    failure: Failure | None = None
     started: float = 0.0
     elapsed: float = 0.0
 
 
-class Output(Record):
+class Output(NamedTuple):
     """Bytes that a job wrote to "stdout" or "stderr"."""
 
     ticket: int
@@ -94,18 +141,76 @@ class Output(Record):
     data: bytes
 
 
-class Chunking:
+class Host(NamedTuple):
+    """What an executor offers the step runtime in one process."""
+
+    # Nothing of the caller's lives in this process, so steps may change it for good.
+    owns_process: bool = False
+    runs_live_nodes: bool = False  # Its nodes are the caller's own functions, as in a notebook.
+    # Runs the branches of `parallel()` elsewhere. Without it they run here, in turn.
+    fan_out: Callable[[Batch], Sequence[Outcome]] | None = None
+    on_start: Callable[[], None] | None = None  # A step's imports are done, and its time starts.
+    on_failure: Callable[[BaseException], None] | None = None  # Its frames are still there.
+
+
+class StepRuntime(Protocol):
+    """Runs jobs in one process, one at a time. `barca.jobs.open_runtime` gives one."""
+
+    @property
+    def context(self) -> Context: ...
+
+    @property
+    def plugins(self) -> Plugins: ...
+
+    @property
+    def values(self) -> Values: ...
+
+    @property
+    def is_reusable(self) -> bool:
+        """False once a job has left something in this process that could affect another."""
+
+    def can_run(self, batch: Batch) -> bool:
+        """Whether this process would give what a new one would. A new runtime always can."""
+
+    def run(self, batch: Batch) -> Iterator[Outcome]:
+        """An outcome for each job, in order. A job starts only when its outcome is asked for."""
+
+    def load(self, node: NodeSpec | None, blob: Blob) -> Any:
+        """For a `Call`: the value of one of a node's results."""
+
+    def version_of(self, node: NodeSpec, value: Any) -> str:
+        """A digest that is equal for equal values, in any process."""
+
+    def computed_keys(self, node: NodeSpec) -> Outcome | UsageError:
+        """Its `value` has the keys of each dimension that the indexer left to be computed."""
+
+    def close(self) -> None:
+        """Put the process back as it was, or in one that it owns, finish the project's work."""
+
+
+def open_runtime(context: Context, host: Host) -> StepRuntime:
+    """Make this process ready to run the project's jobs, until the runtime is closed."""
+    plugins = Plugins(context.plugins, context.extra_plugins)
+    runtime: StepRuntime | None = plugins.hook("barca_step_runtime")(
+        context=context, host=host, plugins=plugins
+    )
+    if runtime is None:
+        raise BarcaError("no plugin can run steps", "Enable the 'builtin' plugin.")
+    return runtime
+
+
+class BatchSizer:
     """How many like jobs to send at once: one at first, and more as they prove to be quick."""
 
     def __init__(self) -> None:
-        self.count = 0
-        self.typical = 0.0
+        self._seen = 0
+        self._typical_seconds = 0.0
 
     def took(self, seconds: float) -> None:
-        self.count += 1
-        self.typical += (min(seconds, 1.0) - self.typical) / min(self.count, 8)
+        self._seen += 1
+        self._typical_seconds += (min(seconds, 1.0) - self._typical_seconds) / min(self._seen, 8)
 
     def next(self, waiting: int, workers: int) -> int:
-        in_flight = 2048 // workers  # Each holds a claim, and a database has only so many locks.
-        affordable = int(0.01 / (self.typical + 1e-9))
-        return max(1, min(affordable, 2 * self.count, 256, in_flight, waiting // workers))
+        in_flight = 2048 // workers  # Each holds a lease, and a database has only so many locks.
+        affordable = int(0.01 / (self._typical_seconds + 1e-9))
+        return max(1, min(affordable, 2 * self._seen, 256, in_flight, waiting // workers))

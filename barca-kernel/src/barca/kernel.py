@@ -7,31 +7,35 @@ import sys
 import time
 from _thread import RLock
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from barca.cache import Cache, user_cache
-from barca.config import Config
+from barca.config import FILE, Config
 from barca.digests import digest
-from barca.engine.plan import Plan
-from barca.engine.report import Report
-from barca.engine.request import Request
+from barca.engine.plan import make_plan
 from barca.engine.run import Run
-from barca.errors import BarcaError, UsageError, unknown
-from barca.index.discovery import candidates, discovered_name
-from barca.index.loader import Loader
-from barca.installed import Installed
-from barca.model import Graph, NodeSpec, Sources
-from barca.plugins import Plugins
-from barca.records import Event, Result
-from barca.rules import FreshnessPolicy, NodeKind
+from barca.errors import BarcaError, NotFound, UsageError, unknown
+from barca.plugins import Installed, Plugins
+from barca.reads import World
 
 if TYPE_CHECKING:
-    from barca.jobs import Context
-    from barca.protocols import ArtifactStore, Executor, Ledger
-    from barca.runtime.values import Values
-    from barca.targets import Targets
+    from barca.jobs import Call, Context
+    from barca.model import Graph, NodeSpec, SourceFile
+    from barca.protocols import (
+        ArtifactStore,
+        Executor,
+        GraphLoader,
+        Ledger,
+        NodeSource,
+        PythonInterface,
+    )
+    from barca.records import Result
+    from barca.runs import Event, Plan, Request, RunReport
+    from barca.values import Values
 
 Path = str | os.PathLike[str]
+Target = str | Callable[..., Any]
+Targets = Target | Sequence[Target]
 # What the shell changes from one command to the next, and no step depends on.
 _SHELL_STATE = ("_", "OLDPWD", "PYTEST_CURRENT_TEST")
 
@@ -39,7 +43,7 @@ _SHELL_STATE = ("_", "OLDPWD", "PYTEST_CURRENT_TEST")
 class Kernel:
     """`store`, `artifacts` and `executor` are names of installed plugins' parts, or objects.
 
-    With `tolerant`, a broken file takes out only the nodes that need it, and is in `Graph.errors`.
+    With `tolerant`, a broken file takes out only the nodes that need it, and is in `Origin.errors`.
     A kernel may be used from several threads at once.
     """
 
@@ -47,7 +51,7 @@ class Kernel:
         self,
         root: Path | Config | None = None,
         *,
-        plugins: Iterable[Any] | Plugins = (),
+        plugins: Iterable[object] | Plugins = (),
         store: str | Ledger | None = None,
         artifacts: str | ArtifactStore | None = None,
         executor: str | Executor | None = None,
@@ -61,49 +65,56 @@ class Kernel:
                 f"env='{env}' is not the environment of the Config, '{root.env}'",
                 "Give the environment to Config(root, env).",
             )
-        self.config = config = root if isinstance(root, Config) else Config(root, env)
-        self.overrides = dict(overrides or {})
-        if self.overrides and store not in (None, "memory"):
-            raise UsageError("overrides would end up in a real store", 'Use store="memory".')
-        self.clock = clock
-        self.listeners: list[Callable[[Event], None]] = []
-        self._store = store or ("memory" if self.overrides else config.store)
-        self._artifacts = artifacts or (config.artifacts if self._store != "memory" else "")
-        self._executor = executor or ("inline" if self._store == "memory" else config.executor)
-        self.on_disk = self.writes_sinks = self._store != "memory"
-        self._lock = RLock()
-        self._ledger: Ledger | None = None
-        self._nothing: Ledger | None = None
-        self._values: Values | None = None
-        self._libraries: list[str] | None = None
+        self.config = config = root.copy() if isinstance(root, Config) else Config(root, env)
         if not isinstance(plugins, Plugins):
-            plugins = Plugins.find(Installed(user_cache(self.on_disk)), config.disabled, plugins)
-        self.plugins, self.installed = plugins, plugins.installed
-        known = [entry["name"] for entry in self.plugins.entries] + config.disabled
+            plugins = Plugins.find(config.disabled, plugins, may_write=False)
+        self.plugins = plugins
+        self.installed = self.plugins.installed or Installed()
+        self.overrides = dict(overrides or {})
+        self.clock = clock
+        self.tolerant = tolerant
+        self._configure(store=store, artifacts=artifacts, executor=executor)
+        if not config.is_scratch:  # Only the plugins can say whether it is.
+            self.installed.allow_writes()
+        self._lock = RLock()
+        self._given_ledger = None if isinstance(store, str) else store
+        self._opened_ledger: Ledger | None = None
+        self._artifacts = None if isinstance(artifacts, str) else artifacts
+        self._executor = None if isinstance(executor, str) else executor
+        self._listeners: list[Callable[[Event], None]] = []
+        self._loader: GraphLoader = self.plugins.hook("barca_graph_loader")(kernel=self)
+
+    def _configure(self, **parts: object) -> None:
+        config = self.config
+        known = [entry.name for entry in self.plugins.entries] + config.disabled
         for name in config.table.get("plugins", ()):
             if name not in known:
-                raise unknown("plugin", name, known).at("barca.toml", None)
-        self._cache = os.path.join(config.home, "cache") if self.on_disk else None
-        self.loader = Loader(self, Cache(self._cache), tolerant)
+                raise unknown("plugin", name, known).at(FILE, None)
+        config.given = {part for part, given in parts.items() if given}
+        for part in config.given:
+            setattr(config, part, parts[part] if isinstance(parts[part], str) else "")
+        if self.overrides:
+            config.given.add("overrides")
+        if not self.plugins.implemented("barca_graph_loader"):
+            raise BarcaError("no plugin can load a project", "Enable the 'builtin' plugin.")
+        self.plugins.hook("barca_configure")(config=config)
 
     # The parts
 
-    def kind(self, name: str) -> NodeKind:
-        return self.plugins.named("barca_node_kinds", name)  # type: ignore[no-any-return]
-
-    def policy(self, name: str) -> FreshnessPolicy:
-        return self.plugins.named("barca_freshness_policies", name)  # type: ignore[no-any-return]
-
     def _open_ledger(self, create: bool) -> Ledger | None:
+        if self._given_ledger:
+            return self._given_ledger
         with self._lock:
-            if self._ledger is None or not self._ledger.is_attached():
-                if self._ledger:
-                    self._ledger.close()
-                store = self._store
-                if not isinstance(store, str):
-                    return store
-                self._ledger = self.plugins.named("barca_ledgers", store)(self.config, create)
-            return self._ledger
+            if self._opened_ledger is None or not self._opened_ledger.is_attached():
+                self._close_ledger()
+                open_ledger = self.plugins.named("barca_ledgers", self.config.store)
+                self._opened_ledger = open_ledger(self.config, create)
+            return self._opened_ledger
+
+    def _close_ledger(self) -> None:
+        ledger, self._opened_ledger = self._opened_ledger, None
+        if ledger:
+            ledger.close()
 
     @property
     def ledger(self) -> Ledger:
@@ -115,42 +126,48 @@ class Kernel:
     @property
     def reader(self) -> Ledger:
         """The ledger, or an empty stand-in if there is none, so that looking creates nothing."""
-        if ledger := self._open_ledger(create=False):
-            return ledger
-        self._nothing = self._nothing or self.plugins.named("barca_ledgers", "memory")(
-            self.config, True
-        )
-        return self._nothing
+        return self._open_ledger(create=False) or self._empty_ledger
+
+    @cached_property
+    def _empty_ledger(self) -> Ledger:
+        return self.plugins.named("barca_ledgers", self.config.scratch_store)(self.config, True)  # type: ignore[no-any-return]
 
     @property
     def artifacts(self) -> ArtifactStore:
         with self._lock:
-            if isinstance(name := self._artifacts, str):
-                hook = "barca_artifact_stores"
-                default = self._store if self._store in self.plugins.names(hook) else "local"
-                self._artifacts = self.plugins.named(hook, name or str(default))(self.config)
-            return self._artifacts  # type: ignore[return-value]
+            if self._artifacts is None:
+                hook, config = "barca_artifact_stores", self.config
+                default = config.store if self.plugins.has(hook, config.store) else "local"
+                self._artifacts = self.plugins.named(hook, config.artifacts or default)(config)
+            return self._artifacts
 
     @property
     def executor(self) -> Executor:
         with self._lock:
-            if isinstance(self._executor, str):
-                self._executor = self.plugins.named("barca_executors", self._executor)(self.config)
+            if self._executor is None:
+                self._executor = self._new_executor(self.config.executor)
             return self._executor
 
-    def inline_executor(self) -> Executor:
-        """For nodes that exist only in this process."""
-        if getattr(self._executor, "in_process", False):
-            return self.executor
-        return self.plugins.named("barca_executors", "inline")(self.config)  # type: ignore[no-any-return]
+    def _new_executor(self, name: str) -> Executor:
+        return self.plugins.named("barca_executors", name)(self.config)  # type: ignore[no-any-return]
 
-    @property
+    def executor_for(self, nodes: Iterable[NodeSpec]) -> Executor:
+        """A node that exists only in this process has to run here."""
+        if any(node.code.in_process for node in nodes) and not self.executor.in_process:
+            return self._new_executor(self.config.in_process_executor)
+        return self.executor
+
+    @cached_property
     def values(self) -> Values:
-        if self._values is None:
-            from barca.runtime.values import Values
+        from barca.values import Values
 
-            self._values = Values(self.artifacts, self.plugins)
-        return self._values
+        return Values(self.artifacts, self.plugins, self._formats)
+
+    @cached_property
+    def _formats(self) -> list[str]:
+        first, last = self.config.first_formats, self.config.last_formats
+        others = [n for n in self.plugins.names("barca_serializers") if n not in first + last]
+        return first + others + last
 
     @property
     def outer_path(self) -> list[str]:
@@ -158,20 +175,22 @@ class Kernel:
         folders = dict.fromkeys(folder or os.getcwd() for folder in sys.path)
         return [folder for folder in folders if folder != self.config.root]
 
-    @property
+    @cached_property
     def libraries(self) -> list[str]:
-        if self._libraries is None:
-            self._libraries = self.installed.library_paths() + self.plugins.code_paths()
-        return self._libraries
+        """Prefixes of the files that are not project code."""
+        return self.installed.library_paths() + self.plugins.code_paths()
+
+    def world(self, salt: str | None = None) -> World:
+        """A fresh look at files, variables and packages, to hold reads against."""
+        salt = self.reader.salt if salt is None else salt
+        return World(self.plugins, self.config.root, salt, os.environ, self.installed.version)
 
     def close(self) -> None:
         """End the workers, and close the ledger if the kernel opened it."""
         with self._lock:
-            if not isinstance(self._executor, str):
+            if self._executor:
                 self._executor.close()
-            if self._ledger:
-                self._ledger.close()
-            self._ledger = None
+            self._close_ledger()
 
     def __enter__(self) -> Self:
         return self
@@ -179,47 +198,76 @@ class Kernel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # The engine
+    # The graph
 
-    def graph(self, paths: Sequence[Path] = (), expect_work: bool = False) -> Graph:
+    def graph(self, paths: Sequence[Path] = (), expects_work: bool = False) -> Graph:
         """The current graph of the project, or of some of its files and folders."""
         self.installed.refresh()
-        return self.loader.load([self.absolute(path) for path in paths], expect_work)
+        return self._loader.load([self.absolute(path) for path in paths], expects_work)
 
-    def source_files(self, paths: Sequence[Path] = ()) -> list[str]:
-        """The Python files that are looked at for nodes, as absolute paths. None is read."""
-        return candidates(self.config, [self.absolute(path) for path in paths])
+    def link(
+        self, nodes: Sequence[NodeSpec], report: Callable[[UsageError], None]
+    ) -> dict[str, NodeSpec]:
+        """Indexed nodes as a graph holds them. One whose error `report` lets pass is left out."""
+        from barca.linking import link
+
+        return link(nodes, self.plugins, report)
+
+    def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]:
+        """By id, the source text of these nodes and of the helpers that they reach."""
+        return self._loader.sources(graph, nodes)
+
+    def save_caches(self) -> None:
+        """Keep what indexing has found for the next process. Each run does this by itself."""
+        self._loader.save()
+
+    def source_files(self, paths: Sequence[Path] = (), suffix: str = ".py") -> list[str]:
+        """The files that are looked at for nodes, as absolute paths. None is read."""
+        return self._loader.files([self.absolute(path) for path in paths], suffix)
 
     def absolute(self, path: Path) -> str:
         """A relative path starts at the current folder, if that is in the project."""
         root, here = self.config.root, os.getcwd()
         inside = os.path.join(here, "").startswith(os.path.join(root, ""))
         whole = os.path.abspath(os.path.join(here if inside else root, path))
-        return discovered_name(self.config, whole)
+        return self._loader.canonical(whole)
+
+    # The engine
 
     def prepare(self, request: Request) -> Plan:
         """Check a request against the current graph. Raises `UsageError`, and changes nothing."""
-        runs = not request.dry_run and request.command != "status"
-        if runs and isinstance(self._executor, str):
-            self.plugins.require("barca_executors", self._executor)
-        graph = request.graph or self.graph(request.paths, expect_work=runs)
-        plan = Plan(self, graph, request, lambda id: self.reader.has_results(id))
-        exporting = {id for id in plan.modes if graph.nodes[id].sinks} - plan.forecast
-        if exporting and request.command != "status":
-            from barca.engine.sinks import check
-
-            check(self, graph, exporting, plan.is_tick)
+        if not request.is_dry and self._executor is None:
+            self.plugins.require("barca_executors", self.config.executor)
+        graph = request.graph or self.graph(request.paths, expects_work=not request.is_dry)
+        if not graph.nodes and not request.targets and request.command == "get":
+            raise UsageError(
+                f"found no pipeline in {self.config.root}",
+                "Decorate a function with @asset, or run `barca init` for an example.",
+            )
+        plan = make_plan(graph, request, self.plugins, _Stored(self), self._overrides_in(graph))
+        self.plugins.hook("barca_check_plan")(kernel=self, plan=plan)
         return plan
 
-    def execute(self, request: Request) -> Report:
-        """Carry out a request. A failed step does not raise: see `Report.check`."""
+    def _overrides_in(self, graph: Graph) -> dict[str, Any]:
+        by_id = {}
+        for target, value in self.overrides.items():
+            try:
+                by_id[self._python.identify(target, graph)] = value
+            except NotFound:  # It may be in a part of the project that this request leaves out.
+                if isinstance(target, str):
+                    self.graph().find(target)
+        return by_id
+
+    def execute(self, request: Request) -> RunReport:
+        """Carry out a request. A failed step does not raise: see `RunReport.check`."""
         plan = self.prepare(request)
-        dry = request.dry_run or request.command == "status"
-        return Run(self, plan.graph, request, plan, self.reader if dry else self.ledger).execute()
+        ledger = self.reader if request.is_dry else self.ledger
+        return Run(self, plan, ledger, self._listeners).execute()
 
     def context(
-        self, sources: Sources, born_after: float = 0.0, salt: str | None = None
+        self, sources: Mapping[str, SourceFile], born_after: float = 0.0, salt: str | None = None
     ) -> Context:
+        """What a worker needs in order to run code from these sources."""
         from barca.jobs import Context
 
         environ, path = dict(os.environ), self.outer_path
@@ -234,92 +282,87 @@ class Kernel:
             sources=sources,
             environ=environ,
             salt=salt,
-            cache=self._cache,
+            cache=self.config.cache,
             artifacts=self.artifacts,
+            formats=self._formats,
             plugins=self.plugins.table,
             extra_plugins=self.plugins.extra,
         )
 
-    def call(self, context: Context, node: NodeSpec | None, target: str, *arguments: Any) -> Any:
-        """What `module:function` returns in a worker, given (runtime, node, *arguments)."""
-        from barca.engine.calls import call
+    def call(self, graph: Graph, node: NodeSpec | None, call: Call) -> Any:
+        """Make a call in a worker, outside any run, and return what it returns."""
+        from barca.engine.calls import call_and_wait
 
-        executor = self.inline_executor() if node and node.in_process else self.executor
-        return call(executor, context, node, target, arguments)
+        context = self.context(graph.origin.sources, graph.origin.imported_at)
+        return call_and_wait(self.executor_for([node] if node else []), context, node, call)
 
     def path_of(self, result: Result) -> str:
         """A real file with a result's bytes, from the current folder if it is under that."""
-        from barca.runtime.values import Lost
+        from barca.values import Lost
 
         try:
             path = self.values.path(result.blob)
         except Lost as lost:
-            raise BarcaError(
-                f"the result of {result.node} {lost.args[1]}", "Get it again."
-            ) from None
+            problem = f"the result of {result.node} {lost.problem}"
+            raise BarcaError(problem, "Get it again.") from None
         return path.removeprefix(os.path.join(os.getcwd(), ""))
 
     def subscribe(self, listener: Callable[[Event], None]) -> Callable[[], None]:
         """Hear every event of every run. Returns the function that unsubscribes."""
-        self.listeners.append(listener)
-        return lambda: self.listeners.remove(listener)
-
-    def broadcast(self, event: Event) -> None:
-        for listener in self.listeners[:]:
-            listener(event)
-        if self.plugins.implemented("barca_event"):
-            self.plugins.hook("barca_event")(event=event)
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
 
     # For people
+
+    @cached_property
+    def _python(self) -> PythonInterface:
+        return self.plugins.hook("barca_python_interface")(kernel=self)  # type: ignore[no-any-return]
 
     def get(self, target: Targets = (), *files: Path, **options: Any) -> Any:
         """Bring assets and sensors up to date, and return their values.
 
         The options are `refresh`, `refresh_all`, `cascade` and `partition`.
         """
-        from barca.targets import values
-
-        return values(self, "get", target, files, options)
+        return self._python.values("get", target, files, options)
 
     def run(self, target: Targets, *files: Path, **options: Any) -> Any:
         """Run tasks, and return what they return. The options are those of `get`."""
-        from barca.targets import values
-
-        return values(self, "run", target, files, options)
-
-    def _request(
-        self, command: str, target: Targets, files: Sequence[Path], **options: Any
-    ) -> Request:
-        from barca.targets import request_for
-
-        return request_for(self, command, target, files, options)
+        return self._python.values("run", target, files, options)
 
     def plan(self, target: Targets = (), *files: Path, **options: Any) -> dict[str, Any]:
         """What `get` or `run` would do, step by step and why, as `--dry-run` prints it."""
-        from barca.targets import check_options
-        from barca.views.outcome import forecast
-
-        check_options(options)
-        request = self._request("get", target, files, dry_run=True, **options)
-        if request.targets and request.graph:
-            request.command = self.kind(request.graph.find(request.targets[0]).kind).command
-        return forecast(self.execute(request).check())
+        return self._python.plan(target, files, options)
 
     def status(self, target: Targets = (), *files: Path) -> dict[str, Any]:
         """Each node's state, and why."""
-        from barca.views.html import Status
-        from barca.views.nodes import status
-
-        return Status(status(self.execute(self._request("status", target, files))))
+        return self._python.status(target, files)
 
     def history(self, limit: int | None = None) -> list[dict[str, Any]]:
         """Past runs, newest first."""
-        from barca.views.history import history
+        return self._python.history(limit)
 
-        return history(self.reader, limit)["runs"]  # type: ignore[no-any-return]
+    def stats(self, target: str, *files: Path) -> dict[str, Any]:
+        """How often and how long a node has run."""
+        return self._python.stats(target, files)
 
-    def tick(self, node: Any, *files: Path) -> Report:
+    def tick(self, node: Target, *files: Path) -> RunReport:
         """One tick of a node: bring it and the nodes that follow it up to date."""
-        return self.execute(
-            self._request("tick", node, files, triggered_by="schedule", verify=False)
-        )
+        return self._python.tick(node, files)
+
+
+class _Stored:
+    """What planning asks of the store, which is not opened unless it does."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def has_results(self, node: str) -> bool:
+        return self._kernel.reader.has_results(node)
+
+    def can_be_served(self, node: str) -> bool:
+        blobs = [result.blob for result in self._kernel.reader.current([node], [""])]
+        artifacts = self._kernel.artifacts
+        return any(b.data is not None or artifacts.has(b.artifact, b.size) for b in blobs)
+
+    def pinned_nodes(self) -> set[str]:
+        return {result.node for result in self._kernel.reader.pinned()}

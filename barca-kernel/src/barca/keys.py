@@ -15,13 +15,16 @@ from typing import Any
 
 from barca.errors import UsageError, did_you_mean
 from barca.nodes import MAX_KEYS
+from barca.records import Json
 
-Selection = dict[str, list[str]]
+KeyValue = str | int | date  # A key in one dimension.
+Selection = Mapping[str, Sequence[str]]  # By dimension: keys and ranges, as text.
+SelectionText = str | Mapping[str, object] | Sequence[str] | None
 _INTEGER, _DATE, _ESCAPED, _SEPARATOR = "\x01", "\x02", "\x03", "\x1f"
 _READABLE = str.maketrans(_SEPARATOR, ",", _INTEGER + _DATE + _ESCAPED)
 
 
-def checked(keys: Sequence[Any]) -> tuple[Any, ...]:
+def checked(keys: Sequence[Any]) -> tuple[KeyValue, ...]:
     """The keys as plain strings, integers and dates, in order, each once."""
     _check_count(len(keys))
     if not set(map(type, keys)) <= {str, int, date}:
@@ -30,7 +33,7 @@ def checked(keys: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(keys))
 
 
-def _plain(key: Any) -> Any:
+def _plain(key: Any) -> KeyValue:
     if not isinstance(key, bool):
         if isinstance(key, str):
             return str.__str__(key)
@@ -43,7 +46,7 @@ def _plain(key: Any) -> Any:
         if isinstance(key, date):
             return date(key.year, key.month, key.day)
         if hasattr(key, "__index__"):
-            return key.__index__()
+            return int(key.__index__())
     raise UsageError(
         f"the partition key {key!r} is a {type(key).__name__}",
         "Use strings, integers or dates as keys.",
@@ -58,22 +61,24 @@ def _check_count(count: int) -> None:
         )
 
 
-def _tagged(key: Any) -> str:
-    if type(key) is str:
+def _tagged(key: KeyValue) -> str:
+    if isinstance(key, str):
         return key if key.isprintable() else _ESCAPED + ascii(key)
-    if type(key) is int:
+    if isinstance(key, int):
         return f"{_INTEGER}{key}"
     # With no zone, nothing else tells the second reading of an hour from the first.
-    is_repeated = type(key) is datetime and key.fold and not key.tzinfo
-    return _DATE + key.isoformat() + _DATE * is_repeated  # type: ignore[no-any-return]
+    is_repeated = isinstance(key, datetime) and key.fold == 1 and not key.tzinfo
+    return _DATE + key.isoformat() + _DATE * is_repeated
 
 
-def key_id(names: Sequence[str], values: Sequence[Any]) -> str:
+def key_id(names: Sequence[str], values: Sequence[KeyValue]) -> str:
     pairs = sorted(zip(names, values, strict=True))
     return _SEPARATOR.join([f"{name}={_tagged(value)}" for name, value in pairs])
 
 
-def combine(names: Sequence[str], axes: Sequence[Sequence[Any]]) -> dict[str, tuple[Any, ...]]:
+def combine(
+    names: Sequence[str], axes: Sequence[Sequence[KeyValue]]
+) -> dict[str, tuple[KeyValue, ...]]:
     """Every combination of the dimensions' keys, by id, in declared order."""
     _check_count(prod(map(len, axes)))
     if len(names) == 1:
@@ -82,16 +87,16 @@ def combine(names: Sequence[str], axes: Sequence[Sequence[Any]]) -> dict[str, tu
     return {key_id(names, values): values for values in product(*axes)}
 
 
-def to_json(keys: Sequence[Any]) -> list[Any]:
+def to_json(keys: Sequence[KeyValue]) -> list[Json]:
     return [_date_to_json(key) if isinstance(key, date) else key for key in keys]
 
 
-def _date_to_json(key: date) -> list[Any]:
+def _date_to_json(key: date) -> list[Json]:
     zone, fold = getattr(getattr(key, "tzinfo", None), "key", None), getattr(key, "fold", 0)
     return [key.isoformat(), zone, fold] if zone or fold else [key.isoformat()]
 
 
-def from_json(keys: Sequence[Any]) -> tuple[Any, ...]:
+def from_json(keys: Sequence[Any]) -> tuple[KeyValue, ...]:
     return tuple([_date_from_json(*key) if type(key) is list else key for key in keys])
 
 
@@ -131,7 +136,7 @@ def step_name(node: str, key: str) -> str:
     return f"{node}[{label(key)}]" if key else node
 
 
-def parse_selection(given: str | Mapping[str, Any] | Sequence[str] | None) -> Selection:
+def parse_selection(given: SelectionText) -> Selection:
     """Read `dim=a,b`, `dim=FIRST..LAST`, a JSON object, a mapping, or a list of those texts."""
     if not given:
         return {}
@@ -143,7 +148,7 @@ def parse_selection(given: str | Mapping[str, Any] | Sequence[str] | None) -> Se
             for name, keys in given.items()
         }
     if not isinstance(given, str):
-        merged: Selection = {}
+        merged: dict[str, list[str]] = {}
         for part in given:
             for name, keys in parse_selection(part).items():
                 merged.setdefault(name, []).extend(keys)
@@ -160,11 +165,11 @@ def parse_selection(given: str | Mapping[str, Any] | Sequence[str] | None) -> Se
     return {name: [wanted]}
 
 
-def text_of(key: Any) -> str:
+def text_of(key: object) -> str:
     return key.isoformat() if isinstance(key, date) else str(key)
 
 
-def select(keys: Sequence[Any], wanted: Sequence[str]) -> tuple[list[Any], list[str]]:
+def select(keys: Sequence[KeyValue], wanted: Sequence[str]) -> tuple[list[KeyValue], list[str]]:
     """The keys that `wanted` names, in declared order, and the names that match none."""
     places: dict[str, list[int]] = {}
     for place, key in enumerate(keys):
@@ -187,7 +192,7 @@ def select(keys: Sequence[Any], wanted: Sequence[str]) -> tuple[list[Any], list[
     return [keys[place] for place in sorted(chosen)], missing
 
 
-def _between(keys: Sequence[Any], first: str, last: str) -> list[int]:
+def _between(keys: Sequence[KeyValue], first: str, last: str) -> list[int]:
     """The places of the numbers or dates in a range whose ends need not be keys themselves."""
     if first.isdecimal() and last.isdecimal():
         texts = enumerate(map(text_of, keys))
@@ -196,7 +201,7 @@ def _between(keys: Sequence[Any], first: str, last: str) -> list[int]:
     return [n for n, key in enumerate(keys) if dated and first <= text_of(key)[: len(last)] <= last]
 
 
-def no_such_key(name: str, text: str, keys: Sequence[Any]) -> UsageError:
+def no_such_key(name: str, text: str, keys: Sequence[KeyValue]) -> UsageError:
     texts = [text_of(key) for key in keys[:1000]]
     return UsageError(
         f"the dimension '{name}' has no key '{text}'",

@@ -2,59 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from barca.digests import digest
 from barca.errors import NotFound, UsageError, did_you_mean
 
-# (parameter, upstream id, mode). The parameter is "" for an input that counts in the run hash
-# but is not passed, and None for a gate, which has to succeed first and counts for nothing.
-Input = tuple[str | None, str, str]
-WHOLE = "whole"  # The value of an unpartitioned node.
-COLLECT = "collect"  # The values of all keys.
-ALIGNED = "aligned"  # The value of the matching key.
-ENTRY = "entry"  # The list or dict that a dimension takes its keys from.
-
-# (name, keys, source id). With neither keys nor a source, a worker computes the keys.
-Dimension = tuple[str, tuple[Any, ...] | None, str | None]
-# (path, options).
-SinkSpec = tuple[str, dict[str, Any]]
-# (file, first line, last line, may keep what it reads for later calls, the objects it names).
-Site = tuple[str, int, int, bool, tuple[str, ...]]
-# Every hashed file, by its path from the root: (digest, is a pipeline file, skipped lines). The
-# lines end the top-level statements that drive Barca, such as `barca.get(...)`; no worker runs them.
-Sources = dict[str, tuple[str, bool, list[int]]]
+if TYPE_CHECKING:
+    from barca.keys import KeyValue
+    from barca.records import Json, Read
 
 
-class Record:
-    """Plain data that stores only what differs from the class's defaults.
+class Choice(NamedTuple):
+    """A part that a plugin registers by name, and the settings that a node gives it."""
 
-    Large graphs are loaded from the cache on every command, and this loads without a call
-    per field.
-    """
+    name: str
+    settings: Mapping[str, Json] = {}
 
-    def __init__(self, **fields: Any) -> None:
-        self.__dict__ = fields
+
+class Role(StrEnum):
+    """What an input is for."""
+
+    PASSED = "passed"  # The step gets its value.
+    ORDERS = (
+        "orders"  # Its parameter starts with `_`. It counts in the cache key, but is not loaded.
+    )
+    GIVES_KEYS = "gives_keys"  # The same, for a `partitions_from` source that has no parameter.
+    GATES = "gates"  # It has to succeed first, and counts in no hash.
+
+
+class Take(StrEnum):
+    """How much of its upstream node an input takes."""
+
+    WHOLE = "whole"  # An unpartitioned node's value. Linking refines it if keys are involved.
+    COLLECT = "collect"  # The values of all keys.
+    ENTRY = "entry"  # The list that gives the step its key, or that key's item in a dict.
+    MAPPED = "mapped"  # The keys that the edge's key mapping chooses.
+
+
+SAME_KEY = Choice("aligned")  # The key mapping of a partitioned input that names none.
+
+
+class Edge(NamedTuple):
+    """One input. With a key mapping, `upstream` may be the node itself."""
+
+    role: Role
+    parameter: str  # "" for the roles that have none.
+    upstream: str
+    take: Take = Take.WHOLE
+    mapping: Choice | None = None
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> Self:
-        record = cls.__new__(cls)
-        record.__dict__ = fields
-        return record
+    def to(
+        cls, parameter: str, upstream: str, take: Take = Take.WHOLE, mapping: Choice | None = None
+    ) -> Edge:
+        """An input with the role that its parameter's name implies."""
+        role = Role.ORDERS if parameter.startswith("_") else Role.PASSED
+        return cls(role, parameter, upstream, take, mapping)
 
 
-class NodeSpec(Record):
-    """One node. All fields are plain data, so a spec can be cached and sent to workers."""
+class Dimension(NamedTuple):
+    """Its keys come from one of three places. With none of them, a worker computes the keys."""
 
-    id: str
-    name: str  # The function's name.
-    kind: str
-    file: str  # From the project's root; "" for a node defined in a notebook cell.
-    line: int
-    inputs: tuple[Input, ...] = ()
-    dimensions: tuple[Dimension, ...] = ()
-    freshness: str = "always"
-    freshness_settings: Mapping[str, Any] = {}
+    name: str
+    keys: tuple[KeyValue, ...] | None = None
+    source: str | None = None  # A node's id.
+    space: Choice | None = None
+
+
+class SinkSpec(NamedTuple):
+    path: str
+    options: Mapping[str, Json]
+
+
+class Options(NamedTuple):
+    """What a node's decorator declares, beside its name, its inputs and its dimensions."""
+
+    freshness: Choice = Choice("always")
     serializer: str | None = None
     timeout_seconds: float | None = None
     retries: int = 1
@@ -62,34 +88,54 @@ class NodeSpec(Record):
     env: tuple[str, ...] = ()
     weight: int = 1
     description: str | None = None
-    tags: Any = None
+    tags: Json = None
     cutoff: bool = False
     deterministic: bool = True
     max_age: float | None = None
     sinks: tuple[SinkSpec, ...] = ()
-    extra: Mapping[str, Any] = {}  # Options that belong to a plugin's kind.
+    extra: Mapping[str, Json] = {}  # The options that belong to a plugin's kind.
 
-    # The signature. `required` is empty and `takes_any` true where a wrapper hides it.
+
+class Signature(NamedTuple):
+    """`required` is empty and `takes_any` is true where a wrapper hides the parameters."""
+
     parameters: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     takes_any: bool = False
 
-    # The code.
-    definition: str = ""  # The definition hash.
-    body: str = ""  # Digest of the function alone, with closure values if it is generated.
-    helpers: str = ""  # Digest of the project code that it reaches.
-    roots: tuple[tuple[str, str], ...] = ()  # For a generated node: the (file, name)s it uses.
-    places: tuple[tuple[str, int], ...] = ()  # And the (file, line) of each function in it.
-    closure: str = ""  # For a generated node: its digest as a function object.
-    generated: bool = False  # Found by importing; not a function at a module's top level.
-    in_process: bool = False  # Exists only in the calling process, as in a notebook.
-    source: str = ""  # Held here only where no file holds it.
-    packages: tuple[str, ...] = ()  # Top-level names of the libraries that it uses.
-    sites: tuple[Site, ...] = ()  # Statements whose reads it is charged with.
-    seeds: tuple[str, ...] = ()  # The modules whose random generator its imports seed.
-    conflicts: tuple[str, ...] = ()  # Files that it does not import, but that would change it.
+
+class Code(NamedTuple):
+    """What an indexer has found out about a node's code."""
+
+    body: str = ""  # A digest of the node's own code.
+    helpers: str = ""  # A digest of the project code that it reaches.
+    packages: tuple[str, ...] = ()  # The top-level names of the libraries that it uses.
+    source: str = ""  # Its text, unless `barca_sources` gives that.
+    in_process: bool = False  # It exists only in the calling process, as in a notebook.
     # For computed keys: a digest of the code that gives them, or "" if they could differ each time.
     steady_keys: str | None = None
+    facts: tuple[object, ...] = ()  # Plain data that the indexer leaves for the step runtime.
+
+
+NO_OPTIONS = Options()
+NO_SIGNATURE = Signature()
+NO_CODE = Code()
+
+
+class NodeSpec(NamedTuple):
+    """One node. It is all plain data, so it can be cached and sent to workers."""
+
+    id: str
+    name: str  # The function's name.
+    kind: str
+    file: str  # From the project's root; "" for a node defined in a notebook cell.
+    line: int
+    inputs: tuple[Edge, ...] = ()
+    dimensions: tuple[Dimension, ...] = ()
+    options: Options = NO_OPTIONS
+    signature: Signature = NO_SIGNATURE
+    code: Code = NO_CODE
+    definition: str = ""  # The definition hash, which the kernel fills in.
 
     @property
     def location(self) -> str:
@@ -100,60 +146,88 @@ class NodeSpec(Record):
         """The short name: `name=` if there is one, else the function's."""
         return self.name if self.id == self.location else self.id
 
-    def for_worker(self) -> NodeSpec:
-        """Without what only the coordinator needs, which can be large, and goes with every batch."""
-        fields = {**vars(self), "inputs": (), "source": ""}
-        if self.dimensions:
-            fields["dimensions"] = [(n, keys and (), source) for n, keys, source in self.dimensions]
-        return NodeSpec.of(fields)
+    @property
+    def upstreams(self) -> list[str]:
+        """The other nodes that it needs."""
+        return list(dict.fromkeys([e.upstream for e in self.inputs if e.upstream != self.id]))
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.id}>"
 
 
-class Graph:
-    """Nodes in dependency order, and the source that they were read from."""
+class SourceFile(NamedTuple):
+    """A file of code that definition hashes cover. Workers run it only if it is still the same."""
 
-    def __init__(self, nodes: dict[str, NodeSpec], facts: dict[str, Any]) -> None:
+    digest: str
+    is_pipeline: bool = False
+    # Where the top-level statements end that drive Barca, such as `barca.get(...)`.
+    skipped_lines: Sequence[int] = ()
+
+
+class Origin(NamedTuple):
+    """What a graph was read from. Files are named from the project's root."""
+
+    paths: Sequence[str] = ()  # The absolute files and folders that narrowed the project.
+    files: Sequence[str] = ()  # The pipeline files among those.
+    sources: Mapping[str, SourceFile] = {}
+    errors: Sequence[Mapping[str, Json]] = ()  # Envelopes, if it was loaded tolerantly.
+    reads: Sequence[Read] = ()  # What importing the project read.
+    imported_at: float = 0.0  # The `time.monotonic()` of that import; 0 if there was none.
+    facts: Mapping[str, Json] = {}  # What indexers have noted for themselves.
+
+
+class Graph:
+    """Nodes by id, each after its inputs."""
+
+    def __init__(self, nodes: Mapping[str, NodeSpec], origin: Origin, digest: str = "") -> None:
         self.nodes = nodes
-        self.facts = facts
-        self.digest: str = facts["digest"]  # Of every id, location and definition hash.
-        self.files: list[str] = facts["files"]  # The pipeline files that were asked for.
-        self.sources: Sources = facts["sources"]
-        self.errors: list[dict[str, Any]] = facts["errors"]  # Envelopes, if loaded tolerantly.
-        self.imported_at: float = facts["imported_at"]  # When the import indexer ran, or 0.
-        self.reaches: dict[
-            str, list[str]
-        ] = {}  # What each scheduled node's ticks bring up to date.
-        self._consumers: dict[str, list[str]] | None = None
-        self._by_name: dict[str, list[NodeSpec]] | None = None
+        self.origin = origin
+        self._digest = digest
 
     @property
+    def digest(self) -> str:
+        """Of every id, location and definition hash."""
+        if not self._digest:
+            lines = [f"{n.id} {n.file} {n.name} {n.definition}" for n in self.nodes.values()]
+            self._digest = digest(*lines)
+        return self._digest
+
+    @cached_property
     def consumers(self) -> dict[str, list[str]]:
-        if self._consumers is None:
-            consumers: dict[str, list[str]] = {id: [] for id in self.nodes}
-            for id, node in self.nodes.items():
-                for upstream in {upstream for _, upstream, _ in node.inputs}:
-                    consumers[upstream].append(id)
-            self._consumers = consumers
-        return self._consumers
+        consumers: dict[str, list[str]] = {id: [] for id in self.nodes}
+        for id, node in self.nodes.items():
+            for upstream in node.upstreams:
+                consumers[upstream].append(id)
+        return consumers
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {id: place for place, id in enumerate(self.nodes)}
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.nodes)
 
     def find(self, name: str) -> NodeSpec:
         """The node with this id, location, or function name if that is unique."""
-        if self._by_name is None:
-            self._by_name = names_of(self.nodes.values())
-        return self.nodes.get(name) or pick(name, self._by_name, self.nodes)
+        return self.nodes.get(name) or self._names.find(name)
+
+    def short_name(self, node: NodeSpec) -> str:
+        """The shortest name that finds the node."""
+        try:
+            return node.label if self.find(node.label).id == node.id else node.id
+        except UsageError:
+            return node.id
 
     def above(self, ids: Iterable[str]) -> set[str]:
         """These nodes and all that they need."""
-        return ancestors(self.nodes, ids)
-
-    def made_from(self, ids: Iterable[str]) -> set[str]:
-        """As `below`, but not past a gate, which is no part of what it lets by."""
         found = set(ids)
-        for id, node in self.nodes.items():
-            if any(name is not None and upstream in found for name, upstream, _ in node.inputs):
-                found.add(id)
+        pending = list(found)
+        for id in pending:
+            for edge in self.nodes[id].inputs:
+                if edge.upstream not in found:
+                    found.add(edge.upstream)
+                    pending.append(edge.upstream)
         return found
 
     def below(self, ids: Iterable[str]) -> set[str]:
@@ -166,50 +240,104 @@ class Graph:
             pending += fresh
         return found
 
+    def made_from(self, ids: Iterable[str]) -> set[str]:
+        """As `below`, but not past a gate, which is no part of what it lets by."""
+        found = set(ids)
+        for id, node in self.nodes.items():
+            if any(edge.role != Role.GATES and edge.upstream in found for edge in node.inputs):
+                found.add(id)
+        return found
 
-def ancestors(nodes: Mapping[str, NodeSpec], ids: Iterable[str]) -> set[str]:
-    found = set(ids)
-    pending = list(found)
-    for id in pending:
-        for _, upstream, _ in nodes[id].inputs:
-            if upstream not in found:
-                found.add(upstream)
-                pending.append(upstream)
-    return found
+
+class Names:
+    """Finds the one node that a function name or a `file.py:function` stands for."""
+
+    def __init__(self, nodes: Mapping[str, NodeSpec]) -> None:
+        self._ids = list(nodes)
+        self._by_function: dict[str, list[NodeSpec]] = {}
+        for node in nodes.values():
+            self._by_function.setdefault(node.name, []).append(node)
+
+    def find(self, name: str) -> NodeSpec:
+        file, _, function = name.rpartition(":")
+        file = file.removeprefix("./")
+        found = [node for node in self._by_function.get(function, ()) if file in ("", node.file)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            listed = ", ".join(node.id for node in found[:10])
+            raise UsageError(f"'{name}' names several nodes: {listed}", "Use one of these ids.")
+        hint = did_you_mean(name, {*self._by_function, *self._ids})
+        raise NotFound(f"no node is named '{name}'", f"{hint}Run `barca list` to see the nodes.")
 
 
 def key_positions(node: NodeSpec, upstream: NodeSpec) -> list[int] | None:
     """For each dimension of `upstream`, the place of the node's dimension that gives its key."""
-    names = [name for name, _, _ in node.dimensions]
-    derived = [place for place, (_, _, s) in enumerate(node.dimensions) if s == upstream.id]
+    names = [dimension.name for dimension in node.dimensions]
+    derived = [place for place, own in enumerate(node.dimensions) if own.source == upstream.id]
     if len(upstream.dimensions) == len(derived) == 1:
         return derived
-    if all(name in names for name, _, _ in upstream.dimensions):
-        return [names.index(name) for name, _, _ in upstream.dimensions]
+    if all(theirs.name in names for theirs in upstream.dimensions):
+        return [names.index(theirs.name) for theirs in upstream.dimensions]
     # Under another name, both may take their keys from the same node.
-    source = upstream.dimensions[0][2] if len(upstream.dimensions) == 1 else None
-    alike = [place for place, (_, _, s) in enumerate(node.dimensions) if s and s == source]
+    source = upstream.dimensions[0].source if len(upstream.dimensions) == 1 else None
+    alike = [place for place, own in enumerate(node.dimensions) if source and own.source == source]
     return alike if len(alike) == 1 else None
 
 
-def names_of(nodes: Iterable[NodeSpec]) -> dict[str, list[NodeSpec]]:
-    names: dict[str, list[NodeSpec]] = {}
-    for node in nodes:
-        names.setdefault(node.name, []).append(node)
-    return names
+# Node specs as built-in types alone, for a cache file or a pipe. Those load several times faster
+# than objects do, and every command loads the whole graph.
+_FlatNode = tuple[Any, ...]
+_new = tuple.__new__  # It spares a call of the class's own constructor, which is in Python.
+_ROLES = {role.value: role for role in Role}
+_TAKES = {take.value: take for take in Take}
 
 
-def pick(name: str, names: dict[str, list[NodeSpec]], ids: Iterable[str]) -> NodeSpec:
-    """The one node that a function name or a `file.py:function` stands for."""
-    file, _, function = name.rpartition(":")
-    file = file.removeprefix("./")
-    found = [node for node in names.get(function, ()) if file in ("", node.file)]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        listed = ", ".join(node.id for node in found[:10])
-        raise UsageError(f"'{name}' names several nodes: {listed}", "Use one of these ids.")
-    raise NotFound(
-        f"no node is named '{name}'",
-        did_you_mean(name, {*names, *ids}) + "Run `barca list` to see the nodes.",
+def flatten_node(node: NodeSpec) -> _FlatNode:
+    inputs = [
+        (str(role), parameter, upstream, str(take), mapping and tuple(mapping))
+        for role, parameter, upstream, take, mapping in node.inputs
+    ]
+    dimensions = [
+        (name, keys, source, space and tuple(space))
+        for name, keys, source, space in node.dimensions
+    ]
+    options = None
+    if node.options is not NO_OPTIONS:
+        sinks = [tuple(sink) for sink in node.options.sinks]
+        options = {**node.options._asdict(), "freshness": tuple(node.options.freshness)}
+        options["sinks"] = sinks
+    parts = inputs, dimensions, options, tuple(node.signature), tuple(node.code)
+    return node.id, node.name, node.kind, node.file, node.line, *parts, node.definition
+
+
+def unflatten_node(flat: _FlatNode) -> NodeSpec:
+    id, name, kind, file, line, inputs, dimensions, options, signature, code, definition = flat
+    edges = [
+        _new(Edge, (_ROLES[role], parameter, upstream, _TAKES[take], mapping and Choice(*mapping)))
+        for role, parameter, upstream, take, mapping in inputs
+    ]
+    return _new(
+        NodeSpec,
+        (
+            id,
+            name,
+            kind,
+            file,
+            line,
+            tuple(edges),
+            tuple([_dimension(*fields) for fields in dimensions]) if dimensions else (),
+            _options(**options) if options else NO_OPTIONS,
+            _new(Signature, signature),
+            _new(Code, code),
+            definition,
+        ),
     )
+
+
+def _dimension(name: str, keys: Any, source: str | None, space: Any) -> Dimension:
+    return Dimension(name, keys, source, space and Choice(*space))
+
+
+def _options(freshness: Any, sinks: Any, **others: Any) -> Options:
+    return Options(Choice(*freshness), sinks=tuple(SinkSpec(*sink) for sink in sinks), **others)

@@ -1,6 +1,6 @@
 """What a pipeline file imports: the decorators and the helpers that go in their arguments.
 
-These only record what was written. `barca.index.specs` checks it and builds node specs.
+These only record what was written. An indexer checks it and builds node specs.
 """
 
 from __future__ import annotations
@@ -81,9 +81,13 @@ class Schedule(Freshness):
 class Marker:
     """An argument made by a helper such as `collect`."""
 
-    def __init__(self, helper: str, value: Any) -> None:
+    def __init__(
+        self, helper: str, value: Any, part: str = "", settings: Mapping[str, Any] | None = None
+    ) -> None:
         self.helper = helper
-        self.value = value
+        self.value = value  # A node, or keys.
+        self.part = part  # The name of a key mapping or a key space.
+        self.settings = settings or {}
 
     def __repr__(self) -> str:
         return f"{self.helper}(...)"
@@ -114,17 +118,17 @@ def asset_ref(reference: str, /) -> str:
     return reference
 
 
-def group(*_arguments: Any, **_options: Any) -> None:
-    """Refused: Barca has no groups."""
-    raise UsageError("group() is not supported", "Remove it; tags= can label related nodes.")
+def mapped(mapping: str, source: Any, /, **settings: Any) -> Marker:
+    """For plugins: an input that takes the keys which a registered key mapping chooses.
+
+    A source of None stands for the node itself.
+    """
+    return Marker("mapped", source, mapping, settings)
 
 
-def batches(*_arguments: Any, **_options: Any) -> None:
-    """Refused: a step takes one key."""
-    raise UsageError("batch= is not supported", "Remove it, and take one key in each call.")
-
-
-batches_by = batches
+def key_space(space: str, /, **settings: Any) -> Marker:
+    """For plugins: a dimension whose keys a registered key space makes."""
+    return Marker("key_space", None, space, settings)
 
 
 def unsafe(function: F) -> F:
@@ -201,16 +205,6 @@ class Sink:
 # What this process has declared so far: nodes by file, and sinks by the function's identity.
 DECLARED: dict[str, list[Declaration]] = {}
 SINKS: dict[int, tuple[Any, list[Sink]]] = {}
-# The declarations of nodes that no import can recreate, by definition hash.
-LIVE: dict[str, Declaration] = {}
-
-
-def forget(file: str) -> None:
-    """Drop what a file declared, before it is run again."""
-    DECLARED.pop(file, None)
-    for key, (function, _) in list(SINKS.items()):
-        if getattr(function, "__globals__", {}).get("__file__") == file:
-            del SINKS[key]
 
 
 def sink(

@@ -1,21 +1,46 @@
-"""Reports reads that Barca cannot see by itself. Outside a step, these do nothing."""
+"""Tells Barca about reads and writes that it cannot see by itself. Outside a step, these do nothing."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from functools import update_wrapper
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, Protocol
 
 from barca import reads
 
 if TYPE_CHECKING:
-    from barca.runtime.observer import Observer
+    from barca.records import Write
 
 StrPath = str | os.PathLike[str]
+
+
+class Observer(Protocol):
+    """What a step runtime installs as `observer`, to hear of all this."""
+
+    owns_process: bool
+
+    @property
+    def is_importing(self) -> bool: ...
+    def is_lasting(self) -> bool: ...
+    def read(self, kind: str, name: str) -> None: ...
+    def read_path(self, kind: str, path: StrPath) -> None: ...
+    def match(self, pattern: str) -> list[str]: ...
+    def write(self, write: Write) -> None: ...
+    def wrote(self, path: StrPath) -> None: ...
+    def database(self, path: StrPath, writes: bool) -> None: ...
+    def watch_everything(self) -> None: ...
+    def retire_worker(self) -> None: ...
+    @property
+    def fan_out(self) -> Callable[[Sequence[Callable[[], Any]]], list[Any] | None]:
+        """Run the branches of `parallel()` on other workers. None if that cannot be done now."""
+
+
 paused: ContextVar[bool] = ContextVar("paused", default=False)
-observer: Observer | None = None  # Set while a runtime is installed in this process.
+observer: Observer | None = None  # Set while a step runtime is open in this process.
 
 
 def track(path: StrPath) -> None:
@@ -28,12 +53,9 @@ def track(path: StrPath) -> None:
         text = os.path.abspath(os.path.expanduser(path))
         is_folder = os.path.isdir(text)
         is_pattern = has_magic(os.fspath(path)) and not os.path.exists(text)
-    if is_folder or is_pattern:
-        pattern = os.path.join(escape(text), "**") if is_folder else os.path.expanduser(path)
-        for name in observer.glob(pattern):
-            observer.path(reads.FILE, observer.probe.path(name))
-    else:
-        observer.path(reads.FILE, text)
+    pattern = os.path.join(escape(text), "**") if is_folder else os.path.expanduser(path)
+    for file in match(pattern) if is_folder or is_pattern else [text]:
+        observer.read_path(reads.FILE, file)
 
 
 @contextmanager
@@ -44,6 +66,39 @@ def untracked() -> Iterator[None]:
         yield
     finally:
         paused.reset(token)
+
+
+def read(kind: str, name: str) -> None:
+    """Make something of any registered kind an input of this step."""
+    if observer:
+        observer.read(kind, name)
+
+
+def read_path(kind: str, path: StrPath) -> None:
+    """The same for a kind whose names are files, given a path as the step would."""
+    if observer:
+        observer.read_path(kind, path)
+
+
+def match(pattern: str) -> list[str]:
+    """Make the names that a glob pattern matches an input, and return their absolute paths."""
+    return observer.match(pattern) if observer else []
+
+
+def variable(name: str) -> None:
+    """Make an environment variable an input. `~PATTERN` is a glob pattern, in any case."""
+    read(reads.VARIABLE, name)
+
+
+def single_use(reason: str) -> None:
+    """Say that this step's result is good for one run only."""
+    read(reads.ONCE, reason)
+
+
+def write(write: Write) -> None:
+    """Make something of any registered kind of write a part of this step's result."""
+    if observer:
+        observer.write(write)
 
 
 def wrote(path: StrPath) -> None:
@@ -58,21 +113,36 @@ def database(path: StrPath, writes: bool = False) -> None:
         observer.database(path, writes)
 
 
-def variable(name: str) -> None:
-    """Make an environment variable an input. `~PATTERN` is a glob pattern, in any case."""
-    if observer:
-        observer.note(reads.VARIABLE, name)
-
-
-def spoiled() -> None:
+def retire_worker() -> None:
     """Say that the step has changed this process for good, so that no other step may run in it."""
     if observer:
-        observer.spoiled = True
+        observer.retire_worker()
 
 
 def is_lasting() -> bool:
     """Whether the calling code is an import or a memoised helper, whose work later steps rely on."""
-    return bool(observer and (observer.importing or observer.shared.places()))
+    return bool(observer and observer.is_lasting())
+
+
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """Like a built-in function, it does not become a method when a class holds it."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> _Builtin:
+        return self
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def stand_in(module: ModuleType, name: str, wrapper: Callable[..., Any]) -> Any:
+    """An adapter's wrapper, with the name, signature and documentation of the module's function.
+
+    It pickles by that name, so another process gets its own version of the function.
+    """
+    original = getattr(module, name)
+    update_wrapper(wrapper, original)
+    wrapper.__module__, wrapper.__name__, wrapper.__qualname__ = module.__name__, name, name
+    return wrapper if isinstance(original, FunctionType) else _Builtin(wrapper)
 
 
 def duckdb_connection() -> Any:

@@ -1,4 +1,4 @@
-"""Observed reads: how to fingerprint each kind, and whether a recorded one still holds.
+"""Kinds of read and write, and the world that they are held against.
 
 Workers and the coordinator share this code, so a fingerprint means the same to both.
 """
@@ -7,149 +7,114 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from barca.digests import digest, settled_stamp, stamp
-from barca.records import Read
-from barca.user_files import digest_of
+from barca.records import FileState, Read, Write
 
-FILE = "file"  # Its content; the detail is a stamp.
+if TYPE_CHECKING:
+    from barca.plugins import Plugins
+
+# The kinds of read that the built-in plugin registers.
+FILE = "file"  # Its content.
 EXISTS = "exists"
 SIZE = "size"
 TIME = "time"
 LINK = "link"  # Where a symbolic link points.
-LISTING = "listing"  # The detail lists the step's own files, which are left out.
-GLOB = "glob"  # The same.
-DATABASE = "database"  # See `barca.engine.databases`.
+LISTING = "listing"
+GLOB = "glob"
+DATABASE = "database"
 VARIABLE = "variable"
 PACKAGE = "package"
 ROOT = "root"  # The result spells out the project's path, so it is no good to a copy elsewhere.
-WROTE = "wrote"  # Not a read: a file that the step left behind. The detail: it only appended.
-ONCE = "once"  # Never holds, so the result is good for one run. The name says why.
+ONCE = "once"  # It never holds, so the result is good for one run. Its name says why.
+# And its kind of write: a file that the step left behind.
+WROTE = "wrote"
 
+ABSENT = ""  # The fingerprint of what is not there.
 # A step may read a few bytes of a larger file, which so counts by its size and its time.
 LARGEST_DIGESTED = 1 << 30
-ABSENT = ""
-FILE_KINDS = frozenset({FILE, EXISTS, SIZE, TIME, LINK, LISTING, GLOB, DATABASE})
-_NOT_LISTED = frozenset({".barca", "__pycache__"})
 
 
-def listed(paths: list[str]) -> list[str]:
-    """Without what Barca and Python keep for themselves."""
-    return [path for path in paths if _NOT_LISTED.isdisjoint(path.split(os.sep))]
+class Files:
+    """Digests of files, each read only if no known stamp fits. A name is a path from the root."""
 
-
-def describe(read: Read) -> str:
-    """Why a read that no longer holds makes its result stale."""
-    kind, name = read[0], read[1].partition("\0")[0]
-    noun = {LISTING: "folder", GLOB: "files matching", EXISTS: "file", SIZE: "size of"}
-    return name if kind == ONCE else f"{(noun | {TIME: 'time of'}).get(kind, kind)} {name} changed"
-
-
-class Probe:
-    """Looks at the world. File names are relative to the root where they are under it."""
-
-    def __init__(
-        self,
-        root: str,
-        salt: str,
-        environ: Mapping[str, str],
-        version: Callable[[str], str] = lambda _: "",
-    ) -> None:
+    def __init__(self, root: str) -> None:
         self.root = root
-        self.salt = salt
-        self.environ = environ
-        self.version = version
-        self.digests: dict[str, tuple[str, str]] = {}  # (stamp, digest) by name.
-        self.recall: Callable[[str], tuple[str, str] | None] = lambda _: None
+        self.known: dict[str, FileState] = {}
+        self.recall: Callable[[str], FileState | None] = lambda _: None  # From an earlier run.
         self._prefix = os.path.join(root, "")
 
     def name(self, absolute: str) -> str:
+        """A path outside the project stays absolute."""
         return "." if absolute == self.root else absolute.removeprefix(self._prefix)
 
     def path(self, name: str) -> str:
-        return os.path.join(self.root, name)
+        return name if name.startswith(os.sep) else self._prefix + name
 
-    def holds(self, read: Read) -> bool:
-        kind, name, fingerprint, detail = read
-        if kind == FILE:
-            return self.file(name, (detail, fingerprint))[1] == fingerprint
-        if kind in (LISTING, GLOB):
-            return self.listing(self.names(kind, name), detail) == fingerprint
-        return kind != ONCE and self.fingerprint(kind, name) == fingerprint
-
-    def read(self, kind: str, name: str) -> Read:
-        if kind == FILE:
-            file_stamp, content = self.file(name)
-            return kind, name, content, file_stamp
-        return kind, name, self.fingerprint(kind, name), None
-
-    def fingerprint(self, kind: str, name: str) -> str:
-        if kind == VARIABLE:
-            return self.variable(name)
-        if kind == ROOT:
-            return digest(self.root)
-        if kind == LINK:
-            return os.readlink(self.path(name)) if os.path.islink(self.path(name)) else ABSENT
-        if kind == PACKAGE:
-            return self.version(name)
-        if kind == DATABASE:
-            logs = [name + end for end in ("-wal", ".wal")]
-            used = [log for log in logs if self.fingerprint(SIZE, log) not in (ABSENT, "0")]
-            return digest(*[self.file(part)[1] for part in (name, *used)])
-        if (status := self._status(name)) is None:
-            return ABSENT
-        if kind == EXISTS:
-            return "folder" if stat.S_ISDIR(status.st_mode) else "file"
-        return str(status.st_size if kind == SIZE else status.st_mtime_ns)
-
-    def _status(self, name: str) -> os.stat_result | None:
+    def status(self, name: str) -> os.stat_result | None:
         try:
             return os.stat(self.path(name))
         except (OSError, ValueError):
             return None
 
-    def file(
-        self, name: str, hint: tuple[str, str] = ("", ""), largest: float = LARGEST_DIGESTED
-    ) -> tuple[str, str]:
-        """(stamp, digest of the content). The file is read only if no known stamp fits."""
-        if (status := self._status(name)) is None:
-            return "", ABSENT
+    def state(
+        self, name: str, hint: FileState | None = None, largest: float = LARGEST_DIGESTED
+    ) -> FileState:
+        if (status := self.status(name)) is None:
+            return FileState("", ABSENT)
         if not stat.S_ISREG(status.st_mode):
-            return "", "special"
+            return FileState("", "special")
         now = stamp(status)
-        if hint[0] == now:
+        if hint and hint.stamp == now:
             return hint
-        known = self.digests.get(name) or self.recall(name)
-        if known and known[0] == now:
+        known = self.known.get(name) or self.recall(name)
+        if known and known.stamp == now:
             return known
         trusted = settled_stamp(status)
         if status.st_size > largest:
-            return trusted, f"{status.st_size} bytes, written at {status.st_mtime_ns}"
+            return FileState(trusted, f"{status.st_size} bytes, written at {status.st_mtime_ns}")
+        from barca.files import digest_of
+
         try:
-            self.digests[name] = trusted, digest_of(self.path(name))
+            self.known[name] = FileState(trusted, digest_of(self.path(name)))
         except OSError as error:
             if not error.errno:  # A signal's handler raised it, as a step's own timeout does.
                 raise
-            return "", "unreadable"
-        return self.digests[name]
+            return FileState("", "unreadable")
+        return self.known[name]
 
-    def names(self, kind: str, name: str) -> list[str] | None:
-        """What a folder holds or a pattern matches, named like files. None if it is absent."""
-        if kind == GLOB:
-            from barca.searches import Search
 
-            return listed(Search.named(name).matches(self.root))
-        try:
-            entries = os.listdir(self.path(name))
-        except (OSError, ValueError):
-            return None
-        prefix = "" if name == "." else os.path.join(name, "")
-        return [prefix + entry for entry in entries if entry not in _NOT_LISTED]
+class World:
+    """Everything outside the graph, as one process sees it now."""
 
-    @staticmethod
-    def listing(names: list[str] | None, own: Collection[str] | None) -> str:
-        return ABSENT if names is None else digest(*sorted(set(names).difference(own or ())))
+    def __init__(
+        self,
+        plugins: Plugins,
+        root: str,
+        salt: str,
+        environ: Mapping[str, str],
+        package_version: Callable[[str], str] = lambda _: "",
+    ) -> None:
+        self.plugins = plugins
+        self.root = root
+        self.files = Files(root)
+        self.salt = salt
+        self.environ = environ
+        self.package_version = package_version  # By top-level module; "" if none is installed.
+
+    def kind(self, name: str) -> ReadKind:
+        return self.plugins.named("barca_read_kinds", name)  # type: ignore[no-any-return]
+
+    def look(self, kind: str, name: str) -> Read:
+        return self.kind(kind).look(self, kind, name)
+
+    def holds(self, read: Read) -> bool:
+        """A read whose kind is no longer installed does not."""
+        return self.plugins.has("barca_read_kinds", read.kind) and self.kind(read.kind).holds(
+            self, read
+        )
 
     def variable(self, name: str) -> str:
         """A keyed hash of the value. A name that starts with `~` is a glob pattern, in any case."""
@@ -164,3 +129,41 @@ class Probe:
 
         value = os.fsencode(f"{name}={self.environ[name]}")
         return blake2b(value, key=self.salt.encode(), digest_size=16).hexdigest()
+
+
+class ReadKind:
+    """One sort of thing that a step can take from outside."""
+
+    noun = "input"  # As in "file a.csv changed".
+    is_file = False  # Its name is a path or a pattern of paths.
+    # A change of it makes consumers stale even if the step's bytes stay the same.
+    counts_in_version = False
+
+    def fingerprint(self, world: World, name: str) -> str:
+        """Text that changes when the thing does."""
+        raise NotImplementedError
+
+    def look(self, world: World, kind: str, name: str) -> Read:
+        return Read(kind, name, self.fingerprint(world, name))
+
+    def holds(self, world: World, read: Read) -> bool:
+        return self.fingerprint(world, read.name) == read.fingerprint
+
+    def entries(self, world: World, name: str) -> Sequence[str] | None:
+        """For a folder or a pattern: the files in it now. None for any other read."""
+        return None
+
+    def shown(self, name: str) -> str:
+        return name
+
+    def describe(self, read: Read) -> str:
+        """Why a read that no longer holds makes its result stale."""
+        return f"{self.noun} {self.shown(read.name)} changed"
+
+
+class WriteKind:
+    """One sort of thing that a step can leave outside."""
+
+    def problem(self, world: World, write: Write) -> str | None:
+        """A sentence that says why the step has to run again to make it so, if it does."""
+        raise NotImplementedError

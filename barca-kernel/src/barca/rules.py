@@ -1,18 +1,24 @@
-"""What the engine asks of a node's kind and of its freshness policy."""
+"""What the engine asks of a node's kind, its freshness policy, and the makers of its keys."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from datetime import datetime
+
+    from barca.keys import KeyValue
+    from barca.model import NodeSpec
+    from barca.records import Result
+
+Settings = Mapping[str, Any]  # What a pipeline gave a policy, a key space or a key mapping.
 
 
 class NodeKind:
     """A kind of node. The defaults describe an asset."""
 
-    decorator = "barca.asset"  # Where pipelines import its decorator from.
+    decorator = "barca.asset"  # Where pipelines import its decorator from; "" if it has none.
     command = "get"  # The command that takes it as a target.
     default_freshness = "always"
     refused_freshness: tuple[str, ...] = ()
@@ -21,12 +27,22 @@ class NodeKind:
         "retry_backoff", "env", "weight", "description", "tags", "cutoff", "deterministic",
         "max_age",
     })  # fmt: skip
+
     cached = True  # A valid result stands in for running it, and its reads are observed.
-    acts = False  # Running it changes the world: each run is a version, and feeds only its like.
-    polled = False  # Its version is its value, so every run looks again, and for itself.
+    acts = False  # Running it changes the world, so it may be an input only to kinds that act.
+    polled = False  # It runs in every run that needs it, and its value is its version.
     free_parameters = False  # It may have parameters that nothing in the graph fills.
     takes_keys = True  # Its function has to have a parameter for each partition dimension.
     gates = False  # It can hold up nodes that do not name it, so it is looked for in every file.
+    # It counts in its nodes' definition hash. A class that does not set it counts by its code.
+    version: str | None = ""
+
+    def __init_subclass__(cls) -> None:
+        cls.version = vars(cls).get("version")
+
+    def function(self, node: NodeSpec) -> Callable[..., Any] | None:
+        """In a worker: what to call, with inputs and keys by name. None means the Python function."""
+        return None
 
     def result(self, returned: Any) -> Any:
         """The value to keep, given what the function returned. Raise to fail the step."""
@@ -39,10 +55,66 @@ class FreshnessPolicy:
     pinned = False  # Served as it is until it is refreshed by name. No tick runs it.
     follows = True  # A tick that reaches it brings it up to date.
     passes = True  # A tick goes on to the nodes below it.
+    expires = False  # Set for each class that has a `why_stale` of its own.
 
-    def check(self, settings: Mapping[str, Any]) -> None:
+    def __init_subclass__(cls) -> None:
+        cls.expires = cls.expires or "why_stale" in vars(cls)
+
+    def check(self, settings: Settings) -> None:
         """Raise `UsageError` if the settings are wrong."""
 
-    def next_fire(self, settings: Mapping[str, Any], after: datetime) -> datetime | None:
+    def next_fire(self, settings: Settings, after: datetime) -> datetime | None:
         """Its first tick later than `after`, in `after`'s time zone. None if it has no ticks."""
         return None
+
+    def why_stale(self, settings: Settings, result: Result, now: float) -> str | None:
+        """A sentence that says why a result which is valid otherwise has to be computed again."""
+        return None
+
+
+class KeySpace:
+    """Makes a dimension's keys from settings, without running the project's code."""
+
+    def check(self, settings: Settings) -> None:
+        """Raise `UsageError` if the settings are wrong."""
+
+    def keys(self, settings: Settings, now: float) -> Sequence[KeyValue]:
+        """In order, each once."""
+        raise NotImplementedError
+
+
+class Keyed(Protocol):
+    """A node whose keys are known."""
+
+    @property
+    def spec(self) -> NodeSpec: ...
+
+    @property
+    def axes(self) -> Sequence[Sequence[KeyValue]]:
+        """The keys of each of its dimensions."""
+
+
+# Given a step's key, as an id and by dimension, it gives the ids of the keys that the step needs.
+Lookup = Callable[[str, "tuple[KeyValue, ...]"], Sequence[str]]
+
+
+class KeyMapping:
+    """Chooses which keys of an input each key of a node depends on."""
+
+    gives_one = False  # The step gets one key's value, or None. Otherwise it gets a dict by key.
+
+    def check(self, settings: Settings, node: NodeSpec, upstream: NodeSpec) -> None:
+        """Raise `UsageError` if it cannot join these two. They may be the same node."""
+
+    def lookup(self, settings: Settings, node: Keyed, upstream: Keyed) -> Lookup:
+        """On an edge from a node to itself, it must choose only keys that come earlier."""
+        raise NotImplementedError
+
+
+class Rules(Protocol):
+    """Finds these parts by name. A kernel's `plugins` does."""
+
+    def kind(self, name: str) -> NodeKind: ...
+    def policy(self, name: str) -> FreshnessPolicy: ...
+    def key_space(self, name: str) -> KeySpace: ...
+    def key_mapping(self, name: str) -> KeyMapping: ...

@@ -2,66 +2,73 @@
 
 from __future__ import annotations
 
-import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from threading import Event
-from typing import Any
+from typing import NamedTuple
 
-from barca.engine.report import Report
-from barca.engine.run import new_run_id
-from barca.records import Changes
+from barca.records import Changes, RunRecord, RunStatus
+from barca.runs import Request, RunReport, new_run_id
+from barca_serve.state import BY_SCHEDULE, QueuedRun
 
-Json = dict[str, Any]
-# Why a run is told to stop.
-CANCEL, TIMEOUT, REQUEUE = "cancel", "timeout", "requeue"
-_NOT_KNOWN_YET = (
-    "elapsed steps_total steps_executed steps_cached attempts error failed_node".split()
-)
+
+class Stop(Enum):
+    """Why a run is told to stop."""
+
+    CANCEL = auto()
+    TIMEOUT = auto()
+    REQUEUE = auto()  # The server is ending, and leaves the run to the next one.
+
+
+class RunningStep(NamedTuple):
+    node: str
+    key: str  # As people read it.
 
 
 class Accepted:
-    """`options` are JSON, and fields of `Request`. `targets` are the ids that they name."""
+    """`request` holds only JSON, so that it can wait in the ledger. `targets` are the ids it names."""
 
     timeout: float | None = None
-    # Given the closing row, adds to the commit that ends the run.
-    on_end: Callable[[Json, Report | None, Changes], None] | None = None
+    # Given the closing record, adds to the commit that ends the run.
+    on_end: Callable[[RunRecord, RunReport | None, Changes], None] | None = None
 
-    def __init__(self, options: Json, targets: list[str], at: float, id: str = "") -> None:
+    def __init__(self, request: Request, targets: Sequence[str], at: float, id: str = "") -> None:
         self.id = id or new_run_id()
-        self.options, self.targets = options, targets
-        self.note: Json = {
-            "options": options,
-            "targets": targets,
-            "at": at,
-            "order": time.time_ns(),
-        }
-        self.claim = f"queued {self.id}"  # Says that a living server has it.
-        self.is_tick = options["triggered_by"] == "schedule"
-        self.is_durable = not self.is_tick and not options.get("dry_run")
-        self.wants_values = bool(options.get("detail", {}).get("values"))
-        self.stop = ""
-        self.steps: dict[tuple[str, str], float] = {}  # When each running (node, key) started.
+        self.request, self.targets = request, targets
+        self.order = time.time_ns()
+        self.crashes = 0
+        self.lease = f"queued {self.id}"  # Says that a living server has it.
+        self.is_tick = request.triggered_by == BY_SCHEDULE
+        self.is_durable = not self.is_tick and not request.dry_run
+        self.wants_values = bool(request.detail.get("values"))
+        self.stop: Stop | None = None
+        self.steps: dict[RunningStep, float] = {}  # When each started.
         self.done = Event()
         self._born = time.monotonic()
-        self.row: Json = {
-            **dict.fromkeys(_NOT_KNOWN_YET),
-            "run_id": self.id,
-            "command": options["command"],
-            "target": ",".join(options["targets"]) or None,
-            "job": ",".join(targets) or "all",
-            "status": "pending",
-            "triggered_by": options["triggered_by"],
-            "started": at,
-            "detail": json.dumps(options.get("detail", {})),
-        }
+        self.record = RunRecord(
+            run_id=self.id,
+            command=request.command,
+            target=",".join(request.targets) or None,
+            job=",".join(targets) or "all",
+            status=RunStatus.PENDING,
+            triggered_by=request.triggered_by,
+            started=at,
+            detail=request.detail,
+        )
 
     def wait_if_new(self) -> None:
         """Most runs end within moments, and waiting for that spares their clients a second poll."""
         self.done.wait(max(0, self._born + 0.02 - time.monotonic()))
 
+    @property
+    def queued(self) -> QueuedRun:
+        usual = Request()._asdict()
+        options = {name: v for name, v in self.request._asdict().items() if v != usual[name]}
+        return QueuedRun(options, self.targets, self.record.started, self.order, self.crashes)
+
     @classmethod
-    def from_note(cls, id: str, note: Json) -> Accepted:
-        run = cls(note["options"], note["targets"], note["at"], id)
-        run.note["order"] = note["order"]
+    def from_queue(cls, id: str, queued: QueuedRun) -> Accepted:
+        run = cls(Request(**queued.options), queued.targets, queued.at, id)
+        run.order, run.crashes = queued.order, queued.crashes
         return run

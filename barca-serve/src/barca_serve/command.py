@@ -5,8 +5,7 @@ from __future__ import annotations
 import gc
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.kernel import Kernel
+from barca import Kernel, console
 
 
 def configure(parser: ArgumentParser) -> None:

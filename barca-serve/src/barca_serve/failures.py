@@ -1,44 +1,59 @@
 """A schedule's count of failed ticks, and what resets it.
 
-The note names the nodes that failed and describes what they failed with. The count goes on only
-while that stays the same. The kernel drops the note when someone asks for one of those nodes.
+The record names the nodes that failed and describes what they failed with. The count goes on only
+while that stays the same, and until someone asks for one of those nodes.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from barca.digests import digest
-from barca.engine.report import Report
-from barca.kernel import Kernel
-from barca.model import Graph, NodeSpec
+from barca_serve.state import BY_SCHEDULE, FAILURES, FailedTicks
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from barca import Kernel
+    from barca.model import Graph, NodeSpec
+    from barca.protocols import State
+    from barca.runs import Plan, RunReport
+
+
+def reset_if_asked_for(plan: Plan, state: State) -> None:
+    """Asking for a scheduled node, or for one that failed under it, resets its count."""
+    if plan.request.triggered_by == BY_SCHEDULE:
+        return
+    named = {node.id for node in plan.named.values()}
+    for scheduled, failed in FAILURES.read(state).items():
+        needed = (id in plan.treatments and id not in plan.forecast for id in failed.nodes)
+        if scheduled in named or any(needed):
+            state.put(FAILURES, scheduled, None)
 
 
 def after_failure(
-    kernel: Kernel, graph: Graph, job: str, before: Json, report: Report | None
-) -> Json:
-    """The note after one more failed tick."""
-    failed = [job]  # When the run as a whole broke off or timed out.
+    kernel: Kernel,
+    graph: Graph,
+    scheduled: str,
+    before: FailedTicks | None,
+    report: RunReport | None,
+) -> FailedTicks:
+    """The record after one more failed tick."""
+    failed = [scheduled]  # When the run as a whole broke off or timed out.
     sensors, at_import = {}, False
     if report:
         unfinished = [id for id, node in report.nodes.items() if not node.status]
-        failed = sorted({step.node.spec.id for step in report.failures}) or unfinished or failed
+        failed = sorted({step.id.node for step in report.failures}) or unfinished or failed
         sensors = readings(report)
-        at_import = any(s.outcome and "in <module>" in s.outcome.traceback for s in report.failures)
-    same = before and not has_changed(kernel, graph, job, before) and not is_new(before, sensors)
-    return {
-        "count": before["count"] + 1 if same else 1,
-        "nodes": failed,
-        "sensors": sensors,
-        "basis": _basis(kernel, graph, job, failed),
-        # The line that broke an import need not be in any node's definition, so any edit counts.
-        "sources": _sources(graph) if at_import else None,
-    }
+        at_import = any(s.failure and "in <module>" in s.failure.traceback for s in report.failures)
+    count = 1
+    if before and not has_changed(kernel, graph, scheduled, before) and not is_new(before, sensors):
+        count += before.count
+    # The line that broke an import need not be in any node's definition, so any edit counts.
+    sources = _sources(graph) if at_import else None
+    return FailedTicks(count, failed, sensors, _basis(kernel, graph, scheduled, failed), sources)
 
 
-def readings(report: Report) -> dict[str, str]:
+def readings(report: RunReport) -> dict[str, str]:
     """The version of each sensor that the run polled with success."""
     return {
         id: node.version
@@ -47,31 +62,40 @@ def readings(report: Report) -> dict[str, str]:
     }
 
 
-def is_new(note: Json, sensors: dict[str, str]) -> bool:
-    return any(note["sensors"].get(id, version) != version for id, version in sensors.items())
+def is_new(failed: FailedTicks, sensors: Mapping[str, str]) -> bool:
+    return any(failed.sensors.get(id, version) != version for id, version in sensors.items())
 
 
-def has_changed(kernel: Kernel, graph: Graph, job: str, note: Json) -> bool:
+def has_changed(kernel: Kernel, graph: Graph, scheduled: str, failed: FailedTicks) -> bool:
     """Whether a failed node or code above it was edited, or an asset it reads has a new result."""
-    if note.get("sources") not in (None, _sources(graph)):
+    if failed.sources not in (None, _sources(graph)):
         return True
-    known = all(id in graph.nodes for id in [*note["nodes"], *note["sensors"]])
-    return not known or _basis(kernel, graph, job, note["nodes"]) != note["basis"]
+    known = all(id in graph.nodes for id in [*failed.nodes, *failed.sensors])
+    return not known or _basis(kernel, graph, scheduled, failed.nodes) != failed.basis
 
 
 def _sources(graph: Graph) -> str:
-    return digest(*sorted(source[0] for source in graph.sources.values()))
+    return digest(*sorted(source.digest for source in graph.origin.sources.values()))
 
 
 def _options(node: NodeSpec) -> str:
-    """What the definition hash leaves out, though an edit to it can mend a failure."""
-    limits = node.timeout_seconds, node.freshness_settings.get("timeout_seconds"), node.retries
-    return repr((*limits, node.retry_backoff, node.env, node.sinks, node.dimensions))
+    """What the definition hash leaves out, though an edit to it can mend a failure.
+
+    Its digest is stored, so it is made of plain tuples, whose text no change of a class alters.
+    """
+    options = node.options
+    timeouts = options.timeout_seconds, options.freshness.settings.get("timeout_seconds")
+    sinks = tuple((sink.path, sink.options) for sink in options.sinks)
+    dimensions = tuple(
+        (dimension.name, dimension.keys, dimension.source, *(dimension.space or ()))
+        for dimension in node.dimensions
+    )
+    return repr((*timeouts, options.retries, options.retry_backoff, options.env, sinks, dimensions))
 
 
-def _basis(kernel: Kernel, graph: Graph, job: str, failed: list[str]) -> str:
-    code = [graph.nodes[id].definition for id in sorted(graph.above([job, *failed]))]
-    code += [_options(graph.nodes[id]) for id in [job, *failed]]
-    inputs = {upstream for id in failed for _, upstream, _ in graph.nodes[id].inputs}
-    assets = [id for id in inputs if kernel.kind(graph.nodes[id].kind).cached]
-    return digest(*code, *sorted(head.version for head in kernel.ledger.heads(assets)))
+def _basis(kernel: Kernel, graph: Graph, scheduled: str, failed: Sequence[str]) -> str:
+    code = [graph.nodes[id].definition for id in sorted(graph.above([scheduled, *failed]))]
+    code += [_options(graph.nodes[id]) for id in [scheduled, *failed]]
+    inputs = {upstream for id in failed for upstream in graph.nodes[id].upstreams}
+    assets = [id for id in inputs if kernel.plugins.kind(graph.nodes[id].kind).cached]
+    return digest(*code, *sorted(result.version for result in kernel.ledger.current(assets)))

@@ -6,25 +6,25 @@ import time
 from collections import deque
 from itertools import islice
 from threading import Lock
-from typing import Any
 
-Json = dict[str, Any]
+from barca_views import Document
+
 KEPT = 2000
 
 
 class Feed:
     def __init__(self) -> None:
-        self._events: deque[Json] = deque(maxlen=KEPT)
+        self._events: deque[Document] = deque(maxlen=KEPT)
         self._lock = Lock()
         # Starting from the time, so that an earlier server's numbers are seen to be too old.
         self.latest = time.time_ns() // 1000
 
-    def publish(self, type: str, **data: Any) -> None:
+    def publish(self, type: str, **data: object) -> None:
         with self._lock:
             self._events.append({"type": type, **data})
             self.latest += 1
 
-    def after(self, number: int) -> list[tuple[int, Json]]:
+    def after(self, number: int) -> list[tuple[int, Document]]:
         """The later events, or one `reset` if some of them are no longer kept."""
         with self._lock:
             missed = self.latest - number

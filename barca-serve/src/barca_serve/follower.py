@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from math import inf
-from typing import Any
 
 from barca import keys
-from barca.engine.state import RAN
-from barca.views.history import log_lines
-from barca_serve.archive import UNFINISHED
+from barca.records import LogBlock, RunStatus, StepRecord, StepStatus
 from barca_serve.runner import Runner
+from barca_views import Document
+from barca_views.history import UNFINISHED, log_lines
 
-Json = dict[str, Any]
 PAGE = 200
 
 
@@ -24,7 +22,7 @@ class Follower:
         self._seq = -1
         self._has_ended = False
 
-    def read(self) -> list[tuple[int, Json]] | None:
+    def read(self) -> list[tuple[int, Document]] | None:
         """The next events, which may be none for now. None after the last."""
         while not self._has_ended:
             if not (events := self._next()):
@@ -34,41 +32,44 @@ class Follower:
                 return wanted
         return None
 
-    def _next(self) -> list[Json]:
+    def _next(self) -> list[Document]:
         id, ledger = self.run_id, self.runner.kernel.reader
-        row = self.runner.row(id)  # First: if it has ended, the rows read below are all there are.
+        record = self.runner.record(id)  # First: if it has ended, all else is there to be read.
         if not self._number:
-            return [] if row["status"] == "pending" else [{"type": "run_started", "run_id": id}]
+            has_started = record.status != RunStatus.PENDING
+            return [{"type": "run_started", "run_id": id}] if has_started else []
         blocks = ledger.logs(id, self._seq, PAGE)
-        steps = ledger.steps(run_id=id, after=self._seq, limit=PAGE)
-        # Go only as far as both kinds of row are known to be complete. A page may be full, and a
-        # commit between the two reads may have added blocks that belong among these steps.
-        last = blocks[-1]["seq"] if blocks else self._seq
-        unread = ledger.logs(id, last, 1)
+        steps = ledger.steps_of_run(id, limit=PAGE, after=self._seq)
+        # Go only as far as both lists are known to be complete. A page may be full, and a commit
+        # between the two reads may have added blocks that belong among these steps.
+        unread = ledger.logs(id, blocks[-1].seq if blocks else self._seq, 1)
         end = min(
-            unread[0]["seq"] - 1 if unread else inf, steps[-1]["seq"] if len(steps) == PAGE else inf
+            unread[0].seq - 1 if unread else inf, steps[-1].seq if len(steps) == PAGE else inf
         )
-        events: list[Json] = []
-        for found in sorted([*steps, *blocks], key=lambda found: found["seq"]):
-            if found["seq"] <= end:
-                self._seq = found["seq"]
-                lines = log_lines([found]) if "text" in found else None
-                events += [{"type": "log", **line} for line in lines] if lines else [_step(found)]
-        if events or unread or row["status"] in UNFINISHED:
+        both: list[StepRecord | LogBlock] = [*steps, *blocks]
+        events: list[Document] = []
+        for found in sorted(both, key=lambda found: found.seq):
+            if found.seq <= end:
+                self._seq = found.seq
+                events += _events_of(found)
+        if events or unread or record.status in UNFINISHED:
             return events
         self._has_ended = True
-        summary, status = self.runner.archive.summary(row), row["status"]
-        ending = {"type": "run_finished", "run_id": id, "status": status, "ok": status == "success"}
-        return [{**ending, "targets": summary["targets"], "outcome": summary["outcome"]}]
+        summary, is_ok = self.runner.archive.summary(record), record.status == RunStatus.SUCCESS
+        ending = {"type": "run_finished", "run_id": id, "status": record.status, "ok": is_ok}
+        return [{**ending, "targets": summary.targets, "outcome": summary.outcome}]
 
 
-def _step(row: Json) -> Json:
-    return {
+def _events_of(found: StepRecord | LogBlock) -> list[Document]:
+    if isinstance(found, LogBlock):
+        return [{"type": "log", **line} for line in log_lines([found])]
+    finished = {
         "type": "step_finished",
-        "node_id": row["node"],
-        "key": keys.label(row["key"]),
-        "status": row["status"],
-        "ok": row["status"] == RAN,
-        "elapsed_seconds": row["elapsed"],
-        "error": row["error"] or None,
+        "node_id": found.node,
+        "key": keys.label(found.key),
+        "status": found.status,
+        "ok": found.status == StepStatus.RAN,
+        "elapsed_seconds": found.elapsed,
+        "error": found.error or None,
     }
+    return [finished]

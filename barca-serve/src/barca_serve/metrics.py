@@ -13,6 +13,8 @@ from prometheus_client import (
     generate_latest,
 )
 
+from barca_views import Document
+
 _SECONDS = (0.01, 0.1, 1, 10, 60, 600, 3600)
 _JOB_GAUGES = {
     "failures": "Failed ticks in a row",
@@ -31,7 +33,7 @@ class Metrics:
         self.steps = Counter("steps", "Steps that were not served from cache", ["status"], **ours)
         self.skips = Counter("ticks_skipped", "Ticks that were skipped", ["reason"], **ours)
 
-    def render(self, health: dict[str, Any], jobs: list[dict[str, Any]]) -> bytes:
+    def render(self, health: Document, jobs: list[Document]) -> bytes:
         now = CollectorRegistry()
         present: dict[str, Any] = {"namespace": "barca", "registry": now}
         for state in ("queued", "running"):

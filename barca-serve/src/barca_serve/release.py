@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from barca.config import Config, find_root, shell_folder
 from barca.errors import UsageError
 from barca_serve.logs import log
+from barca_views import Document
 
 
 class Release:
@@ -17,7 +18,7 @@ class Release:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.folder = shell_folder()
-        self.errors: list[dict[str, Any]] = []  # Why it cannot move to the release that is there.
+        self.errors: list[Document] = []  # Why it cannot move to the release that is there.
         self._started_in = os.path.realpath(self.folder)
 
     def is_replaced(self) -> bool:

@@ -6,26 +6,24 @@ import gc
 import time
 from collections import deque
 from threading import RLock, Thread
-from typing import Any
 
-from barca.engine.report import Report
-from barca.engine.request import Request
+from barca import Kernel
 from barca.errors import BarcaError, NotFound
-from barca.kernel import Kernel
 from barca.model import Graph
-from barca.records import Changes, Event, storable
-from barca.views import history
-from barca_serve.accepted import CANCEL, REQUEUE, TIMEOUT, Accepted
-from barca_serve.archive import UNFINISHED, Archive, is_idle, summarize
+from barca.records import Changes, RunFilter, RunRecord, RunStatus, storable
+from barca.runs import Event, Request, RunReport
+from barca_serve.accepted import Accepted, RunningStep, Stop
+from barca_serve.archive import Archive, RunSummary, is_idle
 from barca_serve.errors import Conflict, QueueFull, as_barca_error
 from barca_serve.feed import Feed
 from barca_serve.logs import log
 from barca_serve.metrics import Metrics
 from barca_serve.settings import Settings
 from barca_serve.source import Source
+from barca_serve.state import QUEUE
+from barca_views.history import UNFINISHED, find_run
 
-Json = dict[str, Any]
-# Workers bound the work. This bounds threads, most of which only wait for a worker or a claim.
+# Workers bound the work. This bounds threads, most of which only wait for a worker or a lease.
 DEFAULT_MAX_RUNS = 64
 MAX_QUEUED = 10_000
 LARGE_RUN = 1000  # Steps.
@@ -45,30 +43,30 @@ class Runner:
         self.queue: deque[Accepted] = deque()
         self._lock = RLock()
 
-    def accept(self, options: Json) -> Accepted:
-        """Check a request, put it on record and queue it. `options` are fields of `Request`."""
+    def accept(self, request: Request) -> Accepted:
+        """Check a request, put it on record and queue it."""
         if len(self.queue) >= MAX_QUEUED:
             raise QueueFull(f"{MAX_QUEUED:,} runs are waiting", "Try again later, or cancel some.")
-        graph = self._graph(options)
+        graph = self._graph(request)
         try:
-            plan = self.kernel.prepare(Request(**options, graph=graph))
+            plan = self.kernel.prepare(request._replace(graph=graph))
         except BarcaError as error:
-            if graph.errors:  # The node may be in a broken file.
-                error.details["load_errors"] = graph.errors
+            if graph.origin.errors:  # The node may be in a broken file.
+                error.details["load_errors"] = graph.origin.errors
             raise
-        run = Accepted(options, [node.id for node in plan.named.values()], self.kernel.clock())
+        run = Accepted(request, [node.id for node in plan.named.values()], self.kernel.clock())
         if run.is_durable:
-            self.kernel.ledger.claim([run.claim])
+            self.kernel.ledger.acquire([run.lease])
             try:
                 self._put_in_queue(run)
             except BarcaError:
-                self.kernel.ledger.release([run.claim])
+                self.kernel.ledger.release([run.lease])
                 raise
         self.submit(run, graph)
         return run
 
-    def _graph(self, options: Json) -> Graph:
-        return self.kernel.graph(options["paths"]) if options.get("paths") else self.source.load()
+    def _graph(self, request: Request) -> Graph:
+        return self.kernel.graph(request.paths) if request.paths else self.source.load()
 
     def submit(self, run: Accepted, graph: Graph | None = None) -> None:
         """`graph` is current, and saves loading one if the run can start at once."""
@@ -80,7 +78,7 @@ class Runner:
             ):
                 self._start(run, graph)
             elif self.draining and run.is_tick:
-                self._drop(run, REQUEUE)
+                self._drop(run, Stop.REQUEUE)
             else:
                 self.queue.append(run)
                 self.feed.publish("run_queued", run_id=run.id)
@@ -89,62 +87,66 @@ class Runner:
         return len(self.running) < self.max_runs
 
     def _start(self, run: Accepted, graph: Graph | None) -> None:
-        run.row["status"] = "running"
+        run.record = run.record._replace(status=RunStatus.RUNNING)
         self.running.add(run)
         Thread(target=self._execute, args=(run, graph), daemon=True).start()
 
     def recover(self) -> None:
         """Queue the runs that a server which is gone had accepted."""
         ledger, changes = self.kernel.ledger, Changes()
-        for id, note in sorted(ledger.notes("queue").items(), key=lambda item: item[1]["order"]):
-            run = Accepted.from_note(id, note)
-            if id in self.live or not ledger.claim([run.claim])[0]:
+        waiting = [Accepted.from_queue(id, queued) for id, queued in QUEUE.read(ledger).items()]
+        for run in sorted(waiting, key=lambda run: run.order):
+            if run.id in self.live or not ledger.acquire([run.lease])[0]:
                 continue
-            status = next((row["status"] for row in ledger.runs(run_id=[id])), "")
+            status = next((r.status for r in ledger.runs(RunFilter(run_id=[run.id]))), None)
             # A run that was going when its server died may be what killed it: it gets one more try.
-            run.note["crashes"] = note.get("crashes", 0) + (status == "running")
-            if status in UNFINISHED and run.note["crashes"] <= 1:
-                rows = [*ledger.steps(run_id=id), *ledger.logs(id)]
-                run.options["first_seq"] = 1 + max((row["seq"] for row in rows), default=-1)
+            run.crashes += status == RunStatus.RUNNING
+            if status in UNFINISHED and run.crashes <= 1:
+                used = [step.seq for step in ledger.steps_of_run(run.id)]
+                used += [block.seq for block in ledger.logs(run.id)]
+                run.request = run.request._replace(first_seq=1 + max(used, default=-1))
                 self._put_in_queue(run)
-                log.info("run resumed", run_id=id)
+                log.info("run resumed", run_id=run.id)
                 self.submit(run)
             else:
-                changes.notes["queue", id] = None
-                ledger.release([run.claim])
+                changes.put(QUEUE, run.id, None)
+                ledger.release([run.lease])
         if changes:
             ledger.commit(changes)
 
     def _put_in_queue(self, run: Accepted) -> None:
         changes = Changes()
-        changes.notes["queue", run.id] = run.note
-        changes.runs.append({**run.row, "status": "pending"})
+        changes.put(QUEUE, run.id, run.queued)
+        changes.runs.append(run.record._replace(status=RunStatus.PENDING))
         self.kernel.ledger.commit(changes)
 
-    def row(self, run_id: str) -> Json:
-        """Any run's row. One of ours is unfinished until its outcome can be read too."""
+    def record(self, run_id: str) -> RunRecord:
+        """Any run's. One of ours is unfinished until its outcome can be read too."""
         if run := self.live.get(run_id):
-            return dict(run.row)
-        return self.archive.recent(run_id).get("row") or history.find_run(
-            self.kernel.reader, run_id
-        )
+            return run.record
+        recent = self.archive.recent(run_id)
+        return (recent and recent.record) or find_run(self.kernel.reader, run_id)
 
-    def status(self, run_id: str) -> str:
+    def status(self, run_id: str) -> RunStatus:
         try:
-            return str(self.row(run_id)["status"])
+            return self.record(run_id).status
         except NotFound:  # Its process died before it wrote anything.
-            return "interrupted"
+            return RunStatus.INTERRUPTED
+
+    def running_nodes(self) -> dict[str, str]:
+        """By node id, a run in which one of its steps is running."""
+        return {step.node: run.id for run in list(self.running) for step in list(run.steps)}
 
     def cancel(self, run_id: str) -> Accepted:
         with self._lock:
             if (run := self.live.get(run_id)) is None:
-                if (status := self.row(run_id)["status"]) in ("pending", "running"):
+                if (status := self.record(run_id).status) in UNFINISHED:
                     raise Conflict(f"run {run_id} is another process's", "Stop it there.")
                 raise Conflict(f"run {run_id} has finished ({status})", "There is nothing to stop.")
-            run.stop = CANCEL
+            run.stop = Stop.CANCEL
             if run in self.queue:
                 self.queue.remove(run)
-                self._drop(run, CANCEL)
+                self._drop(run, Stop.CANCEL)
             return run
 
     def position(self, run: Accepted) -> int | None:
@@ -157,18 +159,17 @@ class Runner:
             self.draining = True
             for run in [run for run in self.queue if not run.is_durable]:
                 self.queue.remove(run)
-                self._drop(run, REQUEUE)
+                self._drop(run, Stop.REQUEUE)
 
-    def stop_all(self, reason: str) -> None:
+    def stop_all(self, reason: Stop) -> None:
         with self._lock:
             for run in self.running:
                 run.stop = run.stop or reason
 
-    def _drop(self, run: Accepted, reason: str) -> None:
-        run.stop = reason
-        self._finish(
-            run, None, {"status": "cancelled", "error": "it was cancelled before it began"}
-        )
+    def _drop(self, run: Accepted, reason: Stop) -> None:
+        run.stop, error = reason, "it was cancelled before it began"
+        record = run.record._replace(status=RunStatus.CANCELLED, elapsed=0.0, error=error)
+        self._finish(run, record, None)
 
     def _execute(self, run: Accepted, graph: Graph | None) -> None:
         limit = run.timeout or self.settings.run_timeout_seconds
@@ -176,46 +177,52 @@ class Runner:
 
         def must_stop() -> bool:
             if limit and not run.stop and time.monotonic() > deadline:
-                run.stop = TIMEOUT
+                run.stop = Stop.TIMEOUT
             return bool(run.stop)
 
-        report, ending = None, {}
+        report = None
         try:
-            report = self.kernel.execute(
-                Request(
-                    **run.options,
-                    graph=graph or self._graph(run.options),
-                    run_id=run.id,
-                    cancelled=must_stop,
-                    listener=lambda event: self._hear(run, event),
-                    listens_to=("run_started", "step_started", "step_finished"),
-                )
+            request = run.request._replace(
+                graph=graph or self._graph(run.request),
+                run_id=run.id,
+                every_key=False,
+                cancelled=must_stop,
+                listener=lambda event: self._hear(run, event),
+                listens_to=("run_started", "step_started", "step_finished"),
             )
-            if report.status == "cancelled" and run.stop == TIMEOUT:
-                ending = {"status": "error", "error": f"the run timed out after {limit:g}s"}
+            report = self.kernel.execute(request)
+            record = report.record
+            if record.status == RunStatus.CANCELLED and run.stop is Stop.TIMEOUT:
+                problem = f"the run timed out after {limit:g}s"
+                record = record._replace(status=RunStatus.ERROR, error=problem)
         except Exception as error:
             log.error("run broke off", run_id=run.id, exc_info=not isinstance(error, BarcaError))
-            ending = {"status": "error", "error": storable(as_barca_error(error).error)}
-        self._finish(run, report, ending)
-        if report and report.run.walk.known_steps > LARGE_RUN:
+            problem = storable(as_barca_error(error).error)
+            record = run.record._replace(status=RunStatus.ERROR, elapsed=0.0, error=problem)
+        self._finish(run, record, report)
+        if (record.steps_total or 0) > LARGE_RUN:
             del report
             gc.collect()  # Its steps refer to each other, and an idle server is slow to collect.
 
     def _hear(self, run: Accepted, event: Event) -> None:
         if event.type == "step_started":
-            run.steps[event.data["node_id"], event.data["key"]] = time.time()
+            run.steps[RunningStep(event.data["node_id"], event.data["key"])] = time.time()
         elif event.type == "step_finished":
-            run.steps.pop((event.data["node_id"], event.data["key"]), None)
+            run.steps.pop(RunningStep(event.data["node_id"], event.data["key"]), None)
             self.metrics.steps.labels(event.data["status"]).inc()
         self.feed.publish(**event.as_json())
 
-    def _finish(self, run: Accepted, report: Report | None, ending: Json) -> None:
-        """`ending` is what to record in place of the report's own status, if anything."""
-        row = {**run.row, "elapsed": 0.0, **(report.row() if report else {}), **ending}
-        if run.stop == REQUEUE and run.is_durable and row["status"] == "cancelled":
-            row = {**run.row, "status": "pending"}
+    def _finish(self, run: Accepted, record: RunRecord, report: RunReport | None) -> None:
+        """`record` is the report's own, unless the server knows better why the run ended."""
+        is_requeued = (
+            run.stop is Stop.REQUEUE and run.is_durable and record.status == RunStatus.CANCELLED
+        )
         try:
-            self._record(run, report, row, changed=bool(ending))
+            if is_requeued:
+                log.warning("run stopped, and queued for the next start", run_id=run.id)
+                self._put_in_queue(run)
+            else:
+                self._keep(run, record, report)
         except Exception:
             log.exception("the end of a run was not recorded", run_id=run.id)
         with self._lock:
@@ -223,49 +230,49 @@ class Runner:
             self.running.discard(run)
             while self.queue and not self.draining and self._has_room():
                 self._start(self.queue.popleft(), None)
-        if row["status"] != "pending":
-            self._announce(row, idle=bool(report and is_idle(report)))
+        if not is_requeued:
+            self._announce(record, idle=bool(report and is_idle(report)))
         run.done.set()
 
-    def _record(self, run: Accepted, report: Report | None, row: Json, changed: bool) -> None:
-        changes = Changes()
-        if row["status"] == "pending":
-            log.warning("run stopped, and queued for the next start", run_id=run.id)
-            self._put_in_queue(run)
-            return
-        if changed:
-            changes.runs.append(row)
+    def _keep(self, run: Accepted, record: RunRecord, report: RunReport | None) -> None:
+        ending = {"status": record.status, "run_id": run.id, "error": record.error}
         if report:
-            summary = summarize(report, run.wants_values)
-            if changed:
-                summary["outcome"].update(status=row["status"], error=row["error"])
+            summary = self.archive.summarize(report, run.wants_values)
+            if record is not report.record:
+                summary = summary._replace(outcome={**summary.outcome, **ending})
         else:
-            targets = [{"id": id, "status": "cancelled"} for id in run.targets]
-            shown = {name: row[name] for name in ("status", "run_id", "error")}
-            summary = {"targets": targets, "outcome": shown}
-        if run.options.get("dry_run"):  # It is in no ledger.
-            self.archive.remember(run.id, {**summary, "row": row})
+            summary = RunSummary([{"id": id, "status": "cancelled"} for id in run.targets], ending)
+        if run.request.dry_run:
+            self.archive.remember(run.id, summary._replace(record=record))
             return
-        if "outcome" in summary:
+        if summary.outcome:
             self.archive.remember(run.id, summary)
+        changes = Changes()
         if report:
-            self.archive.keep(report, summary, changes)
+            self.archive.keep(record, report, summary, changes)
+        else:
+            changes.runs.append(record)
         if run.is_durable:
-            changes.notes["queue", run.id] = None
+            changes.put(QUEUE, run.id, None)
         if run.on_end:
-            run.on_end(row, report, changes)
+            run.on_end(record, report, changes)
         self.kernel.ledger.commit(changes)
-        self.kernel.ledger.release([run.claim])
+        self.kernel.ledger.release([run.lease])
 
-    def _announce(self, row: Json, idle: bool) -> None:
-        status, cause = row["status"], row["triggered_by"]
-        self.metrics.runs.labels(status, cause).inc()
-        self.metrics.seconds.observe(row["elapsed"])
-        self.feed.publish("run_finished", run_id=row["run_id"], status=status, idle=idle)
-        if not idle:
-            names = ("run_id", "job", "status", "triggered_by", "steps_executed", "error")
-            (log.info if status == "success" else log.warning)(
-                "run finished",
-                **{name: row[name] for name in names if row[name] is not None},
-                seconds=round(row["elapsed"], 3),
-            )
+    def _announce(self, record: RunRecord, idle: bool) -> None:
+        status, seconds = str(record.status), record.elapsed or 0.0
+        self.metrics.runs.labels(status, record.triggered_by).inc()
+        self.metrics.seconds.observe(seconds)
+        self.feed.publish("run_finished", run_id=record.run_id, status=status, idle=idle)
+        if idle:
+            return
+        optional = {"steps_executed": record.steps_executed, "error": record.error}
+        (log.info if record.status == RunStatus.SUCCESS else log.warning)(
+            "run finished",
+            run_id=record.run_id,
+            job=record.job,
+            status=status,
+            triggered_by=record.triggered_by,
+            **{name: value for name, value in optional.items() if value is not None},
+            seconds=round(seconds, 3),
+        )

@@ -7,22 +7,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import inf
 from threading import RLock, Thread
-from typing import Any
 
-from barca.engine.plan import reach
 from barca.errors import NotFound, StorageError, did_you_mean
 from barca.model import Graph, NodeSpec
 from barca.protocols import Ledger
-from barca.records import Changes
+from barca.records import Changes, RunStatus
 from barca_serve.logs import log
 from barca_serve.runner import Runner
+from barca_serve.schedules import Standing, standings
 from barca_serve.settings import zone_named
-from barca_serve.ticks import Ticks, failure_cap, is_paused
+from barca_serve.state import LAST_TICKS, PAUSES, LastTick, Pause
+from barca_serve.ticks import Ticks
 from barca_serve.webhook import Webhook
+from barca_views import Document
 
-Json = dict[str, Any]
-CLAIM = "scheduler"
-_OF_THE_LAST_TICK = "last_fired last_run last_status last_skipped skip_reason skipped_for".split()
+LEASE = "scheduler"  # Its holder fires the ticks.
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Scheduler:
         self.jobs: dict[str, Job] = {}
         self.ticks = Ticks(runner, webhook, self._is_scheduled)
         self._threads: dict[str, Thread] = {}
-        self._claimed_in: Ledger | None = None
+        self._leads_in: Ledger | None = None
         self._last_step = -inf
         self._lock = RLock()
         self._adopt(runner.source.graph)
@@ -47,36 +46,36 @@ class Scheduler:
 
     def close(self) -> None:
         self.join()
-        if self._claimed_in:
-            with suppress(StorageError):  # Then the claim is gone already.
-                self._claimed_in.release([CLAIM])
+        if self._leads_in:
+            with suppress(StorageError):  # Then the lease is gone already.
+                self._leads_in.release([LEASE])
 
     @property
     def is_leader(self) -> bool:
         """Of several servers on one store, one fires the ticks. Another takes over at its end."""
-        return self._claimed_in is not None
+        return self._leads_in is not None
 
     def _is_scheduled(self, id: str) -> bool:
         return (job := self.jobs.get(id)) is not None and not job.is_gone
 
     def _next(self, node: NodeSpec, after: float) -> float:
         moment = datetime.fromtimestamp(after, self.zone)
-        fire = self.kernel.policy(node.freshness).next_fire(node.freshness_settings, moment)
+        policy, settings = node.options.freshness
+        fire = self.kernel.plugins.policy(policy).next_fire(settings, moment)
         return fire.timestamp() if fire else inf
 
     def _adopt(self, graph: Graph) -> None:
         now = self.kernel.clock()
         with self._lock:
             # A broken file's jobs stay, so that their ticks notice when it has been mended.
-            jobs = {id: j for id, j in self.jobs.items() if graph.errors and id not in graph.nodes}
+            is_broken = bool(graph.origin.errors)
+            jobs = {id: j for id, j in self.jobs.items() if is_broken and id not in graph.nodes}
             for id, node in graph.nodes.items():
                 old = self.jobs.get(id)
-                if old and _timing(old.node) == _timing(node):
+                if old and old.node.options.freshness == node.options.freshness:
                     jobs[id] = Job(node, old.due)
                 elif (due := self._next(node, now)) < inf:
                     jobs[id] = Job(node, due if old else None)
-                if id in jobs:
-                    reach(self.kernel, graph, id)
             if not self.runner.settings.watch:
                 # A deploy may take files away for a moment, and then only a tick will look again.
                 for id in self.jobs.keys() - jobs.keys():
@@ -86,8 +85,8 @@ class Scheduler:
     def step(self) -> float:
         """Start the ticks that are due. Returns the seconds until the next one."""
         ledger = self.kernel.ledger
-        if self._claimed_in is not ledger:
-            self._claimed_in = ledger if ledger.claim([CLAIM])[0] else None
+        if self._leads_in is not ledger:
+            self._leads_in = ledger if ledger.acquire([LEASE])[0] else None
             if not self.is_leader:
                 return inf
             self.runner.recover()
@@ -108,19 +107,19 @@ class Scheduler:
         """Work out when these are due, from what the ledger knows of them."""
         if not jobs:
             return
-        notes, changes = self.kernel.ledger.notes("schedule", [j.node.id for j in jobs]), Changes()
+        known, changes = LAST_TICKS.read(self.kernel.ledger, [j.node.id for j in jobs]), Changes()
         for job in jobs:
-            if (note := notes.get(job.node.id)) is None:
-                note = changes.notes["schedule", job.node.id] = {"checked": now}
-            job.due = self._next(job.node, min(note["checked"], now))
-            if now < job.due == note.get("last_fired"):  # The clock was set back over it.
+            if (last := known.get(job.node.id)) is None:
+                changes.put(LAST_TICKS, job.node.id, last := LastTick(checked=now))
+            job.due = self._next(job.node, min(last.checked, now))
+            if now < job.due == last.last_fired:  # The clock was set back over it.
                 job.due = self._next(job.node, job.due)
         if changes:
             self.kernel.ledger.commit(changes)
 
     def _start(self, id: str, due: float) -> None:
         if id in self._threads:
-            self.ticks.skip(id, "in_flight", self.ticks.note("schedule", id).get("last_run"))
+            self.ticks.skip(id, "in_flight", self.ticks.last(id).last_run)
             return
         self._threads[id] = thread = Thread(target=self._fire, args=(id, due), daemon=True)
         thread.start()
@@ -152,53 +151,44 @@ class Scheduler:
             raise NotFound(f"'{name}' has no schedule", hint + "GET /schedule lists them.")
         return id
 
-    def pause(self, name: str, until: float | None = None) -> Json:
-        return self._set_pause(self.find(name), {"until": until})
+    def pause(self, name: str, until: float | None = None) -> Document:
+        return self._set_pause(self.find(name), Pause(until))
 
-    def resume(self, name: str) -> Json:
+    def resume(self, name: str) -> Document:
         return self._set_pause(self.find(name), None)
 
-    def _set_pause(self, id: str, pause: Json | None) -> Json:
-        self.ticks.put("paused", id, pause)
+    def _set_pause(self, id: str, pause: Pause | None) -> Document:
+        self.ticks.put(PAUSES, id, pause)
         log.info("schedule paused" if pause else "schedule resumed", node=id)
         self.runner.feed.publish("schedule_changed", node_id=id)
         return next(entry for entry in self.entries() if entry["id"] == id)
 
-    def entries(self) -> list[Json]:
-        ledger, now, found = self.kernel.reader, self.kernel.clock(), []
-        ticks, failures, pauses = map(ledger.notes, ("schedule", "failures", "paused"))
-        for id, job in self.jobs.items():
-            if job.is_gone:
-                continue
-            node, count = job.node, failures.get(id, {}).get("count", 0)
-            last = {name: ticks.get(id, {}).get(name) for name in _OF_THE_LAST_TICK}
-            if last["last_status"] == "running":  # Unless its server died.
-                last["last_status"] = self.runner.status(last["last_run"])
-            if last["last_status"] == "success":  # As the Rust Barca words it here.
-                last["last_status"] = "complete"
-            paused, due = is_paused(pauses.get(id, {}), now), job.due or self._next(node, now)
-            found.append(
-                {
-                    "id": id,
-                    "name": node.label,
-                    "kind": node.kind,
-                    "cron": node.freshness_settings.get("cron"),
-                    "next_fire": due if due < inf else None,
-                    "failures": count,
-                    "max_failures": failure_cap(node),
-                    "failing": count >= failure_cap(node),
-                    "paused": paused,
-                    "paused_until": pauses[id]["until"] if paused else None,
-                    **last,
-                }
-            )
-        return [{name: _whole(value) for name, value in entry.items()} for entry in found]
+    def entries(self) -> list[Document]:
+        jobs = [job for job in self.jobs.values() if not job.is_gone]
+        found = standings(self.kernel, [job.node for job in jobs])
+        return [self._entry(job, standing) for job, standing in zip(jobs, found, strict=True)]
+
+    def _entry(self, job: Job, standing: Standing) -> Document:
+        node, tick = job.node, standing.tick
+        status, due = tick.last_status, job.due or self._next(node, self.kernel.clock())
+        if status == RunStatus.RUNNING and tick.last_run:  # Unless its server died.
+            status = self.runner.status(tick.last_run)
+        return {
+            "id": node.id,
+            "name": node.label,
+            "kind": node.kind,
+            **standing.fields,
+            "next_fire": int(due) if due < inf else None,
+            "paused_until": _whole(standing.paused_until),
+            "last_fired": _whole(tick.last_fired),
+            "last_run": tick.last_run,
+            # "complete" is the word that clients of the Rust implementation expect here.
+            "last_status": "complete" if status == RunStatus.SUCCESS else status,
+            "last_skipped": _whole(tick.last_skipped),
+            "skip_reason": tick.skip_reason,
+            "skipped_for": tick.skipped_for,
+        }
 
 
-def _timing(node: NodeSpec) -> tuple[str, Any]:
-    return node.freshness, node.freshness_settings
-
-
-def _whole(value: Any) -> Any:
-    """Times are given in whole seconds."""
-    return int(value) if isinstance(value, float) else value
+def _whole(seconds: float | None) -> int | None:
+    return None if seconds is None else int(seconds)

@@ -15,7 +15,7 @@ from anyio import to_thread
 from anyio.abc import TaskStatus
 
 from barca.errors import UsageError
-from barca_serve.accepted import CANCEL, REQUEUE
+from barca_serve.accepted import Stop
 from barca_serve.api import create_app
 from barca_serve.logs import log
 from barca_serve.peers import can_tell_users
@@ -141,7 +141,7 @@ async def _drain(
         await anext(signals)
         ending = Ending.FORCED
         log.error("cancelling the runs that are left", running=len(runner.running))
-        runner.stop_all(CANCEL)
+        runner.stop_all(Stop.CANCEL)
 
     async def until_idle() -> None:
         while service.is_busy:
@@ -152,7 +152,7 @@ async def _drain(
         await to_thread.run_sync(runner.drain)
         with anyio.move_on_after(timeout):
             await until_idle()
-        runner.stop_all(REQUEUE)
+        runner.stop_all(Stop.REQUEUE)
         await until_idle()
         group.cancel_scope.cancel()
     log.info("stopped")

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import barca
-from barca.engine.request import Request
+from barca import Kernel
 from barca.errors import BarcaError
-from barca.kernel import Kernel
-from barca.views import history
-from barca.views.nodes import node_status
-from barca.views.times import precise
-from barca_serve.accepted import CANCEL
+from barca.records import RunFilter, RunStatus
+from barca.runs import Request
+from barca_serve.accepted import Stop
 from barca_serve.errors import as_barca_error
 from barca_serve.feed import Feed
 from barca_serve.logs import log
@@ -21,9 +17,11 @@ from barca_serve.runner import Runner
 from barca_serve.scheduler import Scheduler
 from barca_serve.settings import Settings
 from barca_serve.source import Source
+from barca_serve.state import BY_API, BY_SCHEDULE
 from barca_serve.webhook import Webhook
-
-Json = dict[str, Any]
+from barca_views import Document, history
+from barca_views.nodes import node_statuses
+from barca_views.times import precise
 
 
 class Service:
@@ -40,7 +38,7 @@ class Service:
         self.schedules = not (settings.read_only or settings.no_schedule)
         self.store_error: str | None = None
         self.is_closing = False  # Ends the event streams.
-        self._others: dict[str, str] | None = None
+        self._others: dict[str, RunStatus] | None = None  # By run id.
         if not settings.read_only:
             self.runner.recover()
 
@@ -67,13 +65,13 @@ class Service:
     def close(self) -> None:
         """Cancel what is still running, and wait for it."""
         self.runner.drain()
-        self.runner.stop_all(CANCEL)
+        self.runner.stop_all(Stop.CANCEL)
         for run in list(self.runner.running):
             run.done.wait()
         self.scheduler.close()
         self.webhook.close()
 
-    def health(self) -> Json:
+    def health(self) -> Document:
         runner = self.runner
         return {
             "status": "draining" if runner.draining else "ok",
@@ -87,7 +85,7 @@ class Service:
             "scheduler_enabled": self.schedules
             and self.scheduler.is_leader
             and not runner.draining,
-            "load_errors": self.source.errors + self.release.errors,
+            "load_errors": [*self.source.errors, *self.release.errors],
             "metadata_error": self.store_error,
             "queue": {
                 "queued": len(runner.queue),
@@ -96,29 +94,29 @@ class Service:
             },
         }
 
-    def state(self) -> list[Json]:
-        report = self.kernel.execute(Request(command="status", graph=self.source.load()))
+    def state(self) -> list[Document]:
+        report = self.kernel.execute(Request("status", graph=self.source.load(), every_key=False))
         due = {job["id"]: job["next_fire"] for job in self.scheduler.entries()}
-        running = {id: run.id for run in list(self.runner.running) for id, _ in list(run.steps)}
+        running = self.runner.running_nodes()
         return [
-            {**node_status(report, node), "next_run": due.get(id), "running": running.get(id)}
-            for id, node in report.nodes.items()
+            {**entry, "next_run": due.get(entry["id"]), "running": running.get(entry["id"])}
+            for entry in node_statuses(self.kernel, report, report.nodes)
         ]
 
     def _notice_other_runs(self) -> None:
         """Put the runs of the command line and of `barca.get` on the feed."""
         ledger, known = self.kernel.reader, self._others
-        going = [id for id, status in (known or {}).items() if status == "running"]
-        rows = [*(ledger.runs(run_id=going) if going else ()), *ledger.runs(50)]
+        going = [id for id, status in (known or {}).items() if status == RunStatus.RUNNING]
+        records = [*(ledger.runs(RunFilter(run_id=going)) if going else ()), *ledger.runs(limit=50)]
         self._others = {
-            row["run_id"]: history.settled(ledger, row)["status"]
-            for row in rows
-            if row["triggered_by"] not in ("api", "schedule")
+            record.run_id: history.settled(ledger, record).status
+            for record in records
+            if record.triggered_by not in (BY_API, BY_SCHEDULE)
         }
         for id, status in self._others.items():
             if known is None or known.get(id) == status:
                 continue
             if id not in known:
                 self.feed.publish("run_started", run_id=id)
-            if status != "running":
+            if status != RunStatus.RUNNING:
                 self.feed.publish("run_finished", run_id=id, status=status, idle=False)

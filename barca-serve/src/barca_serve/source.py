@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from threading import Lock
-from typing import Any
 
+from barca import Kernel
 from barca.errors import UsageError
-from barca.kernel import Kernel
 from barca.model import Graph
+from barca.records import Json
 from barca_serve.feed import Feed
 from barca_serve.logs import log
 
@@ -22,9 +22,9 @@ class Source:
         self.paths = [_lasting_name(kernel, path) for path in paths]
         self.listeners: list[Callable[[Graph], None]] = []
         self.graph = kernel.graph(self.paths)
-        self.errors: list[dict[str, Any]] = []
+        self.errors: list[Mapping[str, Json]] = []
         self._lock = Lock()
-        self._note(self.graph.errors)
+        self._note(self.graph.origin.errors)
 
     def load(self) -> Graph:
         with self._lock:
@@ -37,15 +37,17 @@ class Source:
             if new is not old:
                 for listener in self.listeners:
                     listener(new)
-            edited = new is not old and (new.digest, new.sources) != (old.digest, old.sources)
+            edited = new is not old and (
+                new.digest != old.digest or new.origin.sources != old.origin.sources
+            )
             if edited:
                 log.info("graph reloaded", nodes=len(new.nodes))
-            self._note(new.errors, edited)
+            self._note(new.origin.errors, edited)
             return new
 
-    def _note(self, errors: list[dict[str, Any]], edited: bool = False) -> None:
-        if edited or errors != self.errors:
-            self.errors = errors
+    def _note(self, errors: Sequence[Mapping[str, Json]], edited: bool = False) -> None:
+        if edited or list(errors) != self.errors:
+            self.errors = list(errors)
             for error in errors:
                 log.error("not loaded", error=error["error"], remediation=error["remediation"])
             self.feed.publish("graph_reloaded", load_errors=errors)

@@ -1,41 +1,26 @@
-"""One tick of one schedule, from the checks that may skip it to its record.
-
-A schedule's state is three notes in the ledger, under its node's id, so that a restart loses none
-of it and `barca status` can show it. They are apart because each has other writers:
-
-    schedule  its latest tick, and `checked`, the time up to which no tick is owed
-    failures  see `barca_serve.failures`
-    paused    `until`, a time or None
-"""
+"""One tick of one schedule, from the checks that may skip it to its record."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
+from typing import TypeVar
 
-from barca.engine.report import Report
 from barca.errors import BarcaError, UsageError
-from barca.model import Graph, NodeSpec
-from barca.records import Changes
-from barca.views.history import settled
-from barca.views.times import precise
+from barca.model import Graph
+from barca.records import Changes, RunFilter, RunRecord, RunStatus, StateTable
+from barca.runs import Request, RunReport
 from barca_serve import failures
-from barca_serve.accepted import REQUEUE, Accepted
-from barca_serve.archive import UNFINISHED
+from barca_serve.accepted import Accepted, Stop
 from barca_serve.logs import log
 from barca_serve.runner import Runner
+from barca_serve.schedules import failure_cap, tick_timeout
+from barca_serve.state import BY_SCHEDULE, FAILURES, LAST_TICKS, PAUSES, FailedTicks, LastTick
 from barca_serve.webhook import Webhook
+from barca_views.history import UNFINISHED, settled
+from barca_views.times import precise
 
-Json = dict[str, Any]
-
-
-def failure_cap(node: NodeSpec) -> int:
-    return int(node.freshness_settings.get("max_failures", 5))
-
-
-def is_paused(pause: Json, now: float) -> bool:
-    return bool(pause) and (pause["until"] is None or pause["until"] > now)
+T = TypeVar("T")
 
 
 class Ticks:
@@ -46,37 +31,37 @@ class Ticks:
         self.is_scheduled = is_scheduled
         self._lock = Lock()
 
-    def note(self, space: str, id: str) -> Json:
-        return self.kernel.ledger.notes(space, [id]).get(id, {})  # type: ignore[no-any-return]
+    def last(self, id: str) -> LastTick:
+        return LAST_TICKS.get(self.kernel.ledger, id) or LastTick()
 
-    def put(self, space: str, id: str, note: Json | None) -> None:
+    def put(self, table: StateTable[T], id: str, entry: T | None) -> None:
         changes = Changes()
-        changes.notes[space, id] = note
+        changes.put(table, id, entry)
         self.kernel.ledger.commit(changes)
 
-    def update(self, id: str, **fields: Any) -> Json:
-        """Change a `schedule` note, and return it as it was."""
+    def _update(self, id: str, **fields: float | str | None) -> LastTick:
+        """Change some fields of a schedule's `LastTick`, and return it as it was."""
         with self._lock:
-            before = self.note("schedule", id)
-            self.put("schedule", id, {**before, **fields})
+            before = self.last(id)
+            self.put(LAST_TICKS, id, before._replace(**fields))  # type: ignore[arg-type]
             return before
 
     def skip(self, id: str, reason: str, run_id: str | None = None) -> None:
         now = self.kernel.clock()
-        before = self.update(
+        before = self._update(
             id, checked=now, last_skipped=now, skip_reason=reason, skipped_for=run_id
         )
         self.runner.metrics.skips.labels(reason).inc()
-        if before.get("skip_reason") != reason:
+        if before.skip_reason != reason:
             log.info("tick skipped", node=id, reason=reason)
             self.runner.feed.publish("schedule_changed", node_id=id)
 
     def fire(self, id: str, due: float) -> None:
         """Returns when the tick's run has ended."""
-        last = self.note("schedule", id)
-        if last.get("last_fired") == due <= last["checked"]:  # By a server that led before.
+        last = self.last(id)
+        if last.last_fired == due <= last.checked:  # By a server that led before.
             return None
-        if is_paused(self.note("paused", id), self.kernel.clock()):
+        if (pause := PAUSES.get(self.kernel.ledger, id)) and pause.holds(self.kernel.clock()):
             return self.skip(id, "paused")
         if other := self._requested_run(id):
             return self.skip(id, "in_flight", other)
@@ -88,34 +73,34 @@ class Ticks:
             return self.skip(id, "not_loaded")
         if not self.is_scheduled(id):  # An edit, which only this load has seen, took it off.
             return None
-        if (failed := self.note("failures", id)).get("count", 0) >= failure_cap(node):
+        if (failed := FAILURES.get(self.kernel.ledger, id)) and failed.count >= failure_cap(node):
             if not self._has_another_chance(graph, id, due, failed):
                 return self.skip(id, "failing")
-            self.put("failures", id, None)
+            self.put(FAILURES, id, None)
         return self._tick(graph, id, due)
 
     def _requested_run(self, id: str) -> str | None:
         """An unfinished run that someone asked of this node, here or in another process."""
         ledger = self.kernel.ledger
-        for row in ledger.runs(status=list(UNFINISHED)):
-            if row["triggered_by"] != "schedule" and f",{id}," in f",{row['job']},":
-                if settled(ledger, row)["status"] in UNFINISHED:
-                    return str(row["run_id"])
+        for record in ledger.runs(RunFilter(status=UNFINISHED)):
+            if record.triggered_by != BY_SCHEDULE and f",{id}," in f",{record.job},":
+                if settled(ledger, record).status in UNFINISHED:
+                    return record.run_id
         return None
 
     def _accept(self, graph: Graph, id: str, due: float, command: str, ids: list[str]) -> Accepted:
-        options = dict(command=command, targets=ids, triggered_by="schedule", verify=False)
         detail = {"schedule_id": id, "scheduled_at": precise(due).replace(".000", "")}
-        run = Accepted({**options, "detail": detail}, ids, self.kernel.clock())
-        run.timeout = graph.nodes[id].freshness_settings.get("timeout_seconds")
+        request = Request(command, ids, triggered_by=BY_SCHEDULE, verify=False, detail=detail)
+        run = Accepted(request, ids, self.kernel.clock())
+        run.timeout = tick_timeout(graph.nodes[id])
         return run
 
-    def _has_another_chance(self, graph: Graph, id: str, due: float, failed: Json) -> bool:
+    def _has_another_chance(self, graph: Graph, id: str, due: float, failed: FailedTicks) -> bool:
         if failures.has_changed(self.kernel, graph, id, failed):
             return True
         seen: dict[str, str] = {}
-        if failed["sensors"]:
-            poll = self._accept(graph, id, due, "get", list(failed["sensors"]))
+        if failed.sensors:
+            poll = self._accept(graph, id, due, "get", list(failed.sensors))
             poll.on_end = lambda _, report, __: seen.update(
                 failures.readings(report) if report else {}
             )
@@ -127,40 +112,52 @@ class Ticks:
         run, now = self._accept(graph, id, due, "tick", [id]), self.kernel.clock()
         self.runner.live[run.id] = run  # So that whoever reads `last_run` finds it.
         try:
-            started = dict(last_fired=due, last_run=run.id, last_status="running")
-            before = self.update(id, checked=now, skip_reason=None, skipped_for=None, **started)
+            before = self._update(
+                id,
+                checked=now,
+                last_fired=due,
+                last_run=run.id,
+                last_status=str(RunStatus.RUNNING),
+                skip_reason=None,
+                skipped_for=None,
+            )
         except BarcaError:
             del self.runner.live[run.id]
             raise
 
-        def ended(row: Json, report: Report | None, changes: Changes) -> None:
-            status, alerted = row["status"], before.get("alerted", False)
-            if status == "cancelled":
-                owed = {"checked": due - 1} if run.stop == REQUEUE else {}
-                self.update(id, last_status=status, **owed)
+        def ended(record: RunRecord, report: RunReport | None, changes: Changes) -> None:
+            status = str(record.status)
+            if record.status == RunStatus.CANCELLED:
+                owed = {"checked": due - 1} if run.stop is Stop.REQUEUE else {}
+                self._update(id, last_status=status, **owed)
                 return
-            failed = None
-            if status != "success":
-                failed = failures.after_failure(
-                    self.kernel, graph, id, self.note("failures", id), report
-                )
-                if failed["count"] == failure_cap(graph.nodes[id]):
-                    log.error("schedule is at its failure cap", node=id, failures=failed["count"])
-            changes.notes["failures", id] = failed
-            self.update(id, last_status=status, alerted=bool(failed))
-            if bool(failed) != alerted:
-                self._alert(id, row)
+            has_failed = record.status != RunStatus.SUCCESS
+            changes.put(
+                FAILURES, id, self._one_more_failure(graph, id, report) if has_failed else None
+            )
+            self._update(id, last_status=status, alerted=has_failed)
+            if has_failed != before.alerted:
+                self._alert(id, record)
 
         run.on_end = ended
         self.runner.submit(run, graph)
         run.done.wait()
 
-    def _alert(self, id: str, row: Json) -> None:
-        failing = row["status"] != "success"
+    def _one_more_failure(self, graph: Graph, id: str, report: RunReport | None) -> FailedTicks:
+        before = FAILURES.get(self.kernel.ledger, id)
+        failed = failures.after_failure(self.kernel, graph, id, before, report)
+        if failed.count == failure_cap(graph.nodes[id]):
+            log.error("schedule is at its failure cap", node=id, failures=failed.count)
+        return failed
+
+    def _alert(self, id: str, record: RunRecord) -> None:
+        failing = record.status != RunStatus.SUCCESS
         self.webhook.send(
-            f"{id} is failing: {row['error']}"[:2000] if failing else f"{id} has recovered",
+            f"{id} is failing: {record.error}"[:2000] if failing else f"{id} has recovered",
             event="failing" if failing else "recovered",
             node=id,
             env=self.kernel.config.env,
-            **{name: row[name] for name in ("run_id", "failed_node", "error")},
+            run_id=record.run_id,
+            failed_node=record.failed_node,
+            error=record.error,
         )

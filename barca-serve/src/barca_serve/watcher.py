@@ -42,11 +42,14 @@ class Watcher:
     def _stamps(self) -> dict[str, str]:
         """Of the files that may hold nodes, those that they import, and those that are broken."""
         source, kernel = self.source, self.source.kernel
-        files = [*source.graph.sources, *(error.get("file") for error in source.errors)]
+        origin = source.graph.origin
+        broken = [str(error["file"]) for error in source.errors if error.get("file")]
+        files = [*origin.files, *origin.sources, *broken]
         with suppress(UsageError, OSError):  # A path that was named is gone, as during a deploy.
-            files += kernel.source_files(source.paths)
+            for suffix in {".py", *(os.path.splitext(file)[1] for file in origin.files)} - {""}:
+                files += kernel.source_files(source.paths, suffix)
         stamps = {}
-        for path in {os.path.join(kernel.config.root, file) for file in files if file}:
+        for path in {os.path.join(kernel.config.root, file) for file in files}:
             with suppress(OSError):
                 stamps[path] = stamp(os.stat(path))
         return stamps

@@ -8,10 +8,10 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
-from typing import Any
 from urllib.error import HTTPError
 
 from barca_serve.logs import log
+from barca_views import Document
 
 _DELAYS = (0, 0.5, 2)
 _TIMEOUT = 5
@@ -30,12 +30,12 @@ class Webhook:
         self._sender = ThreadPoolExecutor(1)  # One, so that a recovery never overtakes its failure.
         self._closing = False
 
-    def send(self, text: str, **fields: Any) -> None:
+    def send(self, text: str, **fields: object) -> None:
         if self.url:
             # Chat services show `text`, and would take `<!channel>` in it for a command.
             self._sender.submit(self._deliver, {**fields, "text": html.escape(text, quote=False)})
 
-    def _deliver(self, message: dict[str, Any]) -> None:
+    def _deliver(self, message: Document) -> None:
         body, headers = json.dumps(message).encode(), {"Content-Type": "application/json"}
         for delay in _DELAYS:
             time.sleep(delay)

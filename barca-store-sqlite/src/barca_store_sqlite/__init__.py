@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from barca.hookspecs import hookimpl
+from barca import hookimpl
 from barca.plugins import lazy
-from barca.storage.folder import FolderArtifacts
+from barca_store_sqlite.folder import FolderArtifacts
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from barca.config import Config
+    from barca.protocols import ArtifactStore, Ledger
 
 
 def open_artifacts(config: Config) -> FolderArtifacts:
@@ -18,10 +21,10 @@ def open_artifacts(config: Config) -> FolderArtifacts:
 
 
 @hookimpl
-def barca_ledgers() -> dict[str, Any]:
+def barca_ledgers() -> dict[str, Callable[[Config, bool], Ledger | None]]:
     return {"sqlite": lazy("barca_store_sqlite.ledger:open_ledger")}
 
 
 @hookimpl
-def barca_artifact_stores() -> dict[str, Any]:
+def barca_artifact_stores() -> dict[str, Callable[[Config], ArtifactStore]]:
     return {"local": open_artifacts}

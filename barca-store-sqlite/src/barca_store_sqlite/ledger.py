@@ -6,18 +6,27 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from barca.config import Config
-from barca.errors import StorageError
-from barca.storage.ledger import DamagedLedger, SqlLedger
-from barca.storage.schema import FORMAT, TABLES, create_tables, readable
-from barca_store_sqlite.claims import Claims
+from barca.errors import DamagedLedger, StorageError
+from barca_store_sqlite.leases import FileLeases
+from barca_store_sqlite.rows import (
+    COLUMNS,
+    FORMAT,
+    RUN_STATUSES,
+    STEP_STATUSES,
+    Garbled,
+    parse,
+    readable,
+)
+from barca_store_sqlite.sql_ledger import SqlLedger
 
 FILE = "ledger.db"
 _LONG_LOG = 400_000  # The first connection reads the whole log, so a long one is folded in.
 _LOG_LIMIT = 8 << 20  # What the log shrinks back to after a large commit.
 _PATIENCE = 120  # Seconds to wait for another writer.
+_TYPES = {"TEXT", "INTEGER", "BIGINT", "REAL", "DOUBLE PRECISION", "BLOB"}  # Of any format.
 _left_open: list[sqlite3.Connection] = []
 
 
@@ -28,7 +37,7 @@ def open_ledger(config: Config, create: bool) -> SqliteLedger | None:
     try:
         config.make_state()
         return SqliteLedger(path, keep_log=config.may_fork)
-    except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+    except (sqlite3.Error, OSError, UnicodeDecodeError, Garbled) as error:
         raise explain(error, path) from error
 
 
@@ -37,6 +46,8 @@ def explain(error: Exception, path: str) -> StorageError:
     garbled = ("no such table", "no such column", "Could not decode", "unsupported file format")
     if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damage.
         return damaged(path, "its schema is garbled")
+    if isinstance(error, Garbled):
+        return damaged(path, str(error))
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or str(error).startswith(garbled):
         return damaged(path, str(error))
     if name.startswith("SQLITE_BUSY"):
@@ -49,12 +60,11 @@ def explain(error: Exception, path: str) -> StorageError:
 
 
 def damaged(path: str, why: str) -> DamagedLedger:
-    error = DamagedLedger(
+    return DamagedLedger(
         f"the ledger {path} is damaged: {why}",
         "Put a backup in its place with `barca restore`, or move it away to start afresh.",
+        set_aside=lambda: _set_aside(path),
     )
-    error.set_aside = lambda: _set_aside(path)
-    return error
 
 
 def _set_aside(path: str) -> str:
@@ -65,6 +75,24 @@ def _set_aside(path: str) -> str:
     return aside
 
 
+def check_file(ledger: SqlLedger) -> None:
+    """Read all of a SQLite ledger, and raise `Garbled` if it is damaged."""
+    if (verdict := ledger.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
+        raise Garbled(verdict.splitlines()[-1])
+    for table, columns in COLUMNS.items():
+        found = ledger.query("SELECT name, type FROM pragma_table_info(?)", [table])
+        if {name for name, type in found if type in _TYPES} != set(columns.split(", ")):
+            raise Garbled(f"its table `{table}` is not as Barca made it")
+    for table, statuses in ("runs", RUN_STATUSES), ("steps", STEP_STATUSES):
+        if any(s not in statuses for (s,) in ledger.query(f"SELECT DISTINCT status FROM {table}")):
+            raise Garbled(f"a status in its table `{table}` is garbled")
+    # SQLite also objects to a NaN, so Python has the last word.
+    for (detail,) in ledger.query(
+        "SELECT detail FROM runs WHERE detail <> '' AND NOT json_valid(detail)"
+    ):
+        parse(detail)
+
+
 def _size(path: str) -> int:
     try:
         return os.path.getsize(path)
@@ -73,7 +101,7 @@ def _size(path: str) -> int:
 
 
 class SqliteLedger(SqlLedger):
-    begin_reading = "BEGIN"
+    connection: sqlite3.Connection
 
     def __init__(self, path: str, keep_log: bool = False) -> None:
         self.path = path
@@ -90,16 +118,14 @@ class SqliteLedger(SqlLedger):
 
                 migrate(path)
             super().__init__(connection)
-        except BaseException as error:
+        except BaseException:
             if _size(path + "-wal"):  # Closing would fold it into a file that is to stay untouched.
                 _left_open.append(connection)
             else:
                 connection.close()
-            if isinstance(error, IndexError):
-                raise damaged(path, "its table `meta` is empty") from None
             raise
         self.file = os.stat(path)
-        self.claims = Claims.at(os.path.join(os.path.dirname(path), "claims.lock"))
+        self.leases = FileLeases.at(os.path.join(os.path.dirname(path), "claims.lock"))
 
     def is_attached(self) -> bool:
         try:
@@ -131,14 +157,8 @@ class SqliteLedger(SqlLedger):
         return int(self.query("PRAGMA page_size")[0][0])
 
     def check(self) -> None:
-        if (found := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
-            raise damaged(self.path, found.splitlines()[-1])
-        with closing(sqlite3.connect(":memory:")) as model:
-            create_tables(model)
-            for table in TABLES:
-                columns = f"PRAGMA table_info({table})"
-                if self.query(columns) != model.execute(columns).fetchall():
-                    raise damaged(self.path, f"its table `{table}` is not as Barca made it")
+        with self.explaining():
+            check_file(self)
 
     def compact(self) -> None:
         free = self.query("PRAGMA freelist_count")[0][0] * self._page_size()
@@ -146,14 +166,14 @@ class SqliteLedger(SqlLedger):
             self.query("VACUUM")
         self.query("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def claim(self, names: Sequence[str]) -> list[bool]:
+    def acquire(self, names: Sequence[str]) -> list[bool]:
         try:
-            return self.claims.take(names)
+            return self.leases.acquire(names)
         except OSError as error:
             raise self.explain(error) from error
 
     def release(self, names: Iterable[str]) -> None:
-        self.claims.release(names)
+        self.leases.release(names)
 
     def close(self) -> None:
         """Closing folds the log into the file and syncs both, which takes longer than a small run.
@@ -162,4 +182,4 @@ class SqliteLedger(SqlLedger):
             _left_open.append(self.connection)
         else:
             super().close()
-        self.claims.close()
+        self.leases.close()

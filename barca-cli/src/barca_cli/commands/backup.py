@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.kernel import Kernel
+from barca import Kernel, console
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    from barca.maintenance.backup import backup
+    from barca_cli.maintenance.backup import backup
 
     report = backup(kernel, arguments.destination)
     if arguments.json:

@@ -4,9 +4,8 @@ import re
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from barca import console
+from barca import Kernel, console
 from barca.errors import BarcaError
-from barca.kernel import Kernel
 from barca_cli.main import HOOK, command_names
 from barca_cli.parser import Parser
 

@@ -2,9 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
+from barca import Kernel, console
 from barca.errors import BarcaError
-from barca.kernel import Kernel
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    from barca.maintenance.doctor import diagnose
+    from barca_cli.maintenance.doctor import diagnose
 
     report = diagnose(kernel, arguments.paths)
     failed = [check for check in report["checks"] if not check["ok"]]

@@ -4,10 +4,9 @@ import re
 import shutil
 from argparse import ArgumentParser, Namespace
 
-from barca import console
+from barca import Kernel, console
 from barca.config import duration
 from barca.errors import StorageError, UsageError
-from barca.kernel import Kernel
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -42,7 +41,7 @@ def _bytes(text: str | None, root: str) -> int | None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    from barca.maintenance.gc import collect
+    from barca_cli.maintenance.gc import collect
 
     limit = _bytes(arguments.max_size, kernel.config.root)
     report = collect(

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
+from barca import Kernel, console
 from barca.errors import UsageError
-from barca.kernel import Kernel
-from barca.views.nodes import listing
 from barca_cli import drawing
+from barca_cli.parser import targets_and_paths
+from barca_views.nodes import listing
 
 _DRAWINGS = {"text": drawing.text, "mermaid": drawing.mermaid, "dot": drawing.dot}
 EXAMPLES = {
@@ -30,7 +30,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     format = arguments.format or ("json" if arguments.json else "text")
     if arguments.json_flag and format != "json":
         raise UsageError(f"both JSON and {format} were asked for", "Leave out --json.")
-    targets, paths = console.targets_and_paths(arguments.words)
+    targets, paths = targets_and_paths(kernel, arguments)
     graph = kernel.graph(paths)
     ids = [graph.find(name).id for name in targets]
     shown = graph.above(ids) | graph.below(ids) if ids else graph.nodes

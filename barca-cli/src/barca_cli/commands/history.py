@@ -1,15 +1,15 @@
 """`barca history`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from barca import console
+from barca import Kernel, console
 from barca.config import duration
 from barca.errors import unknown
-from barca.kernel import Kernel
-from barca.views.history import history, run_detail
+from barca.records import RunFilter, RunStatus
+from barca_views import Document
+from barca_views.history import history, run_detail
 
-_STATUSES = ("success", "failed", "cancelled", "error", "pending", "running", "interrupted")
+_STATUSES = list(map(str, RunStatus))
 
 EXAMPLES = {
     "--status failed --since 24h": "list the last day's failed runs",
@@ -48,15 +48,15 @@ def _since(text: str, now: float) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _filters(kernel: Kernel, arguments: Namespace) -> dict[str, Any]:
+def _filter(kernel: Kernel, arguments: Namespace) -> RunFilter:
     for status in set(arguments.status or ()) - set(_STATUSES):
         raise unknown("status", status, _STATUSES)
-    filters = {"status": arguments.status, "triggered_by": arguments.triggered_by}
+    jobs = None
     if name := arguments.target:
-        filters["job"] = [name, *(id for id in kernel.reader.lineages() if id.endswith(f":{name}"))]
-    if arguments.since:
-        filters["since"] = _since(arguments.since, kernel.clock())
-    return {column: wanted for column, wanted in filters.items() if wanted}
+        jobs = [name, *(id for id in kernel.reader.lineages() if id.endswith(f":{name}"))]
+    since = _since(arguments.since, kernel.clock()) if arguments.since else None
+    triggers = arguments.triggered_by
+    return RunFilter(job=jobs, status=arguments.status, triggered_by=triggers, since=since)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
@@ -65,7 +65,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     if arguments.run:
         document = run_detail(kernel.reader, arguments.run, limit)
     else:
-        document = history(kernel.reader, limit, **_filters(kernel, arguments))
+        document = history(kernel.reader, limit, matching=_filter(kernel, arguments))
     console.shorten(document, "steps" if arguments.run else "runs", arguments)
     if arguments.json:
         console.print_json(document)
@@ -73,7 +73,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     rows = [
         (r["run_id"], r["command"], r["target"], r["status"], r["steps_executed"], r["steps_cached"],
          console.seconds(r["elapsed_seconds"]), r["started_at"])
-        for r in document.get("runs", [document.get("run")])
+        for r in ([document["run"]] if arguments.run else document["runs"])
     ]  # fmt: skip
     console.print_table(
         ("RUN", "COMMAND", "TARGET", "STATUS", "RAN", "CACHED", "TIME", "STARTED (UTC)"),
@@ -86,7 +86,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     return 0
 
 
-def _print_steps(steps: list[dict[str, Any]]) -> None:
+def _print_steps(steps: list[Document]) -> None:
     rows = [
         (
             s["node_id"],

@@ -5,10 +5,9 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from barca import console
+from barca import Kernel, console
 from barca.config import FILE, Config
 from barca.errors import UsageError
-from barca.kernel import Kernel
 
 EXAMPLES = {"": "make this folder a project", "shop": "start one in the folder `shop`"}
 _SETTINGS = """\

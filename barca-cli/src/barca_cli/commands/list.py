@@ -2,9 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.kernel import Kernel
-from barca.views.nodes import listing
+from barca import Kernel, console
+from barca_views.nodes import listing
 
 EXAMPLES = {
     "": "list every node of the project",
@@ -25,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(kernel: Kernel, arguments: Namespace) -> int:
     document = listing(kernel, kernel.graph(arguments.paths))
     if arguments.inactive:
-        from barca.views.lineage import inactive
+        from barca_views.lineage import inactive
 
         document["nodes"] = inactive(kernel.reader, kernel.graph())
         document["total"] = len(document["nodes"])

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.engine.request import Request
-from barca.kernel import Kernel
-from barca.views.nodes import plan
+from barca import Kernel, console
+from barca.runs import Request
+from barca_cli.parser import targets_and_paths
+from barca_views.nodes import plan
 
 EXAMPLES = {
     "total": "list the steps that `total` needs; `barca get --dry-run` says which would run",
@@ -19,9 +19,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    targets, paths = console.targets_and_paths(arguments.words)
-    request = Request(command="status", targets=targets, paths=paths, partition=arguments.partition)
-    document = plan(kernel.execute(request))
+    targets, paths = targets_and_paths(kernel, arguments)
+    request = Request("status", targets, paths, partition=arguments.partition, every_key=False)
+    document = plan(kernel, kernel.execute(request))
     if arguments.json:
         console.print_json(document)
         return 0

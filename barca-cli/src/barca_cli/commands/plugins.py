@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 import barca
-from barca import console
-from barca.kernel import Kernel
+from barca import Kernel, console
+from barca_views import Document
 
 EXAMPLES = {
     "": "list each plugin and what it provides",
@@ -16,12 +16,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    plugins = [
+    plugins: list[Document] = [
         {
-            "name": entry["name"],
-            "distribution": entry["distribution"],
-            "version": entry["version"] or barca.__version__,
-            "hooks": entry["hooks"],
+            "name": entry.name,
+            "distribution": entry.distribution,
+            "version": entry.version or barca.__version__,
+            "hooks": entry.hooks,
         }
         for entry in kernel.plugins.table
     ]

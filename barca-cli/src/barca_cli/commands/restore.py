@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.kernel import Kernel
+from barca import Kernel, console
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -12,7 +11,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    from barca.maintenance.restore import restore
+    from barca_cli.maintenance.restore import restore
 
     report = restore(kernel, arguments.source)
     if arguments.json:

@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.kernel import Kernel
+from barca import Kernel, console
 from barca_cli import running
 
 EXAMPLES = {

@@ -1,12 +1,11 @@
 """`barca show`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from barca import console
-from barca.kernel import Kernel
-from barca.views.changes import changes
-from barca.views.lineage import lineage
+from barca import Kernel, console
+from barca_views import Document
+from barca_views.changes import changes
+from barca_views.lineage import lineage
 
 EXAMPLES = {
     "total": "show its code, its past definitions and results, and what it read",
@@ -41,13 +40,13 @@ def _heading(text: str) -> None:
     print("\n" + console.paint(text, "bold"))
 
 
-def _print_state(node: dict[str, Any]) -> None:
+def _print_state(node: Document) -> None:
     cache = node.get("cache", {"state": "inactive", "detail": "no file defines it any more"})
     title, state = console.paint(console.safe(node["id"]), "bold"), cache["state"]
     print(f"{title}  {console.paint(state, state)}: {console.safe(cache['detail'])}")
 
 
-def _print_changes(node: dict[str, Any]) -> None:
+def _print_changes(node: Document) -> None:
     _print_state(node)
     if since := node["since"]:
         verb = "Changes" if node["changed"] else "Nothing has changed"
@@ -64,7 +63,7 @@ def _print_changes(node: dict[str, Any]) -> None:
             print(" ", console.safe(entry["detail"] + where))
 
 
-def _print(node: dict[str, Any]) -> None:
+def _print(node: Document) -> None:
     _print_state(node)
     if node.get("description"):
         print(console.safe(node["description"], lines=True))

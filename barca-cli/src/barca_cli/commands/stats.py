@@ -2,10 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.kernel import Kernel
-from barca.views.history import stats
-from barca.views.lineage import find_lineage
+from barca import Kernel, console
+from barca_views.history import stats
+from barca_views.lineage import find_lineage
 
 EXAMPLES = {
     "total": "show its run times, and its last ten runs",

@@ -2,13 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
-from barca import console
-from barca.engine.request import Request
+from barca import Kernel, console
 from barca.errors import unknown
-from barca.kernel import Kernel
-from barca.views import html as table
-from barca.views.nodes import STATES, status
+from barca.runs import Request
+from barca_cli.parser import targets_and_paths
+from barca_views import html as table
+from barca_views.nodes import status
+from barca_views.states import State
 
+STATES = list(map(str, State))
 _MAY_LACK = ("partitions", "description", "tags", "last_failure", "schedule")
 EXAMPLES = {
     "--problems": "show what is stale, has failed or has never run",
@@ -30,11 +32,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    targets, paths = console.targets_and_paths(arguments.words)
+    targets, paths = targets_and_paths(kernel, arguments)
     wanted = arguments.state or STATES
     for state in set(wanted) - {*STATES, "unsynced"}:
         raise unknown("state", state, STATES)
-    document = status(kernel.execute(Request(command="status", targets=targets, paths=paths)))
+    document = status(kernel, kernel.execute(Request("status", targets, paths, every_key=False)))
     nodes = [node for node in document["nodes"] if node["cache"]["state"] in wanted]
     document["nodes"] = list(filter(table.needs_attention, nodes)) if arguments.problems else nodes
     if arguments.state or arguments.problems:

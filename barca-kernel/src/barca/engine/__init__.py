@@ -1,1 +1,6 @@
-"""From a request to a report: plan, walk the graph, decide each step, dispatch, and record."""
+"""From a request to a report.
+
+`plan` chooses the nodes. `walk` visits each step once its inputs are settled, and asks `decide`
+whether a stored result stands. `dispatch` sends the others to the executor, `recorder` turns
+outcomes into results, and `journal` commits them. `run` makes these parts and joins them.
+"""

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from barca.errors import BarcaError, StorageError, UsageError
-from barca.jobs import LOST, OK, Batch, Context, Outcome
-from barca.model import NodeSpec
+from barca.errors import BarcaError, StepFailed, Unloadable
+from barca.jobs import Batch, Call, Context, Job, JobStatus, Outcome
 
 if TYPE_CHECKING:
+    from barca.model import NodeSpec
     from barca.protocols import Executor
 
 
-class Unloadable(BarcaError):
-    """A stored result cannot be read. `details` has its `digest`, and the `problem`."""
-
-
-def call(
-    executor: Executor,
-    context: Context,
-    node: NodeSpec | None,
-    target: str,
-    arguments: Sequence[Any],
-) -> Any:
-    batch = Batch(run_id=os.urandom(6).hex(), node=node, jobs=[(0, (), arguments)], call=target)
+def call_and_wait(executor: Executor, context: Context, node: NodeSpec | None, call: Call) -> Any:
+    batch = Batch(os.urandom(6).hex(), [Job(0, node, call=call)])
     session = executor.open(context)
     try:
         while not session.has_room(batch.weight):
@@ -35,14 +24,16 @@ def call(
             pass
     finally:
         session.close()
-    outcome = outcomes[0]
-    if outcome.status == OK:
+    [outcome] = outcomes
+    if not (failure := outcome.failure):
         return outcome.value
-    if outcome.status == LOST:
-        problem = f"a stored result of {node.label if node else 'a node'} {outcome.error}"
+    if outcome.status == JobStatus.LOST:
         raise Unloadable(
-            problem, "Get it again, with --refresh.", digest=outcome.value, problem=outcome.error
+            f"a stored result of {node.label if node else 'a node'} {failure.error}",
+            "Get it again, with --refresh.",
+            digest=failure.digest,
+            problem=failure.error,
         )
-    kind = {2: UsageError, 3: StorageError}.get(outcome.code, BarcaError)
-    remedy = outcome.remediation or "Check that the project's files can be imported."
-    raise kind(outcome.error, remedy, traceback=outcome.traceback)
+    error_type = BarcaError if failure.error_type is StepFailed else failure.error_type
+    remedy = failure.remediation or "Check that the project's files can be imported."
+    raise error_type(failure.error, remedy, traceback=failure.traceback)

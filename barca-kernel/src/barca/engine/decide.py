@@ -1,205 +1,191 @@
-"""The one decision behind `get`, `run`, `status`, `--dry-run` and ticks: serve a step, or run it."""
+"""The one decision behind `get`, `run`, `status`, `--dry-run` and ticks: serve a step, or run it.
+
+It is a function of the node, its inputs' versions, its stored results and the evidence about
+those. It reads nothing else, and changes nothing.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from barca import keys
 from barca.digests import digest
-from barca.engine.plan import AS_IS, CHANGED, CURRENT, FORCE, PINNED
-from barca.engine.state import (
-    BLOCKED,
-    CACHED,
-    FAILED,
-    PENDING,
-    SEVERITY,
-    SKIPPED,
-    UNKNOWN,
-    USABLE,
-    NodeRun,
-    Step,
-)
-from barca.model import ALIGNED, ENTRY
-from barca.records import Result
+from barca.records import StepId, StepStatus
+from barca.runs import Cause, Reason, Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.run import Run
+    from barca.model import NodeSpec
+    from barca.records import Result
+    from barca.rules import NodeKind
 
 BASIS = 8  # How many characters of each version are kept, to say later which one changed.
-RUN = ""  # As a verdict: it has to run.
+
+_NO_RESULT = Cause(Reason.NOT_MATERIALIZED, "it has no result yet")
+CHANGED = Cause(Reason.CHANGED, "its code or an input changed")  # `explain` says which.
+_CACHED, _SERVE_OR_RUN = StepStatus.CACHED, Treatment.SERVE_OR_RUN
 
 
-class Decider:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.validity = run.validity
-
-    def decide(self, node: NodeRun, steps: Sequence[Step]) -> list[str]:
-        """The status of each step, or `RUN`. Their inputs are settled and their `head`s loaded."""
-        shared, trouble = self.shared_versions(node)
-        verdicts = [self._decide(node, step, shared, trouble) for step in steps]
-        # An earlier result may fit where the current one does not. These are looked up together.
-        if node.mode == CURRENT and RUN in verdicts:
-            misses = [s for s, v in zip(steps, verdicts, strict=True) if v == RUN and s.head]
-            if misses and self._look_back(node, misses):
-                verdicts = [CACHED if s.result else v for s, v in zip(steps, verdicts, strict=True)]
-        return verdicts
-
-    def shared_versions(self, node: NodeRun) -> tuple[list[str | None], Step | None]:
-        """The versions that all keys have in common, with None for each that differs by key."""
-        versions: list[str | None] = []
-        if node.spec.env and node.kind.cached:
-            versions += [self.run.probe.variable(name) or "unset---" for name in node.spec.env]
-        trouble = None
-        for parameter, upstream, mode in node.edges:
-            version: str | None = None
-            if mode != ALIGNED:
-                if upstream.status not in USABLE:
-                    trouble = _worse(trouble, upstream.worst)
-                elif mode != ENTRY or not upstream.entries:
-                    version = upstream.version
-                elif upstream.entries[1] is None:  # A list counts only if it is passed.
-                    version = upstream.version if parameter else "-" * BASIS
-            if parameter is not None:
-                versions.append(version)
-        return versions, trouble
-
-    def _versions(self, node: NodeRun, step: Step, shared: list[str | None]) -> list[str]:
-        own = []
-        sources = iter(step.sources)
-        for parameter, upstream, mode in node.edges:
-            if mode == ALIGNED:
-                result = next(sources).result
-                if parameter is not None and result:
-                    own.append(upstream.version_of(result))
-            elif mode == ENTRY and upstream.entries and upstream.entries[1] is not None:
-                own.append(upstream.entries[1][entry_key(step, upstream)])
-        rest = iter(own)
-        return [version or next(rest) for version in shared]
-
-    def _decide(
-        self, node: NodeRun, step: Step, shared: list[str | None], trouble: Step | None
-    ) -> str:
-        mode, head = node.mode, step.head
-        for source in step.sources:
-            if source.status not in USABLE:
-                trouble = _worse(trouble, source)
-        if not (trouble or node.blind):
-            versions: list[str] = self._versions(node, step, shared) if None in shared else shared  # type: ignore[assignment]
-            step.run_hash = digest(node.spec.definition, step.key, *versions)
-            step.basis = "".join([version[:BASIS] for version in versions])
-        if mode == PINNED or (
-            mode == AS_IS and (node.blind or (head and not self.validity.lost(head)))
-        ):
-            return self._pinned(node, step, trouble)
-        if trouble:
-            return self._held_up(node, step, trouble)
-        if (earlier := self.run.done.get((node.spec.id, step.key))) and self._adopt(step, earlier):
-            return earlier.status
-        if mode == FORCE:
-            return self._forced(node, step)
-        if head is None:
-            step.reason, step.detail = "not_materialized", "it has no result yet"
-        elif head.run_hash != step.run_hash:
-            step.reason = "changed"
-        elif mode == CHANGED or not (verdict := self.validity.check(node.spec, head)):
-            step.result = head
-            return CACHED
-        else:
-            step.reason, step.detail = verdict
-        return RUN
-
-    def _forced(self, node: NodeRun, step: Step) -> str:
-        head = step.head
-        if head and (head.run_id, head.run_hash) == (self.run.id, step.run_hash):
-            if not node.kind.polled and not self.validity.lost(head):
-                step.result = head  # It ran before this run was interrupted and resumed.
-                return CACHED
-        if node.kind.cached:
-            step.reason, step.detail = "refresh", "a refresh was asked for"
-        else:
-            step.reason, step.detail = node.spec.kind, f"a {node.spec.kind} always runs"
-        if node.forecast and node.kind.polled and step.head:  # Assume that it sees the same again.
-            step.result = step.head
-            return CACHED
-        return RUN
-
-    def _adopt(self, step: Step, earlier: Step) -> bool:
-        """After a lost result makes the run start over, what it has already run is not run again."""
-        lost = earlier.result and self.validity.lost(earlier.result)
-        if not step.node.kind.acts and (earlier.run_hash != step.run_hash or lost):
-            return False
-        for name in ("result", "reason", "detail", "outcome", "attempts", "elapsed", "is_recorded"):
-            setattr(step, name, getattr(earlier, name))
-        return True
-
-    def _look_back(self, node: NodeRun, steps: list[Step]) -> bool:
-        self.run.journal.announce()  # So that gc leaves the files of what is found here.
-        found: dict[str, list[Result]] = {}
-        for result in self.run.journal.ledger.results(node.spec.id, [s.run_hash for s in steps]):
-            found.setdefault(result.run_hash, []).append(result)
-        for step in steps:
-            for result in found.get(step.run_hash, ()):
-                verdict = self.validity.check(node.spec, result)
-                if not verdict:
-                    step.result, step.reason, step.detail = result, "", ""
-                if not verdict or verdict[0] == "artifact_missing":  # Older ones were superseded.
-                    break
-        return bool(found)
-
-    def _pinned(self, node: NodeRun, step: Step, trouble: Step | None) -> str:
-        head = step.head
-        if head is None or (problem := self.validity.lost(head)):
-            step.reason = "artifact_missing" if head else "not_materialized"
-            step.detail = f"its stored result {problem}" if head else "has never been computed"
-            return BLOCKED
-        step.result = head
-        if trouble and trouble.status == PENDING:
-            step.reason, step.detail = "upstream_stale", f"input {_name(trouble)} is stale"
-        elif step.run_hash and step.run_hash != head.run_hash:
-            step.reason = "changed"
-        elif step.run_hash and (verdict := self.validity.check(node.spec, head)):
-            step.reason, step.detail = verdict
-        step.stale = bool(step.reason)
-        return CACHED
-
-    def _held_up(self, node: NodeRun, step: Step, trouble: Step) -> str:
-        upstream = trouble.node
-        if trouble.status in (FAILED, SKIPPED, BLOCKED):
-            step.cause = trouble.cause or trouble
-            blocked = trouble.status == BLOCKED
-            step.reason = "blocked" if blocked else "upstream_failed"
-            step.detail = f"{_name(step.cause)} {'has no result' if blocked else 'failed'}"
-            return BLOCKED if blocked else SKIPPED
-        if node.mode == FORCE:
-            self._forced(node, step)
-        elif step.head and step.head.definition != node.spec.definition:
-            step.reason = "changed"
-        elif not step.head:
-            step.reason, step.detail = "not_materialized", "it has no result yet"
-        elif trouble.status == UNKNOWN or upstream.spec.cutoff or upstream.kind.polled:
-            step.reason, step.detail = (
-                "upstream_unknown",
-                f"it depends on what {_name(trouble)} returns",
-            )
-            return UNKNOWN
-        else:
-            step.reason, step.detail = "upstream_stale", f"input {_name(trouble)} is stale"
-        return PENDING
+class PlannedNode(NamedTuple):
+    spec: NodeSpec
+    kind: NodeKind
+    treatment: Treatment
+    is_forecast: bool = False
+    lacks_inputs: bool = False  # Some are not in the run, so its steps have no cache key.
 
 
-def entry_key(step: Step, source: NodeRun) -> object:
-    """The step's key in the dimension that `source` gives keys to."""
-    dimensions = step.node.spec.dimensions
-    return next(
-        v for v, (_, _, s) in zip(step.values, dimensions, strict=True) if s == source.spec.id
-    )
+class Culprit(NamedTuple):
+    """The step that failed or is blocked, and so holds up all below it."""
+
+    id: StepId
+    name: str
 
 
-def _worse(one: Step | None, other: Step) -> Step:
-    return one if one and SEVERITY[one.status] >= SEVERITY[other.status] else other
+class Obstacle(NamedTuple):
+    """The input that is in the worst state, when one has no usable result."""
+
+    status: StepStatus
+    name: str
+    origin: Culprit
+    value_may_stay: bool = False  # Running it again may leave its version as it is.
 
 
-def _name(step: Step) -> str:
-    return keys.step_name(step.node.spec.label, step.key)
+class Inputs(NamedTuple):
+    """With neither field, the inputs are still on their way."""
+
+    versions: Sequence[str] | None = None  # Of its declared variables, then of its inputs.
+    obstacle: Obstacle | None = None
+
+
+class Evidence(Protocol):
+    run_id: str
+
+    def lost(self, result: Result) -> str:
+        """What is wrong with its bytes, as in "is missing", or ""."""
+
+    def problem(self, node: NodeSpec, result: Result) -> Cause | None:
+        """Why it no longer stands: its bytes, its age, or something that its step read."""
+
+
+class Decision(NamedTuple):
+    status: StepStatus | None  # None says that the step has to run.
+    cache_key: str = ""
+    basis: str = ""
+    result: Result | None = None  # The one to serve.
+    cause: Cause | None = None  # Beside a result, it says that the result is stale.
+    held_by: Culprit | None = None
+
+
+def decide(
+    node: PlannedNode,
+    key: str,
+    inputs: Inputs,
+    current: Result | None,
+    pin: Result | None,
+    evidence: Evidence,
+) -> Decision:
+    versions, obstacle = inputs
+    cache_key = basis = ""
+    if versions is not None and not node.lacks_inputs:
+        cache_key = digest(node.spec.definition, key, *versions)
+        basis = "".join([version[:BASIS] for version in versions])
+    treatment = node.treatment
+    if pin or treatment is not _SERVE_OR_RUN or versions is None:
+        undecided = Decision(None, cache_key, basis)
+        if pin or _is_served_as_it_is(node, current, evidence):
+            return _pinned(node, undecided, pin or current, obstacle, evidence)
+        if obstacle:
+            return _held_up(node, current, obstacle)
+        if treatment == Treatment.RUN:
+            return _forced(node, undecided, current, evidence)
+        if versions is None and current:
+            return Decision(StepStatus.UNKNOWN)
+    if current is None:
+        cause: Cause | None = _NO_RESULT
+    elif current.cache_key != cache_key:
+        cause = CHANGED
+    elif treatment is Treatment.RUN_IF_CHANGED or not (
+        cause := evidence.problem(node.spec, current)
+    ):
+        return Decision(_CACHED, cache_key, basis, current)
+    return Decision(None, cache_key, basis, None, cause)
+
+
+def reconsider(
+    node: PlannedNode, decision: Decision, earlier: Iterable[Result], evidence: Evidence
+) -> Decision:
+    """An earlier result with the same cache key may fit where the current one does not."""
+    for result in earlier:  # Newest first.
+        if not (cause := evidence.problem(node.spec, result)):
+            return decision._replace(status=_CACHED, result=result, cause=None)
+        if cause.reason == Reason.ARTIFACT_MISSING:  # It had superseded the older ones.
+            break
+    return decision
+
+
+def _is_served_as_it_is(node: PlannedNode, current: Result | None, evidence: Evidence) -> bool:
+    if node.treatment == Treatment.SERVE_ANY:
+        return node.lacks_inputs or bool(current and not evidence.lost(current))
+    return node.treatment == Treatment.SERVE_PINNED
+
+
+def _pinned(
+    node: PlannedNode,
+    decision: Decision,
+    result: Result | None,
+    obstacle: Obstacle | None,
+    evidence: Evidence,
+) -> Decision:
+    cause: Cause | None = None
+    if result is None:
+        cause = Cause(Reason.NOT_MATERIALIZED, "has never been computed")
+    elif problem := evidence.lost(result):
+        cause = Cause(Reason.ARTIFACT_MISSING, f"its stored result {problem}")
+    if cause or result is None:
+        return decision._replace(status=StepStatus.BLOCKED, cause=cause)
+    if obstacle and obstacle.status == StepStatus.PENDING:
+        cause = Cause(Reason.UPSTREAM_STALE, f"input {obstacle.name} is stale")
+    elif decision.cache_key:
+        is_same = decision.cache_key == result.cache_key
+        cause = evidence.problem(node.spec, result) if is_same else CHANGED
+    return decision._replace(status=_CACHED, result=result, cause=cause)
+
+
+def _why_forced(node: PlannedNode) -> Cause:
+    if node.kind.cached:
+        return Cause(Reason.REFRESH, "a refresh was asked for")
+    return Cause(Reason.ALWAYS_RUNS, f"a {node.spec.kind} always runs")
+
+
+def _forced(
+    node: PlannedNode, decision: Decision, current: Result | None, evidence: Evidence
+) -> Decision:
+    if current and current.run_id == evidence.run_id and not node.kind.polled:
+        # It may have run before this run was interrupted and resumed.
+        if not decision.cache_key:
+            return Decision(StepStatus.UNKNOWN)
+        if current.cache_key == decision.cache_key and not evidence.lost(current):
+            return decision._replace(status=_CACHED, result=current)
+    if node.is_forecast and node.kind.polled and current:  # Assume that it sees the same again.
+        return decision._replace(status=_CACHED, result=current, cause=_why_forced(node))
+    return Decision(None, decision.cache_key, decision.basis, None, _why_forced(node))
+
+
+def _held_up(node: PlannedNode, current: Result | None, obstacle: Obstacle) -> Decision:
+    if obstacle.status == StepStatus.BLOCKED:
+        cause = Cause(Reason.BLOCKED, f"{obstacle.origin.name} has no result")
+        return Decision(StepStatus.BLOCKED, cause=cause, held_by=obstacle.origin)
+    if obstacle.status in (StepStatus.FAILED, StepStatus.SKIPPED):
+        cause = Cause(Reason.UPSTREAM_FAILED, f"{obstacle.origin.name} failed")
+        return Decision(StepStatus.SKIPPED, cause=cause, held_by=obstacle.origin)
+    if node.treatment == Treatment.RUN:
+        cause = _why_forced(node)
+    elif current is None:
+        cause = _NO_RESULT
+    elif current.definition != node.spec.definition:
+        cause = CHANGED
+    elif obstacle.status == StepStatus.UNKNOWN or obstacle.value_may_stay:
+        cause = Cause(Reason.UPSTREAM_UNKNOWN, f"it depends on what {obstacle.name} returns")
+        return Decision(StepStatus.UNKNOWN, cause=cause)
+    else:
+        cause = Cause(Reason.UPSTREAM_STALE, f"input {obstacle.name} is stale")
+    return Decision(StepStatus.PENDING, cause=cause)

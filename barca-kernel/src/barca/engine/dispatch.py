@@ -2,293 +2,342 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from barca import jobs, reads
-from barca.engine import trains
-from barca.engine.arguments import arguments_of
-from barca.engine.decide import RUN
-from barca.engine.logs import Logs
-from barca.engine.overtaken import catch_up
-from barca.engine.plan import CHANGED
-from barca.engine.recorder import Recorder
-from barca.engine.state import FAILED, RAN, NodeRun, Step
-from barca.jobs import Batch, Chunking, Outcome, Output
-from barca.model import ALIGNED
+from barca.engine.batching import Arguments, can_share_a_batch, for_worker, successors
+from barca.engine.progress import Node, Step
+from barca.jobs import Batch, BatchSizer, Call, Job, JobStatus, Outcome, Output
+from barca.records import StepId, StepStatus
 
 if TYPE_CHECKING:
-    from barca.engine.run import Run
+    from barca.engine.journal import Journal
+    from barca.protocols import Admission, Executor, Session
+    from barca.rules import Rules
 
-CLAIM_RETRY = 0.02
-
-
-class Call:
-    """Work for a worker that is not a step. `subject` is the step whose result it loads."""
-
-    def __init__(
-        self,
-        node: NodeRun,
-        target: str,
-        arguments: Sequence[Any],
-        succeeded: Callable[[Any], None],
-        failed: Callable[[NodeRun, Outcome], None],
-        subject: Step | None = None,
-    ) -> None:
-        self.node, self.target, self.arguments = node, target, arguments
-        self.succeeded, self.failed, self.subject = succeeded, failed, subject
+LEASE_RETRY_SECONDS = 0.02
+_MOST_CALLS_IN_A_BATCH = 32
 
 
-def claim_name(step: Step) -> str:
-    return f"step {step.node.spec.id} {step.key}"
+class PendingCall(NamedTuple):
+    node: Node
+    call: Call
+    then: Callable[[Outcome], None]
+    subject: Step | None  # The step whose result it loads.
+
+
+class Supervisor(Protocol):
+    """What a dispatcher needs of its run."""
+
+    def steps_of(self, node: Node) -> Mapping[str, Step]: ...
+    def will_have_to_run(self, step: Step) -> bool: ...
+    def advance(self) -> None:
+        """Decide the steps whose inputs have just settled."""
+
+    def still_to_run(self, node: Node, steps: list[Step]) -> list[Step]:
+        """Their leases are held now. Settle those that another run has done meanwhile."""
+
+    def started(self, step: Step) -> None: ...
+    def printed(self, step: StepId, output: Output) -> None: ...
+    def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None: ...
+    def job_ended(self, ticket: int) -> None: ...
+    def will_retry(self, step: Step) -> None: ...
+    def finished(self, step: Step, status: StepStatus) -> None: ...
+    def recover(self, outcome: Outcome, inputs: Sequence[Step]) -> Outcome | None:
+        """An input's bytes are lost. None if the run starts over to remake them, else the failure."""
+
+
+class _Admitted:
+    """A batch that holds its node's admissions until its last job has ended."""
+
+    def __init__(self, node: Node, jobs: int) -> None:
+        self.node, self.jobs = node, jobs
 
 
 class Dispatcher:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.journal = run.journal
-        self.executor = run.executor
-        self.session = self.executor.open(run.context())
-        self.logs = Logs(run)
-        self.recorder = Recorder(run)
-        self.queue: deque[NodeRun] = deque()  # The nodes that have ready steps.
-        self.calls: deque[Call] = deque()
-        self.delayed: list[tuple[float, Step]] = []  # Until a retry is due, or a claim may be free.
-        self.flying: dict[int, Step | Call] = {}
-        self.ahead: set[Step] = set()  # Riders that were sent before they could be decided.
-        self.overlapping = False  # More than one job has been out since there last was none.
-        self.must_restart = False
+    def __init__(
+        self,
+        run_id: str,
+        executor: Executor,
+        session: Session,
+        journal: Journal,
+        rules: Rules,
+        supervisor: Supervisor,
+        admissions: Sequence[Admission] = (),
+        waits_for_leases: bool = True,
+        monotonic: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.is_draining = False  # Nothing new starts, since the run is about to start over.
+        self._run_id, self._executor, self._session = run_id, executor, session
+        self._journal, self._rules, self._supervisor = journal, rules, supervisor
+        self._admissions, self._waits_for_leases = admissions, waits_for_leases
+        self._monotonic = monotonic
+        self._queue: deque[Node] = deque()  # The nodes that have ready steps.
+        self._calls: deque[PendingCall] = deque()
+        self._delayed: list[
+            tuple[float, Step]
+        ] = []  # Until a retry is due, or a lease may be free.
+        self._running: dict[int, Step | PendingCall] = {}  # By ticket.
+        self._admitted: dict[int, _Admitted] = {}
+        self._sent_ahead: set[Step] = set()  # Sent behind an input, and not yet asked for.
+        self._overlapping = False  # More than one batch has been out since there last was none.
         self._tickets = count()
         self._news: deque[Outcome | Output] = deque()
-        self._plain = Chunking()  # How long unpartitioned steps have been taking.
-        self._takes_riders: bool = getattr(self.executor, "takes_riders", False)
-        # A step that started this command holds claims, and may keep their other owners waiting.
-        self._waits = os.environ.get(jobs.INSIDE_STEP) != run.kernel.config.root
+        self._sizers: dict[Node | None, BatchSizer] = {None: BatchSizer()}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
 
     @property
     def has_work(self) -> bool:
-        return bool(
-            self.flying or (not self.must_restart and (self.queue or self.calls or self.delayed))
-        )
+        is_waiting = self._queue or self._calls or self._delayed
+        return bool(self._running or (is_waiting and not self.is_draining))
 
-    def reset(self) -> None:
-        self.queue, self.calls, self.delayed, self.must_restart = deque(), deque(), [], False
+    def start_over(self) -> None:
+        self._queue, self._calls, self._delayed, self.is_draining = deque(), deque(), [], False
+
+    def close(self) -> None:
+        try:
+            self._session.close()
+        finally:
+            for admission in self._admissions:
+                admission.close()
+
+    def _sizer(self, node: Node) -> BatchSizer:
+        """Unpartitioned steps share one, since each has only itself to go by."""
+        owner = node if node.spec.dimensions else None
+        return self._sizers.get(owner) or self._sizers.setdefault(owner, BatchSizer())
 
     def add(self, step: Step) -> None:
-        node = step.node
-        if node.ready is None:
-            node.ready = deque()
-            node.chunking = Chunking() if node.spec.dimensions else self._plain
-        if step in self.ahead:  # It is on its way already.
-            self.ahead.remove(step)
-            if self.run.hears("step_started"):
-                self.run.started(step)
-            return
-        if not node.ready:
-            self.queue.append(node)
-        node.ready.append(step)
+        if step in self._sent_ahead:
+            self._sent_ahead.remove(step)
+            self._supervisor.started(step)
+        elif ready := step.node.ready:
+            ready.append(step)
+        else:
+            step.node.ready = deque([step])
+            self._queue.append(step.node)
 
-    def call(self, *fields: Any) -> None:
-        self.calls.append(Call(*fields))
+    def add_call(self, call: PendingCall) -> None:
+        self._calls.append(call)
+
+    # Sending
 
     def send(self) -> None:
         """Start as much as there is room for."""
-        if self.delayed:
-            now = time.monotonic()
-            for step in [step for due, step in self.delayed if due <= now]:
-                self.add(step)
-            self.delayed = [entry for entry in self.delayed if entry[0] > now]
-        session = self.session
-        while (
-            self.calls
-            and not self.must_restart
-            and session.has_room(self.calls[0].node.spec.weight)
-        ):
-            first = self.calls[0]
-            like: list[Call] = []
-            most = max(1, min(32, len(self.calls) // self.executor.size))
-            while self.calls and len(like) < most and self.calls[0].node is first.node:
-                if self.calls[0].target != first.target:
-                    break
-                like.append(self.calls.popleft())
-            self._submit(first.node, [(call, (), call.arguments) for call in like], first.target)
-        while self.queue and not self.must_restart and session.has_room(self.queue[0].spec.weight):
-            node = self.queue[0]
-            assert node.ready
-            assert node.chunking
-            size = node.chunking.next(len(node.ready), self.executor.size) if node.count > 1 else 1
-            steps = [node.ready.popleft() for _ in range(size)]
-            if not node.ready:
-                self.queue.popleft()
-            if steps := steps if node.kind.polled else self._claim(node, steps):
-                self._send_steps(node, steps)
+        if self._delayed:
+            now, delayed, self._delayed = self._monotonic(), self._delayed, []
+            for due, step in delayed:
+                self.add(step) if due <= now else self._delayed.append((due, step))
+        while self._calls and self._has_room(self._calls[0].node):
+            self._send_calls()
+        refused = []
+        while self._queue and self._has_room(node := self._queue[0]):
+            if self._admissions and not self._admit(node):
+                refused.append(self._queue.popleft())
+            else:
+                self._send_steps(node)
+        self._queue.extendleft(reversed(refused))
 
-    def _send_steps(self, node: NodeRun, steps: list[Step]) -> None:
-        shared: dict[int, Any] = {}
-        work = [(step, step.values, arguments_of(self.run, step, shared)) for step in steps]
-        riders = self._riders(steps[0]) if self._takes_riders and trains.can_ride(node) else []
-        work += [(step, (), arguments_of(self.run, step, {})) for step, _ in riders]
-        self._submit(node, work, "", riders)
-        for step, _, _ in work if self.run.hears("step_started") else ():
-            if step not in self.ahead:
-                self.run.started(step)
+    def _has_room(self, node: Node) -> bool:
+        return not self.is_draining and self._session.has_room(node.spec.options.weight)
 
-    def _riders(self, first: Step) -> list[trains.Rider]:
-        """As far as they can be claimed, and nobody else has recorded anything since they were read."""
-        riders = trains.riders(first, self.queue, self.ahead, self._plain, self.executor.size)
-        granted = self.journal.claim([claim_name(step) for step, _ in riders]) if riders else []
-        epoch = self.journal.epoch
-        fit = [
-            got and max(s.epoch, s.node.epoch) == epoch
-            for (s, _), got in zip(riders, granted, strict=True)
-        ]
-        seated = [*fit, False].index(False)
-        for step, follows in riders[seated:]:
-            self.journal.let_go(claim_name(step))
-            if not follows:
-                self.add(step)
-        self.ahead.update([step for step, follows in riders[:seated] if follows])
-        return riders[:seated]
+    def _admissions_of(self, node: Node) -> list[Admission]:
+        return [admission for admission in self._admissions if admission.concerns(node.spec)]
 
-    def _claim(self, node: NodeRun, steps: list[Step]) -> list[Step]:
+    def _admit(self, node: Node) -> bool:
+        """All or none, so that two batches never each hold what the other waits for."""
+        admissions = self._admissions_of(node)
+        for place, admission in enumerate(admissions):
+            if not admission.admit(node.spec):
+                for granted in admissions[:place]:
+                    granted.release(node.spec)
+                return False
+        return True
+
+    def _release_admissions(self, node: Node) -> None:
+        for admission in self._admissions_of(node):
+            admission.release(node.spec)
+
+    def _send_calls(self) -> None:
+        first, spec, jobs = self._calls[0], for_worker(self._calls[0].node.spec), list[Job]()
+        most = max(1, min(_MOST_CALLS_IN_A_BATCH, len(self._calls) // self._executor.size))
+        self._overlapping = bool(self._running)
+        while self._calls and len(jobs) < most:
+            pending = self._calls[0]
+            if pending.node is not first.node or pending.call.function != first.call.function:
+                break
+            jobs.append(Job(self._ticket_for(self._calls.popleft()), spec, call=pending.call))
+        self._session.submit(Batch(self._run_id, jobs))
+
+    def _ticket_for(self, owner: Step | PendingCall) -> int:
+        self._running[ticket := next(self._tickets)] = owner
+        return ticket
+
+    def _send_steps(self, node: Node) -> None:
+        assert node.ready
+        size = self._sizer(node).next(len(node.ready), self._executor.size)
+        steps = [node.ready.popleft() for _ in range(size)]
+        if not node.ready:
+            self._queue.popleft()
+        is_limited = bool(self._admissions and self._admissions_of(node))
+        if not (steps := steps if node.kind.polled else self._acquire(node, steps)):
+            return self._release_admissions(node)
+        if self._executor.mixes_nodes and not is_limited and can_share_a_batch(node):
+            steps += self._companions(steps[0])
+        arguments = Arguments(self._rules, self._supervisor.steps_of)
+        all_arguments = [arguments.of(step) for step in steps]  # This may start the run over.
+        self._overlapping, spec, jobs = bool(self._running), for_worker(node.spec), []
+        for step, its_arguments in zip(steps, all_arguments, strict=True):
+            its_spec = spec if step.node is node else for_worker(step.node.spec)
+            follows = step in self._sent_ahead
+            jobs.append(Job(self._ticket_for(step), its_spec, step.values, its_arguments, follows))
+        if is_limited:
+            self._admitted |= dict.fromkeys(
+                [job.ticket for job in jobs], _Admitted(node, len(jobs))
+            )
+        self._session.submit(Batch(self._run_id, jobs))
+        for step in steps:
+            if step not in self._sent_ahead:
+                self._supervisor.started(step)
+        return None
+
+    def _acquire(self, node: Node, steps: list[Step]) -> list[Step]:
         """The steps that this run is to compute: not another run's, nor done by one meanwhile."""
-        journal, ours = self.journal, []
-        for step, granted in zip(steps, journal.claim([claim_name(s) for s in steps]), strict=True):
-            if granted or not self._waits:
+        ours = []
+        for step, granted in zip(
+            steps, self._journal.acquire([s.lease for s in steps]), strict=True
+        ):
+            if granted or not self._waits_for_leases:
                 ours.append(step)
             else:
-                self.delayed.append((time.monotonic() + CLAIM_RETRY, step))
-        if ours and node.mode == CHANGED and journal.epoch and catch_up(self.run, node):
-            self.must_restart = True
-            for step in ours:
-                journal.finished_with(claim_name(step))
-            return []
-        old = [s for s in ours if max(s.epoch, node.epoch) != journal.epoch]
-        if not old:
+                self._delayed.append((self._monotonic() + LEASE_RETRY_SECONDS, step))
+        if not (ours and self._journal.epoch):
             return ours
-        heads = {head.key: head for head in journal.heads([node.spec.id], [s.key for s in old])}
-        for step in old:
-            step.epoch = journal.epoch
-        moved = [step for step in old if heads.get(step.key) != step.head]
-        for step in moved:
-            step.head = heads.get(step.key)
-        self.run.validity.world_changed()
-        for step, verdict in zip(moved, self.run.walk.decider.decide(node, moved), strict=True):
-            if verdict != RUN:
-                step.reason = step.detail = ""
-                journal.finished_with(claim_name(step))
-                self.run.walk.settle(step, verdict)
-        return [step for step in ours if not step.status]
+        left = self._supervisor.still_to_run(node, ours)
+        for step in set(ours).difference(left):
+            self._journal.release_after_commit(step.lease)
+        return left
 
-    def _submit(
-        self,
-        node: NodeRun,
-        work: Sequence[tuple[Step | Call, Any, Any]],
-        call: str,
-        riders: Sequence[trains.Rider] = (),
-    ) -> None:
-        self.overlapping = bool(self.flying)
-        batch = Batch(run_id=self.run.id, node=node.spec.for_worker(), jobs=[])
-        for owner, key, arguments in work:
-            ticket = next(self._tickets)
-            self.flying[ticket] = owner
-            batch.jobs.append((ticket, key, arguments))
-        if call:
-            batch.call = call
-        if riders:
-            seats = zip(batch.jobs[1:], riders, strict=True)
-            batch.riders = {
-                job[0]: (vars(s.node.spec.for_worker()), follows) for job, (s, follows) in seats
-            }
-        nodes = [node, *(step.node for step, _ in riders)]
-        if homes := {
-            (n.spec.id, parameter): up.spec.file
-            for n in nodes
-            for parameter, up, _ in n.edges
-            if parameter and up.spec.file not in (n.spec.file, "")
-        }:
-            batch.homes = homes
-        self.session.submit(batch)
+    def _companions(self, first: Step) -> list[Step]:
+        """Quick steps of other nodes to send behind this one, since a trip costs more than they do.
+
+        Each is ready itself, or is sure to have to run once the step just before it has.
+        """
+        chosen: dict[Step, bool] = {}  # Whether each follows from the one before it.
+        workers, last = self._executor.size, first
+        share = len(self._queue) // workers
+        for _ in range(self._sizers[None].next(1 << 30, workers) - 1):
+            if successor := next(filter(self._can_go_ahead, successors(last.node)), None):
+                chosen[last := successor] = True
+            elif share and (ready := self._queue[0].ready) and self._can_join(self._queue[0]):
+                share -= 1
+                self._queue.popleft()
+                chosen[last := ready.popleft()] = False
+            else:
+                break
+        return self._keep_leased(chosen) if chosen else []
+
+    def _can_join(self, node: Node) -> bool:
+        return can_share_a_batch(node) and not (self._admissions and self._admissions_of(node))
+
+    def _can_go_ahead(self, step: Step) -> bool:
+        """One that is still coming back from behind an earlier attempt must not be out twice."""
+        is_free = step not in self._sent_ahead and self._can_join(step.node)
+        return is_free and self._supervisor.will_have_to_run(step)
+
+    def _keep_leased(self, chosen: dict[Step, bool]) -> list[Step]:
+        """As far as their leases are free, and nobody else has committed since they were read."""
+        steps, journal = list(chosen), self._journal
+        granted = journal.acquire([step.lease for step in steps])
+        fit = [
+            got and max(step.epoch, step.node.epoch) == journal.epoch
+            for step, got in zip(steps, granted, strict=True)
+        ]
+        kept = [*fit, False].index(False)
+        for step in steps[kept:]:
+            journal.release_now(step.lease)
+            if not chosen[step]:
+                self.add(step)
+        self._sent_ahead.update([step for step in steps[:kept] if chosen[step]])
+        return steps[:kept]
+
+    # Receiving
 
     def receive(self, timeout: float) -> bool:
         """Wait for news and take it in. False if there was none."""
         # What is left here if taking in an item makes the run start over is taken in next time.
-        news = self._news = self._news or deque(self.session.poll(timeout))
+        news = self._news = self._news or deque(self._session.poll(timeout))
         heard, acted = bool(news), False
         try:
             while news:
-                owner = self.flying[news[0].ticket]
-                if owner in self.ahead and not self.must_restart:
-                    self.run.walk.advance()  # Its input has just settled, so it can be decided.
-                self._take(owner, news.popleft())
-                acted = acted or owner.node.kind.acts
+                owner = self._running[news[0].ticket]
+                if type(owner) is Step and owner in self._sent_ahead and not self.is_draining:
+                    self._supervisor.advance()  # Its input has just settled, so it can be decided.
+                if isinstance(item := news.popleft(), Output):
+                    step = owner.id if isinstance(owner, Step) else StepId(owner.node.spec.id)
+                    self._supervisor.printed(step, item)
+                else:
+                    acted = acted or owner.node.kind.acts
+                    self._ended(owner, item)
         finally:
             if acted:  # A task is on record before anything that follows from it starts.
-                self.journal.flush()
+                self._journal.flush()
         return heard
 
-    def _take(self, owner: Step | Call, item: Outcome | Output) -> None:
-        if isinstance(item, Output):
-            self.logs.add(item, owner.node.spec.id, owner.key if isinstance(owner, Step) else "")
-            return
-        del self.flying[item.ticket]
-        self.logs.end(item.ticket)
-        if isinstance(owner, Step):
-            if owner in self.ahead:  # The walk has not come to want it, or not yet.
-                self.ahead.remove(owner)
-                self.journal.let_go(claim_name(owner))
-            else:
-                self._step_ended(owner, item)
-        elif item.status == jobs.RETURNED:
-            self.calls.appendleft(owner)
-        elif item.status == jobs.OK:
-            self.run.planning_reads += item.reads
-            owner.succeeded(item.value)
-        elif not self._recovers(item, [owner.subject] if owner.subject else []):
-            owner.failed(owner.node, item)
+    def _ended(self, owner: Step | PendingCall, outcome: Outcome) -> None:
+        del self._running[outcome.ticket]
+        self._supervisor.job_ended(outcome.ticket)
+        if admitted := self._admitted.pop(outcome.ticket, None):
+            admitted.jobs -= 1
+            if not admitted.jobs:
+                self._release_admissions(admitted.node)
+        if not isinstance(owner, Step):
+            self._call_ended(owner, outcome)
+        elif owner in self._sent_ahead:  # The walk has not come to want it, or not yet.
+            self._sent_ahead.remove(owner)
+            self._journal.release_now(owner.lease)
+        elif outcome.status is JobStatus.RETURNED:
+            self.add(owner)
+        elif outcome.status is not JobStatus.LOST:
+            self._step_ended(owner, outcome)
+        elif failed := self._supervisor.recover(outcome, _inputs_of(owner)):
+            self._step_ended(owner, failed)
+        else:
+            self._journal.release_after_commit(owner.lease)
+
+    def _call_ended(self, pending: PendingCall, outcome: Outcome) -> None:
+        if outcome.status is JobStatus.RETURNED:
+            self._calls.appendleft(pending)
+        elif outcome.status is not JobStatus.LOST:
+            pending.then(outcome)
+        elif failed := self._supervisor.recover(
+            outcome, [pending.subject] if pending.subject else []
+        ):
+            pending.then(failed)
 
     def _step_ended(self, step: Step, outcome: Outcome) -> None:
-        node, spec = step.node, step.node.spec
-        if outcome.status == jobs.RETURNED:
-            self.add(step)
-            return
-        if outcome.status == jobs.LOST and self._recovers(outcome, self._inputs_of(step)):
-            self.journal.finished_with(claim_name(step))
-            return
-        assert node.chunking
-        node.chunking.took(outcome.elapsed if outcome.started else 1.0)
+        options = step.node.spec.options
+        self._sizer(step.node).took(outcome.elapsed if outcome.started else 1.0)
         step.attempts += 1
-        self.run.attempts += 1
         step.outcome, step.elapsed = outcome, outcome.elapsed
-        self.recorder.record(step, outcome, self.overlapping)
-        if outcome.status == jobs.FAILED and step.attempts < spec.retries:
-            self.logs.line(spec.id, step.key, f"attempt {step.attempts} failed: {outcome.error}")
-            self.delayed.append((time.monotonic() + spec.retry_backoff * step.attempts, step))
+        self._supervisor.attempted(step, outcome, self._overlapping)
+        if outcome.status is JobStatus.FAILED and step.attempts < options.retries:
+            self._supervisor.will_retry(step)
+            self._delayed.append((self._monotonic() + options.retry_backoff * step.attempts, step))
             return
-        self.journal.finished_with(claim_name(step))
-        self.run.executed += 1
-        self.run.polls += node.kind.polled
-        self.run.walk.settle(step, RAN if outcome.status == jobs.OK else FAILED)
-        if outcome.status == jobs.OK and not any(read[0] == reads.WROTE for read in outcome.reads):
+        self._journal.release_after_commit(step.lease)
+        self._supervisor.finished(step, StepStatus.FAILED if outcome.failure else StepStatus.RAN)
+        if not (outcome.failure or outcome.writes):
             step.outcome = None  # Its result has the rest, and there may be a million.
 
-    def _inputs_of(self, step: Step) -> list[Step]:
-        wholes = [upstream for _, upstream, mode in step.node.edges if mode != ALIGNED]
-        return [*step.sources, *(source for node in wholes for source in node.steps.values())]
 
-    def _recovers(self, outcome: Outcome, inputs: list[Step]) -> bool:
-        """If an input's bytes are lost, have the run make them again. Else say what went wrong."""
-        if outcome.status != jobs.LOST:
-            return False
-        makers = [step for step in inputs if step.result and step.result.digest == outcome.value]
-        if makers and self.run.lose(makers[0], outcome.error):
-            self.must_restart = True
-            return True
-        source = makers[0].node.spec.label if makers else "a parallel() branch"
-        outcome.error = f"the result of {source} {outcome.error}"
-        outcome.remediation = "Return a value that can be read back, or choose another serializer=."
-        return False
+def _inputs_of(step: Step) -> list[Step]:
+    mapped = [upstream for _, upstream in step.node.mapped]
+    wholes = [upstream for _, upstream in step.node.inputs if upstream not in mapped]
+    sources = [source for sources in step.sources for source in sources]
+    return sources + [source for node in wholes for source in node.steps.values()]

@@ -1,114 +1,122 @@
-"""One run's reads from and writes to the ledger, in batches, and the claims that wait on them."""
+"""One run's reads from and writes to the ledger, in batches, and the leases that wait on them."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from barca.errors import StorageError
-from barca.records import Changes, Result
+from barca.records import Changes
 
 if TYPE_CHECKING:
     from barca.protocols import Ledger
+    from barca.records import Json, Result, StateTable
+
+T = TypeVar("T")
 
 
 class Journal:
+    """It is also the run's `barca.protocols.State`."""
+
     def __init__(self, ledger: Ledger, writable: bool) -> None:
         self.ledger = ledger
         self.writable = writable
         self.changes = Changes()
-        self.flushed_at = time.monotonic()
-        self.revision = ledger.revision()
-        self.epoch = 0  # Grows whenever someone else is seen to have recorded a result.
-        self.held: set[str] = set()
-        self._spent: list[str] = []  # Claims to release once their results are committed.
-        self._notes: dict[str, dict[str, Any]] = {}
+        self.epoch = 0  # Grows whenever someone else is seen to have changed a current result.
+        self._revision = ledger.revision()
+        self._flushed_at = time.monotonic()
+        self._held: set[str] = set()
+        self._to_release: list[str] = []  # Once their results are committed.
+        self._tables: dict[str, dict[str, Json]] = {}  # Those that have been read whole.
 
-    def heads(self, nodes: Sequence[str], keys: Sequence[str] | None = None) -> list[Result]:
-        return self.ledger.heads(nodes, keys) if self.revision or self.epoch else []
+    def current(self, nodes: Sequence[str], keys: Sequence[str] | None = None) -> list[Result]:
+        return self.ledger.current(nodes, keys) if self._revision or self.epoch else []
 
-    def notes(self, space: str) -> dict[str, Any]:
-        """A whole space, read once, with this run's own writes."""
-        if space not in self._notes:
-            written = {name: v for (s, name), v in self.changes.notes.items() if s == space}
-            self._notes[space] = {**self.ledger.notes(space), **written}
-        return self._notes[space]
+    def state(self, table: str, keys: Sequence[str] | None = None) -> dict[str, Json]:
+        own = self.changes.state.get(table, {})
+        if keys is None and table not in self._tables:
+            self._tables[table] = {**self.ledger.state(table), **own}
+        if (found := self._tables.get(table)) is None:
+            unknown = [key for key in keys or () if key not in own]
+            found = self.ledger.state(table, unknown) if unknown else {}
+            found.update({key: own[key] for key in keys or () if key in own})
+        return {
+            key: found[key]
+            for key in (found if keys is None else keys)
+            if found.get(key) is not None
+        }
 
-    def note(self, space: str, name: str) -> Any:
-        if (space, name) in self.changes.notes:
-            return self.changes.notes[space, name]
-        return self.ledger.notes(space, [name]).get(name)
+    def put(self, table: StateTable[T], key: str, entry: T | None) -> None:
+        self.changes.put(table, key, entry)
+        if table.name in self._tables:
+            self._tables[table.name][key] = table.encode(entry)
 
-    def put(self, space: str, name: str, value: Any) -> None:
-        self.changes.notes[space, name] = value
-        if space in self._notes:
-            self._notes[space][name] = value
-
-    def claim(self, names: list[str]) -> list[bool]:
+    def acquire(self, leases: list[str]) -> list[bool]:
         """After this, `epoch` tells whether another run may have done the work meanwhile."""
-        wanted = [name for name in names if name not in self.held]
-        granted = self.ledger.claim(wanted)
-        self.held.update([name for name, got in zip(wanted, granted, strict=True) if got])
-        self._saw(self.ledger.revision())
-        return [name in self.held for name in names]
+        wanted = [lease for lease in leases if lease not in self._held]
+        granted = self.ledger.acquire(wanted)
+        self._held.update([lease for lease, got in zip(wanted, granted, strict=True) if got])
+        self._notice(self.ledger.revision())
+        return [lease in self._held for lease in leases]
 
-    def check_claims(self) -> None:
-        """Claims go with the store or the connection to it, and another run may then take them."""
-        if self.held and not self.ledger.is_attached():
+    def _notice(self, revision: int) -> None:
+        if revision != self._revision:
+            self._revision = revision
+            self.epoch += 1
+            self._tables.clear()
+
+    def release_after_commit(self, lease: str) -> None:
+        if lease in self._held:
+            self._to_release.append(lease)
+
+    def release_now(self, lease: str) -> None:
+        """For a step that did not run here."""
+        if lease in self._held:
+            self._held.remove(lease)
+            self.ledger.release([lease])
+
+    def check_leases(self) -> None:
+        """Leases go with the store or the connection to it, and another run may then take them."""
+        if self._held and not self.ledger.is_attached():
             self.ledger.revision()  # A lost connection raises its own cause here.
             if not self.ledger.is_attached():
-                raise StorageError(
-                    "the store was deleted or replaced during the run", "Run it again."
-                )
-
-    def _saw(self, revision: int) -> None:
-        if revision != self.revision:
-            self.revision = revision
-            self.epoch += 1
-            self._notes.clear()
-
-    def finished_with(self, claim: str) -> None:
-        if claim in self.held:
-            self._spent.append(claim)
-
-    def let_go(self, claim: str) -> None:
-        """At once, for a step that did not run here. It may be claimed again."""
-        if claim in self.held:
-            self.held.remove(claim)
-            self.ledger.release([claim])
+                problem = "the store was deleted or replaced during the run"
+                raise StorageError(problem, "Run it again.")
 
     @property
-    def dirty(self) -> bool:
-        return bool(self._spent or self.changes)
+    def has_uncommitted(self) -> bool:
+        return self.writable and bool(self._to_release or self.changes)
 
     @property
-    def overdue(self) -> bool:
-        return len(self._spent) > 500 or time.monotonic() - self.flushed_at > 0.1
+    def is_overdue(self) -> bool:
+        return len(self._to_release) > 500 or time.monotonic() - self._flushed_at > 0.1
 
     def announce(self) -> None:
-        """Commit the run's own row before any step starts. That shows `gc` that the run is going,
-        and a store that cannot be written fails the run while it has still done nothing."""
+        """Commit the run's own record before any step starts.
+
+        That shows `gc` that the run is going, and a store that cannot be written fails the run
+        while it has still done nothing.
+        """
         if self.writable and self.changes.runs:
             opening = Changes()
             opening.runs, self.changes.runs = self.changes.runs, []
             self.ledger.commit(opening)
 
     def flush(self) -> None:
-        if self.writable and self.changes:
-            self.changes.revision = -1 if self.epoch else self.revision
-            if (before := self.ledger.commit(self.changes)) is not None:
-                self._saw(before)
-                self.revision += 1
+        if self.writable and (changes := self.changes):
+            changes.summaries_revision = -1 if self.epoch else self._revision
+            self._notice(self.ledger.commit(changes))
+            self._revision += changes.raises_revision
             self.changes = Changes()
-        self.ledger.release(self._spent)
-        self.held.difference_update(self._spent)
-        self._spent = []
-        self.flushed_at = time.monotonic()
+        self.ledger.release(self._to_release)
+        self._held.difference_update(self._to_release)
+        self._to_release = []
+        self._flushed_at = time.monotonic()
 
     def close(self) -> None:
         try:
             self.flush()
         finally:
-            self.ledger.release(self.held)
-            self.held = set()
+            self.ledger.release(self._held)
+            self._held = set()

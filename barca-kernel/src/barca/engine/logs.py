@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from barca import keys
-from barca.jobs import Output
-from barca.records import storable
+from barca.records import LOG_DRAFTS, LogBlock, StepId, storable
 
 if TYPE_CHECKING:
-    from barca.engine.run import Run
+    from barca.engine.events import Events
+    from barca.engine.journal import Journal
+    from barca.jobs import Output
 
 KEPT_AT_EACH_END = 1 << 19  # Bytes, for each attempt of each step.
-DRAFTS = "drafts"  # The notes that hold each run's unfinished lines.
 _DRAFT_INTERVAL = 0.5
 _LONGEST_DRAFT = 1000
+
+
+class _Draft(NamedTuple):
+    """A line that has no end yet."""
+
+    step: StepId
+    stream: str
+    text: str
 
 
 class _AttemptLog:
     """Its start is recorded as it comes. Past that, only the latest lines are held, until the end."""
 
-    def __init__(self, node: str, key: str) -> None:
-        self.node, self.key = node, key
+    def __init__(self, step: StepId) -> None:
+        self.step = step
         self.room = KEPT_AT_EACH_END
         self.latest: deque[tuple[str, bytes]] = deque()  # Each has its stream.
         self.latest_size = 0
@@ -49,14 +58,22 @@ def _as_last_drawn(line: bytes) -> bytes:
 
 
 class Logs:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self._open: dict[int, _AttemptLog] = {}
-        self._drafts: list[dict[str, str]] = []  # The unfinished lines, as last shown.
+    def __init__(
+        self,
+        run_id: str,
+        journal: Journal,
+        events: Events,
+        sequence: Iterator[int],
+        clock: Callable[[], float],
+    ) -> None:
+        self._run_id, self._journal, self._events = run_id, journal, events
+        self._sequence, self._clock = sequence, clock
+        self._open: dict[int, _AttemptLog] = {}  # By ticket.
+        self._drafts: list[_Draft] = []  # As last shown.
         self._drafts_due = 0.0
 
-    def add(self, output: Output, node: str, key: str) -> None:
-        log, stream = self._open.setdefault(output.ticket, _AttemptLog(node, key)), output.stream
+    def add(self, step: StepId, output: Output) -> None:
+        log, stream = self._open.setdefault(output.ticket, _AttemptLog(step)), output.stream
         lines, newline, rest = (log.unfinished.get(stream, b"") + output.data).rpartition(b"\n")
         if newline:
             if b"\r" in lines:
@@ -73,12 +90,12 @@ class Logs:
     def _finished(self, log: _AttemptLog, stream: str, lines: bytes) -> None:
         if len(lines) < log.room:
             log.room -= len(lines) + 1
-            self.line(log.node, log.key, lines.decode(errors="replace"), stream)
+            self.line(log.step, lines.decode(errors="replace"), stream)
             return
         if log.room:
             fitting, newline, _ = lines[: log.room].rpartition(b"\n")
             start = fitting if newline else lines[: log.room]
-            self.line(log.node, log.key, start.decode(errors="replace"), stream)
+            self.line(log.step, start.decode(errors="replace"), stream)
             log.room, lines = 0, lines[len(start) + len(newline) :]
         log.hold(stream, lines)
 
@@ -87,7 +104,7 @@ class Logs:
         if not self._drafts_due or time.monotonic() < self._drafts_due:
             return
         drafts = [
-            {"node": log.node, "key": log.key, "stream": stream, "text": _draft_text(line)}
+            _Draft(log.step, stream, _draft_text(line))
             for log in self._open.values()
             for stream, line in log.unfinished.items()
             if line
@@ -95,12 +112,12 @@ class Logs:
         self._drafts_due = time.monotonic() + _DRAFT_INTERVAL if drafts else 0.0
         if drafts == self._drafts:
             return
-        run, now = self.run, self.run.kernel.clock()
-        run.journal.put(DRAFTS, run.id, [{**draft, "ts": now} for draft in drafts] or None)
-        for draft in drafts:
+        now = self._clock()
+        blocks = [LogBlock(self._run_id, -1, *d.step, d.stream, now, d.text) for d in drafts]
+        self._journal.put(LOG_DRAFTS, self._run_id, blocks or None)
+        for draft, block in zip(drafts, blocks, strict=True):
             if draft not in self._drafts:
-                about = {"node_id": draft["node"], "key": keys.label(draft["key"])}
-                run.emit("log_draft", **about, stream=draft["stream"], ts=now, line=draft["text"])
+                self._emit("log_draft", block)
         self._drafts = drafts
 
     def end(self, ticket: int) -> None:
@@ -110,11 +127,9 @@ class Logs:
             if last := _as_last_drawn(rest):
                 self._finished(log, stream, last)
         if log.dropped:
-            self.line(
-                log.node, log.key, f"[log truncated: {log.dropped:,} bytes are left out here]"
-            )
+            self.line(log.step, f"[log truncated: {log.dropped:,} bytes are left out here]")
         for stream, lines in log.latest:
-            self.line(log.node, log.key, lines.decode(errors="replace"), stream)
+            self.line(log.step, lines.decode(errors="replace"), stream)
         if self._drafts:
             self._drafts_due = time.monotonic()
             self.show_drafts()
@@ -123,16 +138,19 @@ class Logs:
         for ticket in list(self._open):
             self.end(ticket)
 
-    def line(self, node: str, key: str, text: str, stream: str = "stderr") -> None:
+    def line(self, step: StepId, text: str, stream: str = "stderr") -> None:
         """`text` is one or more whole lines."""
-        run, text = self.run, storable(text)
-        row = run.id, next(run.sequence), node, key, stream, run.kernel.clock(), text
-        run.journal.changes.logs.append(row)
-        if run.hears("log"):
-            for line in text.split("\n"):
-                run.emit(
-                    "log", node_id=node, key=keys.label(key), stream=stream, ts=row[5], line=line
-                )
+        place = self._run_id, next(self._sequence)
+        block = LogBlock(*place, *step, stream, self._clock(), storable(text))
+        self._journal.changes.logs.append(block)
+        self._emit("log", block)
+
+    def _emit(self, type: str, block: LogBlock) -> None:
+        about = dict(
+            node_id=block.node, key=keys.label(block.key), stream=block.stream, ts=block.ts
+        )
+        for line in block.text.split("\n") if self._events.are_heard(type) else ():
+            self._events.emit(type, **about, line=line)
 
 
 def _draft_text(line: bytes) -> str:

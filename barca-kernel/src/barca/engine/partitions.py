@@ -1,245 +1,206 @@
-"""Gives a partitioned node its keys and steps, unless it can be proved unchanged as a whole."""
+"""Gives a partitioned node its keys, a step for each, and each step the steps that it needs."""
 
 from __future__ import annotations
 
-import json
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
-from barca import keys, reads
+from barca import keys
 from barca.digests import digest
-from barca.engine.plan import CURRENT
-from barca.engine.state import CACHED, USABLE, NodeRun, Step
-from barca.engine.walk import Restart, Walk
+from barca.engine.decide import Culprit, Decision
+from barca.engine.progress import Node, Step
 from barca.errors import UsageError
-from barca.jobs import FAILED, Outcome
-from barca.model import ALIGNED, key_positions
+from barca.records import StepStatus
+from barca.runs import USABLE, Cause, Reason
+
+if TYPE_CHECKING:
+    from barca.engine.journal import Journal
+    from barca.engine.summaries import Summaries
+    from barca.jobs import Outcome
+    from barca.keys import KeyValue
+    from barca.model import Dimension
+    from barca.rules import Rules
+    from barca.runs import Plan
+
+Then = Callable[["Outcome | None"], None]  # It is given the outcome of a search that failed.
+
+
+class KeyFinder(Protocol):
+    """Finds the keys that take a worker. Each search calls `then`, at once or later."""
+
+    computed: dict[str, dict[str, tuple[KeyValue, ...]]]  # By node and dimension.
+    now: Callable[[], float]
+
+    def compute(self, node: Node, then: Then) -> None: ...
+    def find_entries(self, source: Node, then: Then) -> None: ...
 
 
 class Partitions:
-    def __init__(self, walk: Walk) -> None:
-        self.walk = walk
-        self.run = walk.run
-        self._asked: dict[NodeRun, list[NodeRun]] = {}  # Who waits for each source's entries.
+    def __init__(
+        self, plan: Plan, rules: Rules, journal: Journal, finder: KeyFinder, summaries: Summaries
+    ) -> None:
+        self.summaries = summaries
+        self._plan, self._rules, self._journal, self._finder = plan, rules, journal, finder
         self._unmatched: dict[str, list[set[str]]] = {}  # The selected keys that each node lacks.
-        self._seals: dict[str, Any] | None = None
 
-    def open(self, node: NodeRun) -> None:
-        """Open the node, now or when a worker has found its keys."""
-        sources = [
-            edge[1]
-            for edge in node.edges
-            if any(s == edge[1].spec.id for _, _, s in node.spec.dimensions)
-        ]
-        for source in [*sources, *(edge[1] for edge in node.aligned)]:
+    def open(
+        self, node: Node, steps_of: Callable[[Node], Mapping[str, Step]], opened: Callable[[], None]
+    ) -> None:
+        """Call `opened` once the node has its steps, which may be after a worker has found keys."""
+
+        def go_on(failed: Outcome | None) -> None:
+            if failed:
+                _fail_without_keys(node, failed)
+                opened()
+            else:
+                self.open(node, steps_of, opened)
+
+        source_ids = {dimension.source for dimension in node.spec.dimensions}
+        sources = {up.spec.id: up for _, up in node.inputs if up.spec.id in source_ids}
+        for source in [*sources.values(), *(upstream for _, upstream in node.mapped)]:
             if not source.has_keys or (not source.spec.dimensions and source.status not in USABLE):
-                self.walk.open_without_keys(node, source.only)
-                return
-        if not all(self._has_entries(node, s) for s in sources if not s.spec.dimensions):
-            return
-        if node.computed is None and any(k is None and not s for _, k, s in node.spec.dimensions):
-            self._compute(node)
-            return
-        by_id = {source.spec.id: source for source in sources}
-        node.axes = [self._axis(node, place, by_id) for place in range(len(node.spec.dimensions))]
-        node.count = prod(map(len, node.axes))
-        if not self._is_sealed(node):
+                _hold_without_keys(node, source.only)
+                return opened()
+        for source in sources.values():
+            if not (source.spec.dimensions or source.entries):
+                return self._finder.find_entries(source, go_on)
+        if node.spec.id not in self._finder.computed and any(
+            map(_is_computed, node.spec.dimensions)
+        ):
+            return self._finder.compute(node, go_on)
+        node.axes = [self._axis(node, dimension, sources) for dimension in node.spec.dimensions]
+        node.step_count = prod(map(len, node.axes))
+        if not self.summaries.settle(node):
             self._expand(node)
-            self._join(node)
-        self.walk.opened(node)
+            self._join(node, steps_of)
+        return opened()
 
-    def _compute(self, node: NodeRun) -> None:
-        spec, journal = node.spec, self.run.journal
-        of = spec.steady_keys and digest(spec.steady_keys, repr(spec.dimensions))
-
-        def arrived(found: Any) -> None:
-            if isinstance(found, UsageError):
-                if not self.run.kernel.loader.tolerant:
-                    raise found
-                self._fail(
-                    node,
-                    Outcome(
-                        status=FAILED, code=2, error=found.error, remediation=found.remediation
-                    ),
-                )
-                return
-            if of and not known:
-                journal.put("keys", spec.id, [of, {n: keys.to_json(k) for n, k in found.items()}])
-            node.computed = self.run.computed[spec.id] = found
-            self.open(node)
-
-        noted = of and journal.note("keys", spec.id)
-        if known := noted and noted[0] == of:
-            arrived({name: keys.from_json(found) for name, found in noted[1].items()})
-        elif spec.id in self.run.computed:
-            arrived(self.run.computed[spec.id])
-        else:
-            self.run.dispatcher.call(
-                node, "barca.runtime.calls:computed_keys", (), arrived, self._fail
-            )
-
-    def _fail(self, node: NodeRun, outcome: Outcome) -> None:
-        self.walk.open_without_keys(node, None, outcome)
-
-    def _has_entries(self, node: NodeRun, source: NodeRun) -> bool:
-        if source.entries:
-            return True
-        result = source.only.result
-        assert result
-        of = f"{result.digest} {result.content}"
-
-        def arrived(found: dict[str, Any]) -> None:
-            found_keys, versions = keys.from_json(found["keys"]), found["versions"]
-            source.entries = (
-                found_keys,
-                None if versions is None else dict(zip(found_keys, versions, strict=True)),
-            )
-            if source in self._asked:
-                self.run.journal.put("entries", source.spec.id, {**found, "of": of})
-                for waiting in self._asked.pop(source):
-                    self.open(waiting)
-
-        def failed(_: NodeRun, outcome: Outcome) -> None:
-            for waiting in self._asked.pop(source):
-                self._fail(waiting, outcome)
-
-        if source not in self._asked:
-            known = self.run.journal.note("entries", source.spec.id)
-            if known and known["of"] == of:
-                arrived(known)
-                return True
-            call = "barca.runtime.calls:entries"
-            self.run.dispatcher.call(source, call, (result.blob,), arrived, failed, source.only)
-        self._asked.setdefault(source, []).append(node)
-        return False
-
-    def _axis(self, node: NodeRun, place: int, sources: dict[str, NodeRun]) -> Any:
-        name, found, source_id = node.spec.dimensions[place]
-        if source_id and (source := sources[source_id]).entries:
-            found = source.entries[0]
-        elif source_id:
-            names = [other for other, _, _ in source.spec.dimensions]
-            found = tuple(source.axes[names.index(name) if len(names) > 1 else 0])
-        elif found is None and node.computed:
-            found = node.computed[name]
-        assert found is not None
-        if wanted := self.run.plan.selection.get(name):
-            chosen, missing = keys.select(found, wanted)
-            inherited = bool(source_id and source.spec.dimensions and name in names)
-            if inherited:  # Its source has been narrowed already.
+    def _axis(
+        self, node: Node, dimension: Dimension, sources: Mapping[str, Node]
+    ) -> Sequence[KeyValue]:
+        name, source = dimension.name, sources.get(dimension.source or "")
+        found: Sequence[KeyValue]
+        if source and source.entries:
+            found = source.entries.keys
+        elif source:
+            names = [theirs.name for theirs in source.spec.dimensions]
+            found = source.axes[names.index(name) if len(names) > 1 else 0]
+            if name in names:  # Its source has been narrowed already.
                 return found
-            self._check_selection(name, missing, found)
-            return chosen
-        return found
+        elif space := dimension.space:
+            found = self._rules.key_space(space.name).keys(space.settings, self._finder.now())
+        elif dimension.keys is None:
+            found = self._finder.computed[node.spec.id][name]
+        else:
+            found = dimension.keys
+        if not (wanted := self._plan.selection.get(name)):
+            return found
+        chosen, missing = keys.select(found, wanted)
+        self._check_selection(name, missing, found)
+        return chosen
 
-    def _check_selection(self, name: str, missing: list[str], found: Any) -> None:
-        """A name may be missing from one node, but not from all that have the dimension."""
-        run = self.run
+    def _check_selection(self, name: str, missing: list[str], found: Sequence[KeyValue]) -> None:
+        """A key may be missing from one node, but not from all that have the dimension."""
+        specs = self._plan.graph.nodes
         self._unmatched.setdefault(name, []).append(set(missing))
         left = set.intersection(*self._unmatched[name])
         having = [
-            spec
-            for spec in map(run.graph.nodes.__getitem__, run.plan.modes)
-            for other, _, source in spec.dimensions
-            if other == name and not (source and run.graph.nodes[source].dimensions)
+            id
+            for id in self._plan.treatments
+            for dimension in specs[id].dimensions
+            if dimension.name == name
+            and not (dimension.source and specs[dimension.source].dimensions)
         ]
         if left and len(self._unmatched[name]) >= len(having):
             raise keys.no_such_key(name, min(left), found)
 
-    def _is_sealed(self, node: NodeRun) -> bool:
-        spec, run = node.spec, self.run
-        simple = node.mode == CURRENT and not spec.sinks and spec.max_age is None
-        if not simple or spec.id in run.plan.narrowed or not run.trusts_seals:
-            return False
-        if not all(upstream.status in USABLE for _, upstream, _ in node.edges):
-            return False
-        if self._seals is None:
-            self._seals = run.journal.ledger.notes("seal")
-        seal = self._seals.get(spec.id)
-        if (
-            not seal
-            or seal["of"] != self._seal_of(node)
-            or run.validity.first_broken(spec, seal["reads"])
-        ):
-            return False
-        if any(r[0] == reads.WROTE and run.validity.has_readers(spec, r[1]) for r in seal["reads"]):
-            return False
-        node.sealed = seal["version"]
-        return True
-
-    def _seal_of(self, node: NodeRun) -> str:
-        spec = node.spec
-        variables = [self.run.probe.variable(name) for name in spec.env]
-        versions = [upstream.version for _, upstream, _ in node.edges]
-        return digest(
-            spec.definition,
-            str(spec.cutoff),
-            repr(list(map(tuple, node.axes))),
-            *variables,
-            *versions,
-        )
-
-    def seal(self, node: NodeRun) -> None:
-        """Note what all keys of a finished node depend on, so that the next run need not look at each."""
-        results = [step.result for step in node.steps.values()]
-        whole = node.mode == CURRENT and node.spec.id not in self.run.plan.narrowed
-        # A result in a file is looked for key by key, since the file may be gone.
-        if not whole or not all(result and result.data is not None for result in results):
-            return
-        if not all(upstream.status in USABLE for _, upstream, _ in node.edges):
-            return
-        texts = {result.reads for result in results if result and result.reads}
-        found = {tuple(read[:3]): read for text in texts for read in json.loads(text)}
-        if not any(read[0] == reads.WROTE and not read[3] for read in found.values()):
-            seal = {
-                "of": self._seal_of(node),
-                "version": node.version,
-                "reads": list(found.values()),
-            }
-            self.run.journal.changes.seals[node.spec.id] = seal
-
-    def _expand(self, node: NodeRun) -> None:
-        journal = self.run.journal
-        combined = keys.combine([name for name, _, _ in node.spec.dimensions], node.axes)
+    def _expand(self, node: Node) -> None:
+        combined = keys.combine([dimension.name for dimension in node.spec.dimensions], node.axes)
         node.steps = {key: Step(node, key, values) for key, values in combined.items()}
-        few = list(combined) if node.spec.id in self.run.plan.narrowed else None
-        node.epoch = journal.epoch
-        for head in journal.heads([node.spec.id], few):
-            if step := node.steps.get(head.key):
-                step.head = head
+        few = list(combined) if node.spec.id in self._plan.narrowed else None
+        node.epoch = self._journal.epoch
+        for result in self._journal.current([node.spec.id], few):
+            if step := node.steps.get(result.key):
+                step.current = result
 
-    def unseal(self, node: NodeRun) -> dict[str, Step]:
-        """Its steps, which a sealed node has only if someone needs them."""
-        if not node.steps and node.count:
-            self._expand(node)
-            for step in node.steps.values():
-                step.status, step.result = CACHED, step.head
-            versions = [node.version_of(s.head) for s in node.steps.values() if s.head]
-            if digest(*node.steps, *versions) != node.sealed:  # Another run has moved a head.
-                raise Restart
-        return node.steps
+    def expand_summarized(self, node: Node) -> bool:
+        """False if another run has changed a current result since the summary was read."""
+        if node.steps or not node.step_count:
+            return True
+        self._expand(node)
+        for step in node.steps.values():
+            step.status, step.result = StepStatus.CACHED, step.current
+        versions = [node.version_of(step.result) for step in node.steps.values() if step.result]
+        return digest(*node.steps, *versions) == node.summarized_version
 
-    def _join(self, node: NodeRun) -> None:
-        """Point each step at the matching step of each partitioned input."""
-        names = [name for name, _, _ in node.spec.dimensions]
-        for _, upstream, mode in node.edges:
-            if mode != ALIGNED:
-                continue
-            theirs = [name for name, _, _ in upstream.spec.dimensions]
-            places = key_positions(node.spec, upstream.spec) or []
-            same = sorted(theirs) == sorted(names) and [names[p] for p in places] == theirs
-            steps = self.walk.steps_of(upstream)
+    def _join(self, node: Node, steps_of: Callable[[Node], Mapping[str, Step]]) -> None:
+        for edge, upstream in node.mapped:
+            assert edge.mapping
+            mapping = self._rules.key_mapping(edge.mapping.name)
+            lookup, theirs = (
+                mapping.lookup(edge.mapping.settings, node, upstream),
+                steps_of(upstream),
+            )
+            earlier: set[str] = set()
             for key, step in node.steps.items():
-                wanted = key if same else keys.key_id(theirs, [step.values[p] for p in places])
-                source = steps.get(wanted) or self._missing(upstream, wanted)
-                step.sources = (*step.sources, source)
-                if not source.status:
-                    step.waiting += 1
-                    source.followers = source.followers or []
-                    source.followers.append(step)
+                try:
+                    sources = [theirs[wanted] for wanted in lookup(key, step.values)]
+                except KeyError as error:
+                    raise _no_such_key(upstream, error.args[0]) from None
+                step.sources = (*step.sources, sources)
+                if upstream is node:
+                    _check_earlier(step, sources, earlier)
+                for source in sources:
+                    if not source.status:
+                        step.waiting += 1
+                        source.followers = source.followers or []
+                        source.followers.append(step)
 
-    def _missing(self, upstream: NodeRun, key: str) -> Step:
-        raise UsageError(
-            f"{upstream.spec.label} has no key {keys.label(key)}, which a node below it needs",
-            f"Give both the same keys, for example with partitions_from({upstream.spec.name}).",
-        )
+
+def _is_computed(dimension: Dimension) -> bool:
+    return dimension.keys is None and not (dimension.source or dimension.space)
+
+
+def _check_earlier(step: Step, sources: Sequence[Step], earlier: set[str]) -> None:
+    """Steps that waited for each other would wait for ever."""
+    spec = step.node.spec
+    for source in sources:
+        if source.key not in earlier:
+            raise UsageError(
+                f"{keys.step_name(spec.label, step.key)} takes its own key {keys.label(source.key)}",
+                "A node can take only keys of its own that come earlier.",
+            ).at(spec.file, spec.line)
+    earlier.add(step.key)
+
+
+def _no_such_key(upstream: Node, key: str) -> UsageError:
+    return UsageError(
+        f"{upstream.spec.label} has no key {keys.label(key)}, which a node below it needs",
+        f"Give both the same keys, for example with partitions_from({upstream.spec.name}).",
+    )
+
+
+def _without_keys(node: Node, decision: Decision) -> Step:
+    """One step stands for all of the keys that cannot be known."""
+    step = node.steps[""] = Step(node, "", ())
+    node.has_keys, step.decision = False, decision
+    return step
+
+
+def _fail_without_keys(node: Node, outcome: Outcome) -> None:
+    assert outcome.failure
+    cause = Cause(Reason.FAILED, f"its keys cannot be found: {outcome.failure.error}")
+    _without_keys(node, Decision(StepStatus.FAILED, cause=cause)).outcome = outcome
+
+
+def _hold_without_keys(node: Node, source: Step) -> None:
+    status, label = source.status or source.decision.status, source.node.spec.label
+    if status in (StepStatus.PENDING, StepStatus.UNKNOWN):
+        cause = Cause(Reason.PARTITIONS_UNKNOWN, f"its keys depend on what {label} returns")
+        _without_keys(node, Decision(StepStatus.UNKNOWN, cause=cause))
+        return
+    origin = source.decision.held_by or Culprit(source.id, label)
+    status = StepStatus.BLOCKED if status == StepStatus.BLOCKED else StepStatus.SKIPPED
+    cause = Cause(Reason.UPSTREAM_FAILED, f"{origin.name} gave no keys")
+    _without_keys(node, Decision(status, cause=cause, held_by=origin))

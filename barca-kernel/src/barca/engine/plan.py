@@ -2,237 +2,220 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, Protocol
 
-from barca import keys
-from barca.engine.request import Request
 from barca.errors import NotFound, UsageError, did_you_mean, unknown
-from barca.model import ALIGNED, COLLECT, Graph, NodeSpec
-from barca.records import artifact_name
+from barca.model import SAME_KEY, Graph, NodeSpec, Take
+from barca.runs import Plan, Request, Treatment, reach, refresh_command
 
 if TYPE_CHECKING:
-    from barca.kernel import Kernel
-
-CURRENT = "current"  # Serve a valid result, or run.
-FORCE = "force"  # Run.
-CHANGED = "changed"  # Run unless its last success had this run hash.
-PINNED = "pinned"  # Serve its current result, valid or not. With none, it is blocked.
-AS_IS = "as_is"  # The same, but with none, run.
-GIVEN = "given"  # Its value is an override.
-
-# How much of a node is needed: only a forecast (to say if a pin is stale), its keys, or its result.
-_FORECAST, _KEYS, _RESULT = range(3)
+    from barca.rules import FreshnessPolicy, Rules
 
 
-def reach(kernel: Kernel, graph: Graph, scheduled: str) -> list[str]:
-    """What a tick of this node brings up to date: itself, and the nodes below that follow."""
-    known: dict[str, list[str]] = graph.reaches
-    if scheduled not in known:
-        seen, pending, found = {scheduled}, [scheduled], {scheduled}
-        for id in pending:
-            for consumer in set(graph.consumers[id]) - seen:
-                seen.add(consumer)
-                policy = kernel.policy(graph.nodes[consumer].freshness)
-                if policy.follows:
-                    found.add(consumer)
-                if policy.passes:
-                    pending.append(consumer)
-        known[scheduled] = [id for id in graph.nodes if id in found]
-    return known[scheduled]
+class Stored(Protocol):
+    """What planning has to know of the store."""
+
+    def has_results(self, node: str) -> bool: ...
+    def can_be_served(self, node: str) -> bool:
+        """Whether an unpartitioned node has a current result, and its bytes are there."""
+
+    def pinned_nodes(self) -> Collection[str]: ...
 
 
-class Plan:
-    """Building one checks the request, and changes nothing."""
+class _Need(IntEnum):
+    FORECAST = 0  # Only to say whether a pinned node below it is stale.
+    KEYS = 1
+    RESULT = 2
 
+
+def make_plan(
+    graph: Graph, request: Request, rules: Rules, stored: Stored, overrides: Mapping[str, Any]
+) -> Plan:
+    """Raises `UsageError` if the request cannot be carried out."""
+    plan = _Planner(graph, request, rules, stored, overrides).plan()
+    if request.partition:
+        plan = _narrowed(plan)
+    if not request.is_tick and request.command != "status":
+        _check_pins(plan, stored)
+    return plan
+
+
+class _Planner:
     def __init__(
-        self, kernel: Kernel, graph: Graph, request: Request, has_results: Callable[[str], bool]
+        self,
+        graph: Graph,
+        request: Request,
+        rules: Rules,
+        stored: Stored,
+        overrides: Mapping[str, Any],
     ) -> None:
-        self.kernel = kernel
-        self.graph = graph
-        self.request = request
-        self.has_results = has_results
-        self.is_tick = request.command == "tick"
+        self.graph, self.request, self.rules = graph, request, rules
+        self.stored, self.overrides = stored, overrides
+        self.is_tick = request.is_tick
         self.named = {name: graph.find(name) for name in request.targets}
-        self.targets = self._targets()
-        self.overrides: dict[str, object] = {}
-        for node, value in kernel.overrides.items():
-            from barca.targets import id_of
-
-            try:
-                self.overrides[id_of(kernel, node, graph)] = value
-            except NotFound:  # It may be in a part of the project that this request leaves out.
-                if isinstance(node, str):
-                    kernel.graph().find(node)
-        self.selection = keys.parse_selection(request.partition)
-        self.narrowed: set[str] = set()  # These run only the selected keys.
-        self.left_out: list[str] = []  # These need keys that are not selected.
-        self._target_set = set(self.targets)
-        self._above = graph.above(n.id for n in self.named.values()) if self.is_tick else set()
+        self.targets = dict.fromkeys(self._targets())
+        self.pinned = {
+            id
+            for id in stored.pinned_nodes()
+            if id in graph.nodes and not graph.nodes[id].dimensions
+        }
         self.forced = self._forced()
-        self.modes: dict[str, str] = {}
-        self.forecast: set[str] = set()  # Decided, but never run.
-        self.optional: set[str] = set()  # Run, but no target fails with them.
-        self._gather()
-        if self.selection:
-            self._narrow()
-        if not self.is_tick and request.command != "status":
-            self._check_pins()
+        named_ids = [node.id for node in self.named.values()]
+        self.above_scheduled = graph.above(named_ids) if self.is_tick else set()
+
+    def _policy(self, node: NodeSpec) -> FreshnessPolicy:
+        return self.rules.policy(node.options.freshness.name)
 
     def _targets(self) -> list[str]:
-        command, kind = self.request.command, self.kernel.kind
-        ids = list(dict.fromkeys(node.id for node in self.named.values()))
+        command, kind = self.request.command, self.rules.kind
+        ids = [node.id for node in self.named.values()]
         if self.is_tick:
-            return reach(self.kernel, self.graph, ids[0])
+            return reach(self.graph, self.rules, ids[0])
         for name, node in self.named.items() if command != "status" else ():
-            if kind(node.kind).command != command:
-                remedy = f"Use `barca {kind(node.kind).command} {name}`."
+            if (its_command := kind(node.kind).command) != command:
                 raise UsageError(
-                    f"`barca {command}` does not take the {node.kind} '{name}'", remedy
+                    f"`barca {command}` does not take the {node.kind} '{name}'",
+                    f"Use `barca {its_command} {name}`.",
                 )
         if ids:
             return ids
         if command == "run":
-            raise UsageError(
-                "`barca run` needs the name of a task", "Run `barca list` to see them."
-            )
-        if not self.graph.nodes and command != "status":
-            raise UsageError(
-                f"found no pipeline in {self.kernel.config.root}",
-                "Decorate a function with @asset, or run `barca init` for an example.",
-            )
+            remedy = "Run `barca list` to see them."
+            raise UsageError("`barca run` needs the name of a task", remedy)
         nodes = self.graph.nodes.values()
         return [node.id for node in nodes if command in ("status", kind(node.kind).command)]
 
     def _forced(self) -> set[str]:
-        request, graph, kernel = self.request, self.graph, self.kernel
+        request, graph, kind = self.request, self.graph, self.rules.kind
         if not (request.refresh or request.refresh_all):
             return set()
-        cone = graph.above(self.targets)
+        needed = graph.above(self.targets)
         if request.refresh_all:
-            return cone
+            return needed
         named = set()
         for name in request.refresh:
             try:
                 node = graph.find(name)
             except NotFound as error:
                 raise UsageError(f"--refresh: {error.error}", error.remediation) from None
-            if node.id not in cone or kernel.kind(node.kind).acts:
-                assets = [
-                    graph.nodes[id].label for id in cone if kernel.kind(graph.nodes[id].kind).cached
-                ]
+            if node.id not in needed or kind(node.kind).acts:
+                specs = map(graph.nodes.__getitem__, needed)
+                assets = sorted(spec.label for spec in specs if kind(spec.kind).cached)
                 raise UsageError(
                     f"--refresh: '{name}' is not an asset that the targets need",
-                    f"{did_you_mean(name, assets)}Choose from: {', '.join(sorted(assets)[:20])}.",
+                    f"{did_you_mean(name, assets)}Choose from: {', '.join(assets[:20])}.",
                 )
             named.add(node.id)
-        below = graph.made_from(named) & cone if request.cascade else set()
-        return named | {id for id in below if not kernel.policy(graph.nodes[id].freshness).pinned}
+        below = graph.made_from(named) & needed if request.cascade else set()
+        return named | {id for id in below if not self._policy(graph.nodes[id]).pinned}
 
-    def _mode(self, node: NodeSpec) -> str:
-        kind, policy = self.kernel.kind(node.kind), self.kernel.policy(node.freshness)
-        if node.id in self.overrides:
-            return GIVEN
-        if kind.polled or node.id in self.forced:
-            return FORCE
-        if not self.is_tick:
-            if not kind.cached:
-                return FORCE
-            unpinned = self.request.unpin and node.id in self._target_set
-            return PINNED if policy.pinned and not unpinned else CURRENT
-        if policy.pinned:
-            return PINNED
+    def _treatment(self, node: NodeSpec) -> Treatment:
+        id, kind, policy = node.id, self.rules.kind(node.kind), self._policy(node)
+        if id in self.overrides:
+            return Treatment.OVERRIDE
+        if id in self.pinned:
+            return Treatment.SERVE_PINNED
+        if kind.polled or id in self.forced or not (kind.cached or self.is_tick):
+            return Treatment.RUN
+        if policy.pinned and not (self.request.unpin and id in self.targets):
+            return Treatment.SERVE_PINNED
         if kind.cached:
-            return CURRENT if policy.follows or node.id in self._target_set else AS_IS
-        if node.id in self._above:
-            return FORCE
-        return CHANGED if node.id in self._target_set else PINNED
+            is_due = not self.is_tick or policy.follows or id in self.targets
+            return Treatment.SERVE_OR_RUN if is_due else Treatment.SERVE_ANY
+        if id in self.above_scheduled:
+            return Treatment.RUN
+        return Treatment.RUN_IF_CHANGED if id in self.targets else Treatment.SERVE_PINNED
 
-    def _gather(self) -> None:
+    def plan(self) -> Plan:
         """Go up from the targets. What is only above a pinned node does not have to run."""
-        nodes, modes = self.graph.nodes, {}
-        needs = dict.fromkeys([*self.targets, *self.forced], _RESULT)
-        for id in reversed(nodes):
+        nodes, treatments = self.graph.nodes, {}
+        forecast, optional = set[str](), set[str]()
+        result, usual = _Need.RESULT, Treatment.SERVE_OR_RUN
+        needs = dict.fromkeys([*self.targets, *self.forced], result)
+        for id in reversed(list(nodes)):
             if (need := needs.get(id)) is None:
                 continue
             node = nodes[id]
-            mode = modes[id] = self._mode(node)
-            if need < _RESULT:
-                (self.optional if self.kernel.kind(node.kind).polled else self.forecast).add(id)
-            settled = mode == PINNED or (mode == AS_IS and self._can_be_served(node))
-            runs = need == _RESULT and not settled
-            for _, upstream, _ in node.inputs if mode != GIVEN else ():
-                if runs:
-                    needs[upstream] = _RESULT
-                elif need and any(source == upstream for _, _, source in node.dimensions):
-                    wanted = _KEYS if nodes[upstream].dimensions else _RESULT
-                    needs[upstream] = max(wanted, needs.get(upstream, 0))
-                elif not self.is_tick:
-                    needs.setdefault(upstream, _FORECAST)
-        self.modes = dict(reversed(modes.items()))
+            treatment = treatments[id] = self._treatment(node)
+            if need < result:
+                (optional if self.rules.kind(node.kind).polled else forecast).add(id)
+            if need == result and (treatment is usual or self._may_run(node, treatment)):
+                for edge in node.inputs:
+                    needs[edge.upstream] = result
+            elif treatment != Treatment.OVERRIDE:
+                self._need_without_running(node, need, needs)
+        in_order = dict(reversed(treatments.items()))
+        plan = Plan(self.graph, self.request, self.named, list(self.targets), in_order)
+        return plan._replace(forecast=forecast, optional=optional, overrides=self.overrides)
 
-    def _can_be_served(self, node: NodeSpec) -> bool:
-        """Whether it has a result, and the bytes of it. Keys are known only once the run is on."""
-        heads = [] if node.dimensions else self.kernel.reader.heads([node.id], [""])
-        return any(
-            head.data is not None or self.kernel.artifacts.has(artifact_name(head.blob), head.size)
-            for head in heads
+    def _may_run(self, node: NodeSpec, treatment: Treatment) -> bool:
+        if treatment == Treatment.SERVE_ANY:  # Keys are known only once the run is on.
+            return bool(node.dimensions) or not self.stored.can_be_served(node.id)
+        return treatment not in (Treatment.SERVE_PINNED, Treatment.OVERRIDE)
+
+    def _need_without_running(self, node: NodeSpec, need: _Need, needs: dict[str, _Need]) -> None:
+        key_sources = {dimension.source for dimension in node.dimensions}
+        for upstream in node.upstreams:
+            if need and upstream in key_sources:
+                wanted = _Need.KEYS if self.graph.nodes[upstream].dimensions else _Need.RESULT
+                needs[upstream] = max(wanted, needs.get(upstream, wanted))
+            elif not self.is_tick:
+                needs.setdefault(upstream, _Need.FORECAST)
+
+
+def _narrowed(plan: Plan) -> Plan:
+    """The plan under `--partition`."""
+    from barca.keys import parse_selection
+
+    nodes, selection = plan.graph.nodes, parse_selection(plan.request.partition)
+    names = {dimension.name for id in plan.treatments for dimension in nodes[id].dimensions}
+    for name in selection.keys() - names:
+        raise unknown("partition dimension", name, names)
+    narrowed: set[str] = set()
+    dropped: set[str] = set()
+    for id, treatment in plan.treatments.items():
+        node = nodes[id]
+        takes = {edge.take for edge in node.inputs if edge.upstream in narrowed}
+        is_selected = any(dimension.name in selection for dimension in node.dimensions)
+        if Take.MAPPED in takes or (is_selected and treatment != Treatment.OVERRIDE):
+            narrowed.add(id)
+        # Such a mapping would choose among the selected keys alone, and so give another value.
+        chooses = any(
+            e.mapping not in (None, SAME_KEY) and e.upstream in narrowed for e in node.inputs
         )
-
-    def _narrow(self) -> None:
-        nodes = self.graph.nodes
-        names = {name for id in self.modes for name, _, _ in nodes[id].dimensions}
-        for name in self.selection:
-            if name not in names:
-                raise unknown("partition dimension", name, names)
-        dropped: set[str] = set()
-        for id, mode in self.modes.items():
-            node = nodes[id]
-            if any(
-                up in dropped or (up in self.narrowed and how == COLLECT)
-                for _, up, how in node.inputs
-            ):
-                dropped.add(id)
-            elif (
-                mode != GIVEN and any(name in self.selection for name, _, _ in node.dimensions)
-            ) or any(up in self.narrowed and how == ALIGNED for _, up, how in node.inputs):
-                self.narrowed.add(id)
-        for name, node in self.named.items():
-            if node.id in dropped:
-                raise UsageError(
-                    f"'{name}' needs every key of a node that --partition narrows",
-                    f"Name the partitioned node as the target, then get {name} without --partition.",
-                )
-        self.left_out = [id for id in self.modes if id in dropped]
-        self.modes = {id: mode for id, mode in self.modes.items() if id not in dropped}
-        self.targets = [id for id in self.targets if id not in dropped]
-
-    def _check_pins(self) -> None:
-        for id, mode in self.modes.items():
-            node = self.graph.nodes[id]
-            if mode == PINNED and id not in self.forecast and not self.has_results(id):
-                if not any(known == () for _, known, _ in node.dimensions):
-                    raise refresh_needed(self.graph, node, "has never been computed")
+        if Take.COLLECT in takes or chooses or not dropped.isdisjoint(node.upstreams):
+            dropped.add(id)
+            narrowed.discard(id)
+    for name, node in plan.named.items():
+        if node.id in dropped:
+            raise UsageError(
+                f"'{name}' needs every key of a node that --partition narrows",
+                f"Name the partitioned node as the target, then get {name} without --partition.",
+            )
+    return plan._replace(
+        selection=selection,
+        narrowed=narrowed,
+        left_out=[id for id in plan.treatments if id in dropped],
+        treatments={id: how for id, how in plan.treatments.items() if id not in dropped},
+        targets=[id for id in plan.targets if id not in dropped],
+    )
 
 
-def short_name(graph: Graph, node: NodeSpec) -> str:
-    """The shortest name that selects the node."""
-    try:
-        return node.label if graph.find(node.label) is node else node.id
-    except UsageError:
-        return node.id
-
-
-def refresh_command(graph: Graph, node: NodeSpec, key: str = "") -> str:
-    from shlex import quote
-
-    name = quote(short_name(graph, node))
-    selection = "".join(f" --partition {quote(part)}" for part in keys.label_parts(key))
-    return f"barca get {name} --refresh {name}{selection}"
+def _check_pins(plan: Plan, stored: Stored) -> None:
+    pinned = Treatment.SERVE_PINNED
+    for id, treatment in plan.treatments.items():
+        if treatment is pinned and id not in plan.forecast and not stored.has_results(id):
+            node = plan.graph.nodes[id]
+            if not any(dimension.keys == () for dimension in node.dimensions):
+                raise refresh_needed(plan.graph, node, "has never been computed")
 
 
 def refresh_needed(graph: Graph, node: NodeSpec, problem: str, key: str = "") -> UsageError:
+    from barca.keys import step_name
+
     return UsageError(
-        f"{keys.step_name(node.label, key)} is {node.freshness.title()} and {problem}",
+        f"{step_name(node.label, key)} is {node.options.freshness.name.title()} and {problem}",
         f"Compute it with `{refresh_command(graph, node, key)}`.",
     )

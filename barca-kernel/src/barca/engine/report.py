@@ -1,131 +1,137 @@
-"""What came of a run, or what a dry run expects."""
+"""Makes the report of a run that has ended."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from barca import keys
-from barca.engine.plan import refresh_command, refresh_needed
-from barca.engine.state import BLOCKED, CACHED, FAILED, USABLE, NodeRun, Step
-from barca.errors import BarcaError, Cancelled, StepFailed, StorageError, UsageError
-from barca.records import Result
+from barca.engine.decide import CHANGED
+from barca.engine.plan import refresh_needed
+from barca.errors import BarcaError, Cancelled, StepFailed, UsageError
+from barca.records import RunStatus, StepId, StepStatus
+from barca.runs import USABLE, NodeReport, Note, StepReport, refresh_command, step_error
 
 if TYPE_CHECKING:
-    from barca.engine.run import Run
+    from barca.engine.progress import Node, Step
+    from barca.runs import Plan
+
+Part = TypeVar("Part")
+Report = TypeVar("Report")
+_new = tuple.__new__  # It takes half the time of a record's own constructor, which is in Python.
 
 
-class Report:
-    """`status` is success, failed, cancelled or error. `error` says why, unless it is success."""
+class Reports(Mapping[str, Report], Generic[Part, Report]):
+    """Makes each report when it is asked for: of a million keys, most callers want none."""
 
-    def __init__(self, run: Run, elapsed: float, problem: BaseException | None) -> None:
-        self.run = run
-        self.run_id = run.id
-        self.elapsed = elapsed
-        self.nodes: dict[str, NodeRun] = run.walk.nodes
-        self.targets = run.plan.targets
-        self.steps_executed = run.executed
-        self.steps_cached = 0
-        self.failures: list[Step] = list(run.late_failures)
-        self.blocked: list[Step] = []
-        self.stale: list[Step] = []  # The first stale step of each pinned node.
-        for node in self.nodes.values():
-            self._tally(node)
-        self.error = self._error(problem)
-        self.status = "success"
-        if self.error:
-            failed = self.error.code == 1 or (not problem and self.error.code == 2)
-            self.status = "cancelled" if self.error.code == 130 else "failed" if failed else "error"
+    def __init__(self, parts: Mapping[str, Part], report: Callable[[Part], Report]) -> None:
+        self._parts, self._report = parts, report
 
-    def _tally(self, node: NodeRun) -> None:
-        if node.forecast and not self.run.is_dry:
-            return
-        if node.sealed:
-            self.steps_cached += node.count
-            return
-        stale = False
+    def __getitem__(self, name: str) -> Report:
+        return self._report(self._parts[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+
+def _is_stale(step: Step) -> bool:
+    has_cause = step.decision.cause is not None
+    return has_cause and step.status == StepStatus.CACHED and not step.node.kind.polled
+
+
+def step_report(step: Step) -> StepReport:
+    _, cache_key, _, _, cause, held_by = step.decision
+    id = _new(StepId, (step.node.spec.id, step.key))
+    return _new(StepReport, (
+        id, step.values, step.status, step.result, step.current, cache_key, cause,
+        _is_stale(step), held_by and held_by.id, step.outcome, step.attempts, step.elapsed,
+    ))  # fmt: skip
+
+
+def node_report(node: Node) -> NodeReport:
+    return _new(NodeReport, (
+        node.spec, node.kind, node.status, node.is_forecast, node.has_keys, node.axes,
+        node.step_count, Reports(node.steps, step_report),
+        node.version if node.status in USABLE else "", node.followup_failed, node.causes,
+    ))  # fmt: skip
+
+
+class Tally:
+    """What a run's steps come to. `explain` completes the cause of each that has changed."""
+
+    def __init__(
+        self, plan: Plan, nodes: Mapping[str, Node], explain: Callable[[Step], None]
+    ) -> None:
+        self.cached = 0
+        self.failed: list[Step] = []
+        self._blocked: list[Step] = []
+        self._stale: dict[Node, Step] = {}  # The first stale step of each pinned node.
+        self._plan = plan
+        is_dry = plan.request.is_dry
+        for node in nodes.values():
+            if node.summarized_version and (is_dry or not node.is_forecast):
+                self.cached += node.step_count
+            elif is_dry or not node.is_forecast:
+                self._count(node, explain)
+
+    def _count(self, node: Node, explain: Callable[[Step], None]) -> None:
         for step in node.steps.values():
-            if step.status == CACHED:
-                self.steps_cached += 1
-                if step.stale and not stale:
-                    stale = True
-                    self.stale.append(step)
-            elif step.status == FAILED and node.spec.id not in self.run.plan.optional:
-                self.failures.append(step)
-            elif (
-                step.status == BLOCKED
-                and not step.cause
-                and node.spec.id not in self.run.plan.forecast
-            ):
-                self.blocked.append(step)
+            self.cached += step.status is StepStatus.CACHED
+            if (cause := step.decision.cause) is None:
+                continue
+            if cause is CHANGED and step.status:
+                explain(step)
+            if step.status is StepStatus.FAILED and node.spec.id not in self._plan.optional:
+                self.failed.append(step)
+            elif step.status is StepStatus.BLOCKED and not step.decision.held_by:
+                self._blocked += [step] * (node.spec.id not in self._plan.forecast)
+            elif _is_stale(step):
+                self._stale.setdefault(node, step)
 
-    def _error(self, problem: BaseException | None) -> BarcaError | None:
-        if isinstance(problem, BarcaError):
-            return problem
-        if isinstance(problem, KeyboardInterrupt):
-            return Cancelled(
-                "the run was cancelled", "Run it again; the steps that finished are kept."
-            )
-        if problem:
-            return BarcaError(f"{type(problem).__name__}: {problem}")
-        if self.failures:
-            return self.failure(self.failures[0])
-        if self.blocked and self.run.request.command in ("get", "run"):
-            step = self.blocked[0]
-            only = step.key if sum(other.node is step.node for other in self.blocked) == 1 else ""
-            return refresh_needed(self.run.graph, step.node.spec, step.detail, only)
-        return None
+    def error(self, failures: Sequence[StepReport], run_id: str) -> BarcaError | None:
+        if failures:
+            return step_error(failures[0], run_id)
+        if not self._blocked or self._plan.request.command not in ("get", "run"):
+            return None
+        first, *others = self._blocked
+        key = "" if any(other.node is first.node for other in others) else first.key
+        assert first.decision.cause
+        return refresh_needed(self._plan.graph, first.node.spec, first.decision.cause.detail, key)
 
-    def failure(self, step: Step) -> BarcaError:
-        outcome, spec = step.outcome, step.node.spec
-        assert outcome
-        kind = {2: UsageError, 3: StorageError}.get(outcome.code, StepFailed)
-        return kind(
-            f"step '{keys.step_name(spec.id, step.key)}' failed: {outcome.error}",
-            outcome.remediation
-            or "Fix it and run the command again; the steps that finished are kept.",
-            node=spec.id,
-            traceback=outcome.traceback,
-            run_id=self.run_id,
-        )
+    def stale_notes(self) -> list[Note]:
+        notes = []
+        for node, step in self._stale.items():
+            spec, cause = node.spec, step.decision.cause
+            assert cause
+            if step.key not in node.pins:
+                policy, command = (
+                    spec.options.freshness.name,
+                    refresh_command(self._plan.graph, spec),
+                )
+                state = f"{policy.title()} and stale ({cause.detail})"
+                text = f"{spec.label} is {state}; `{command}` recomputes it"
+                notes.append(Note("stale_manual", spec.id, text))
+        return notes
 
-    def check(self) -> Report:
-        if self.error:
-            raise self.error
-        return self
 
-    @property
-    def warnings(self) -> list[dict[str, str]]:
-        found = dict(self.run.warnings)
-        for step in self.stale:
-            spec = step.node.spec
-            found["stale_manual", spec.id] = (
-                f"{spec.label} is {spec.freshness.title()} and stale ({self.run.why(step)}); "
-                f"`{refresh_command(self.run.graph, spec)}` recomputes it"
-            )
-        return [dict(kind=kind, node=node, message=text) for (kind, node), text in found.items()]
+def cancellation() -> Cancelled:
+    return Cancelled("the run was cancelled", "Run it again; the steps that finished are kept.")
 
-    def target_status(self, id: str) -> str:
-        """success, failed, skipped, blocked, or cancelled if the run ended before it did."""
-        node = self.nodes[id]
-        status = FAILED if node.late_failure else node.status
-        return "success" if status in USABLE else status or "cancelled"
 
-    def results(self, id: str) -> dict[str, Result]:
-        """A node's results, by key id."""
-        steps = self.run.walk.steps_of(self.nodes[id])
-        return {key: step.result for key, step in steps.items() if step.result}
+def as_error(problem: BaseException) -> BarcaError:
+    if isinstance(problem, BarcaError):
+        return problem
+    if isinstance(problem, KeyboardInterrupt):
+        return cancellation()
+    return BarcaError(f"{type(problem).__name__}: {problem}")
 
-    def row(self) -> dict[str, Any]:
-        """The run's closing row in the ledger."""
-        error = self.error and self.error.error.replace("\0", "").encode(errors="replace").decode()
-        return {
-            "run_id": self.run_id,
-            "status": self.status,
-            "elapsed": self.elapsed,
-            "steps_total": self.run.walk.known_steps,
-            "steps_executed": self.steps_executed,
-            "steps_cached": self.steps_cached,
-            "attempts": self.run.attempts,
-            "error": error,
-            "failed_node": self.failures[0].node.spec.id if self.failures else None,
-        }
+
+def status_of(error: BarcaError | None, broke_off: bool) -> RunStatus:
+    if error is None:
+        return RunStatus.SUCCESS
+    if isinstance(error, Cancelled):
+        return RunStatus.CANCELLED
+    is_a_step_s = isinstance(error, StepFailed) or (isinstance(error, UsageError) and not broke_off)
+    return RunStatus.FAILED if is_a_step_s else RunStatus.ERROR

@@ -1,318 +1,334 @@
-"""One run from start to end: its loop, its record in the ledger, and its events."""
+"""One run from start to end. It makes the engine's parts, gives each what it needs, and loops."""
 
 from __future__ import annotations
 
-import json
 import os
 import time
-from functools import cached_property
-from itertools import count
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Protocol
 
-from barca import keys
+from barca.engine.context import Context
+from barca.engine.events import Events, Listener
+from barca.engine.evidence import StoredEvidence
+from barca.engine.history import History, opening_record
 from barca.engine.journal import Journal
-from barca.engine.plan import Plan
-from barca.engine.report import Report
-from barca.engine.request import Request
-from barca.engine.state import BLOCKED, FAILED, PENDING, RAN, UNKNOWN, USABLE, Step
-from barca.engine.validity import Validity
+from barca.engine.progress import Node, Step
+from barca.engine.report import (
+    Reports,
+    Tally,
+    as_error,
+    cancellation,
+    node_report,
+    status_of,
+    step_report,
+)
 from barca.engine.walk import Restart, Walk
 from barca.errors import Cancelled
-from barca.model import Graph
-from barca.reads import Probe
-from barca.records import Event, Read, storable
+from barca.records import RECORDED_GRAPH, StepId, StepStatus, storable
+from barca.runs import USABLE, Plan, RunReport, new_run_id
 
 if TYPE_CHECKING:
-    from barca.engine.databases import Databases
+    from barca import jobs
+    from barca.config import Config
     from barca.engine.dispatch import Dispatcher
-    from barca.jobs import Context, Outcome
-    from barca.kernel import Kernel
-    from barca.protocols import Executor, Ledger
+    from barca.engine.explain import Explainer
+    from barca.engine.partitions import KeyFinder
+    from barca.engine.supervisor import RunSupervisor
+    from barca.model import Graph, NodeSpec, SourceFile
+    from barca.plugins import Plugins
+    from barca.protocols import ArtifactStore, Executor, Followup, Ledger, NodeSource
+    from barca.reads import World
+    from barca.values import Values
 
 
-def new_run_id() -> str:
-    """Ids grow with time, which keeps the ledger's indexes compact."""
-    return f"{int(time.time()):08x}{os.urandom(4).hex()}"
+class Parts(Protocol):
+    """What a run needs of a kernel."""
 
+    config: Config
+    plugins: Plugins
+    clock: Callable[[], float]
+    tolerant: bool
 
-def run_claim(run_id: str) -> str:
-    """Held for as long as a run goes on. If it is free, the run's process has died."""
-    return f"run {run_id}"
+    @property
+    def artifacts(self) -> ArtifactStore: ...
+    @property
+    def values(self) -> Values: ...
+    def world(self, salt: str) -> World: ...
+    def executor_for(self, nodes: Sequence[NodeSpec]) -> Executor: ...
+    def context(
+        self, sources: Mapping[str, SourceFile], born_after: float, salt: str
+    ) -> jobs.Context: ...
+    def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]: ...
+    def save_caches(self) -> None: ...
 
 
 class Run:
+    """It is the `Driver` of each of its passes."""
+
     def __init__(
-        self, kernel: Kernel, graph: Graph, request: Request, plan: Plan, ledger: Ledger
+        self, parts: Parts, plan: Plan, ledger: Ledger, subscribers: Sequence[Listener]
     ) -> None:
-        self.kernel, self.graph, self.request, self.plan = kernel, graph, request, plan
-        self.id = request.run_id or new_run_id()
-        self.is_dry = request.dry_run or request.command == "status"
-        self.started_at, self._clock = kernel.clock(), time.monotonic()
-        self.journal = Journal(ledger, writable=not self.is_dry)
-        self.probe = Probe(kernel.config.root, ledger.salt, os.environ, kernel.installed.version)
-        self.validity = Validity(self)
-        self.walk: Walk
-        self.done: dict[tuple[str, str], Step] = {}  # What it executed in its earlier passes.
-        self.executed = self.polls = self.attempts = 0
-        self.computed: dict[str, Any] = {}  # The partition keys that workers have computed.
-        self.warnings: dict[tuple[str, str], str] = {}
-        # What imports read to find the nodes and their keys.
-        self.planning_reads: list[Read] = list(graph.facts["reads"])
-        self.late_failures: list[Step] = []
-        self.catch_ups = 0
-        self.trusts_seals = not request.distrusted
-        self._remade: set[tuple[str, str]] = set()
-        self._recorded: dict[tuple[str, str], Any] = {}
-        self.sequence = count(request.first_seq)  # Orders its steps and log lines together.
-        self._graph_kept = False
+        request, plugins = plan.request, parts.plugins
+        self._parts, self._plan, self._began = parts, plan, time.monotonic()
+        self._id = request.run_id or new_run_id()
+        self._record = opening_record(self._id, plan, parts.clock())
+        self._journal = journal = Journal(ledger, writable=not request.is_dry)
+        world = parts.world(ledger.salt)
+        self._context = context = Context(
+            self._id, plan, parts.config, journal, world, lambda: parts.artifacts, parts.clock, self
+        )
+        self._evidence = StoredEvidence(
+            context, plugins, lambda: plugins.hook("barca_tracker")(run=context), request.distrusted
+        )
+        self._events = Events(self._id, request, subscribers)
+        if plugins.implemented("barca_event") and not request.is_dry:
+            self._events.last = lambda event: plugins.hook("barca_event")(event=event)
+        self._history = History(self._id, plan, journal, self._events, self._explain, self._counts)
+        self._sources_of = partial(parts.sources, plan.graph)
         self._dispatcher: Dispatcher | None = None
-        self._databases: Databases | None = None
-        self._plugins_listen = not self.is_dry and kernel.plugins.implemented("barca_event")
+        self._supervisor: RunSupervisor | None = None
+        self._planning_reads = list(plan.graph.origin.reads)
+        self._late_failures: list[Step] = []
+        self._graph_is_kept = False
 
-    @property
-    def executor(self) -> Executor:
-        in_process = any(self.graph.nodes[id].in_process for id in self.plan.modes)
-        return self.kernel.inline_executor() if in_process else self.kernel.executor
+        self.variable, self.settled = world.variable, self._history.settled
+        self.executed: dict[StepId, Step] = {}
+        self.followups: Sequence[Followup] = (
+            () if request.is_dry else plugins.hook("barca_followup")(kernel=parts, run=context)
+        )
+        self._walk = self._new_walk(trusts_summaries=not request.distrusted)
 
-    def context(self) -> Context:
-        steady = all(self.graph.nodes[id].steady_keys != "" for id in self.plan.modes)
-        born_after = self.graph.imported_at or (0.0 if steady else self._clock)
-        return self.kernel.context(self.graph.sources, born_after, self.journal.ledger.salt)
+    def _new_walk(self, trusts_summaries: bool) -> Walk:
+        parts = self._plan, self._parts.plugins, self._journal, self._evidence
+        return Walk(*parts, self, trusts_summaries)
 
-    @property
-    def dispatcher(self) -> Dispatcher:
-        """Made on first use: a run in which nothing has to run starts no worker."""
-        if self._dispatcher is None:
-            from barca.engine.dispatch import Dispatcher
-
-            self.journal.announce()
-            if self.journal.notes("databases"):
-                self.databases.check_all()
-            self._dispatcher = Dispatcher(self)
-        return self._dispatcher
-
-    @property
-    def databases(self) -> Databases:
-        if self._databases is None:
-            from barca.engine.databases import Databases
-
-            self._databases = Databases(self)
-        return self._databases
-
-    @cached_property
-    def checkout(self) -> str:
-        """For notes about local files, which are true of one copy of the project only."""
-        return self.kernel.config.checkout() if self.kernel.on_disk else ""
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._dispatcher and self._dispatcher.flying)
-
-    def execute(self) -> Report:
+    def execute(self) -> RunReport:
         """Failed steps and cancellation are in the report. Any other error is recorded and raised."""
         problem: BaseException | None = None
-        self.walk = Walk(self)
         try:
             self._begin()
             while not self._pass():
-                self.journal.flush()
-                self.trusts_seals = False
-                steps = (step for node in self.walk.nodes.values() for step in node.steps.values())
-                self.done |= {(s.node.spec.id, s.key): s for s in steps if s.attempts and s.status}
-                self.walk = Walk(self)
+                self._start_over()
         except BaseException as error:
             problem = error
         try:
             report = self._end(problem)
         finally:
-            self.journal.close()
-        self.emit("run_finished", status=report.status, ok=not report.error)
+            self._journal.close()
+        self._events.emit("run_finished", status=str(report.status), ok=not report.error)
         if problem and not isinstance(problem, Cancelled):
             raise problem
         return report
 
     def _begin(self) -> None:
-        if self.is_dry:
-            return
-        request, targets = self.request, [node.id for node in self.plan.named.values()]
-        options = dict(
-            refresh=request.refresh, refresh_all=request.refresh_all, partition=self.plan.selection
-        )
-        asked = {name: value for name, value in options.items() if value}
-        if not request.cascade:
-            asked["cascade"] = False
-        detail = {"files": self.graph.files[:20], **({"request": asked} if asked else {})}
-        self.journal.claim([run_claim(self.id)])
-        self.journal.changes.runs.append(
-            {
-                "run_id": self.id,
-                "command": request.command,
-                "target": ",".join(self.plan.named) or None,
-                "job": ",".join(targets) or "all",
-                "status": "running",
-                "triggered_by": request.triggered_by,
-                "started": self.started_at,
-                "detail": json.dumps({**detail, **request.detail}),
-            }
-        )
-        self.emit("run_started", command=request.command, nodes=len(self.plan.modes))
+        if not self._plan.request.is_dry:
+            self._journal.acquire([self._record.lease])
+            self._journal.changes.runs.append(self._record)
+            nodes = len(self._plan.treatments)
+            self._events.emit("run_started", command=self._record.command, nodes=nodes)
 
     def _pass(self) -> bool:
         """Take the walk to its end. False if it has to start over."""
         try:
-            self.walk.advance()
+            self._walk.advance()
             while self._dispatcher and self._dispatcher.has_work:
                 self._turn(self._dispatcher)
-            if (
-                not (self._dispatcher and self._dispatcher.must_restart)
-                and self._targets_are_whole()
-            ):
-                return True
+            return not (self._dispatcher and self._dispatcher.is_draining) and self._is_complete()
         except Restart:
-            while self._dispatcher and self._dispatcher.flying:
-                self._dispatcher.must_restart = True
+            while self._dispatcher and self._dispatcher.is_busy:
+                self._dispatcher.is_draining = True
                 self._turn(self._dispatcher)
-        if self._dispatcher:
-            self._dispatcher.reset()
-        return False
+            return False
 
     def _turn(self, dispatcher: Dispatcher) -> None:
-        if self.request.cancelled and self.request.cancelled():
-            raise Cancelled(
-                "the run was cancelled", "Run it again; the steps that finished are kept."
-            )
-        self.journal.check_claims()
+        is_cancelled, journal = self._plan.request.cancelled, self._journal
+        if is_cancelled and is_cancelled():
+            raise cancellation()
+        journal.check_leases()
         dispatcher.send()
-        dispatcher.logs.show_drafts()
+        assert self._supervisor
+        self._supervisor.logs.show_drafts()
         self._keep_graph()
-        if self.walk.has_work and not dispatcher.must_restart:  # Another run did a step's work.
-            self.walk.advance()
-            return
-        # Commit when the alternative is to wait. Between quick steps, that would cost more than they do.
-        dirty = self.journal.writable and self.journal.dirty
-        heard = dispatcher.receive(0.003 if dirty else 0.02)
-        if dirty and (not heard or self.journal.overdue):
-            self.journal.flush()
-        if not dispatcher.must_restart:
-            self.walk.advance()
+        # The walk has work here only if another run has done a step's.
+        if dispatcher.is_draining or not self._walk.has_work:
+            # Commit when the alternative is to wait. That costs more than a quick step does.
+            has_uncommitted = journal.has_uncommitted
+            heard = dispatcher.receive(0.003 if has_uncommitted else 0.02)
+            if has_uncommitted and (not heard or journal.is_overdue):
+                journal.flush()
+        if not dispatcher.is_draining:
+            self._walk.advance()
 
-    def _targets_are_whole(self) -> bool:
-        if self.is_dry or not self.request.verify:
+    def _start_over(self) -> None:
+        self._journal.flush()
+        for node in self._walk.nodes.values():
+            self.executed |= {s.id: s for s in node.steps.values() if s.attempts and s.status}
+        self._walk = self._new_walk(trusts_summaries=False)
+        if self._dispatcher and self._supervisor:
+            self._dispatcher.start_over()
+            self._supervisor.walk = self._walk
+
+    def _is_complete(self) -> bool:
+        """Whether the caller can have all that it will ask for."""
+        plan, walk, is_whole = self._plan, self._walk, True
+        for node in walk.nodes.values() if plan.request.every_key else ():
+            walk.steps_of(node)
+        if plan.request.is_dry or not plan.request.verify:
             return True
-        whole = True
-        for id in self.plan.targets if self.plan.named else self.plan.targets[-1:]:
-            for step in self.walk.steps_of(self.walk.nodes[id]).values():
+        for id in plan.targets if plan.named else plan.targets[-1:]:
+            for step in walk.steps_of(walk.nodes[id]).values():
                 if step.status in USABLE and step.result and not step.attempts:
-                    if problem := self.validity.verify(step.result):
-                        whole &= not self.lose(step, problem)
-        return whole
-
-    def lose(self, maker: Step, problem: str) -> bool:
-        """Note that a result's bytes are lost. False if making them again cannot help."""
-        name = maker.node.spec.id, maker.key
-        if not maker.result or maker.node.kind.acts:
-            return False
-        if name in self._remade:  # Either it is about to be remade, or that did not help.
-            return maker.result.digest in self.validity.distrusted
-        self._remade.add(name)
-        self.validity.distrusted[maker.result.digest] = problem
-        return True
-
-    def _end(self, problem: BaseException | None) -> Report:
-        if dispatcher := self._dispatcher:
-            dispatcher.session.close()
-            dispatcher.logs.end_all()
-        report = Report(self, time.monotonic() - self._clock, problem)
-        if not self.is_dry:
-            self.validity.remember_stamps()
-            self._reset_schedules()
-            self.journal.changes.runs.append(report.row())
-        self._keep_graph()
-        return report
+                    if problem := self._evidence.verify(step.result):
+                        is_whole &= not self._evidence.distrust(step, problem)
+        return is_whole
 
     def _keep_graph(self) -> None:
         """Record its definitions and cache it. This is left until a worker has something to do."""
-        if self._graph_kept:
+        if self._graph_is_kept:
             return
-        self._graph_kept = True
-        if not self.is_dry and self.journal.note("graph", "recorded") != self.graph.digest:
-            from barca.engine.definitions import record
+        self._graph_is_kept, graph, journal = True, self._plan.graph, self._journal
+        if journal.writable and RECORDED_GRAPH.get(journal, "recorded") != graph.digest:
+            from barca.engine.definitions import record_definitions
 
-            record(self)
-        self.kernel.loader.save()
+            record_definitions(graph, journal, self._sources_of, self._parts.clock())
+        self._parts.save_caches()
 
-    def _reset_schedules(self) -> None:
-        """Asking for a scheduled node, or one that failed under it, resets its failure count."""
-        if self.request.triggered_by != "schedule":
-            asked = {node.id for node in self.plan.named.values()}
-            for job, failures in self.journal.ledger.notes("failures").items():
-                needed = (
-                    id in self.plan.modes and id not in self.plan.forecast
-                    for id in failures["nodes"]
-                )
-                if job in asked or any(needed):
-                    self.journal.put("failures", job, None)
+    def _end(self, problem: BaseException | None) -> RunReport:
+        if self._dispatcher and self._supervisor:
+            self._dispatcher.close()
+            self._supervisor.logs.end_all()
+        report = self._report(problem)
+        if self._journal.writable:
+            self._evidence.remember_files()
+            self._journal.changes.runs.append(report.record)
+            if self._parts.plugins.implemented("barca_run_ending"):
+                self._parts.plugins.hook("barca_run_ending")(report=report, state=self._journal)
+        self._keep_graph()
+        return report
 
-    # What the walk and the dispatcher report
+    def _report(self, problem: BaseException | None) -> RunReport:
+        plan, nodes, supervisor = self._plan, self._walk.nodes, self._supervisor
+        tally = Tally(plan, nodes, self._explain)
+        if plan.request.all_causes:
+            for id in plan.targets:
+                self._explainer.find_all_causes(nodes[id])
+        failures = list(map(step_report, [*self._late_failures, *tally.failed]))
+        error = as_error(problem) if problem else tally.error(failures, self._id)
+        record = self._record._replace(
+            status=status_of(error, broke_off=bool(problem)),
+            elapsed=time.monotonic() - self._began,
+            steps_total=self._walk.known_steps,
+            steps_executed=supervisor.executed if supervisor else 0,
+            steps_cached=tally.cached,
+            attempts=supervisor.attempts if supervisor else 0,
+            error=storable(error.error) if error else None,
+            failed_node=failures[0].id.node if failures else None,
+        )
+        warnings = [*self._context.warnings.values(), *tally.stale_notes()]
+        polls, reports = supervisor.polls if supervisor else 0, Reports(nodes, node_report)
+        reads, capacity = self._planning_reads, self._parts.config.capacity
+        return RunReport(record, plan, reports, error, failures, warnings, polls, reads, capacity)
 
-    def started(self, step: Step) -> None:
-        self.emit("step_started", **self._about(step), attempt=step.attempts + 1)
+    # The parts that not every run needs
 
-    def settled(self, step: Step) -> None:
-        """Record a step that was not served from the cache."""
-        name, outcome = (step.node.spec.id, step.key), step.outcome
-        if step.node.forecast or step.status in (PENDING, UNKNOWN):
-            return
-        if step.status == BLOCKED and self.plan.is_tick:  # Every idle tick would add the same rows.
-            return
-        if step.is_recorded or self._recorded.get(name, step) is outcome:  # In an earlier pass.
-            return
-        if step.status == RAN:
-            step.is_recorded = True
-        else:
-            self._recorded[name] = outcome
-        error = traceback = ""
-        if outcome and step.status == FAILED:
-            error, traceback = storable(outcome.error), storable(outcome.traceback)
-        started = (outcome and outcome.started) or time.time()
-        elapsed = outcome.elapsed if outcome else 0.0
-        self.journal.changes.steps.append(
-            (self.id, next(self.sequence), *name, step.status, storable(self.why(step)),
-             step.run_hash, step.attempts, started, elapsed, error, traceback)
-        )  # fmt: skip
-        if self.hears("step_finished"):
-            ended = dict(status=step.status, elapsed_seconds=elapsed, error=error or None)
-            self.emit("step_finished", **self._about(step), ok=step.status in USABLE, **ended)
+    @cached_property
+    def _explainer(self) -> Explainer:
+        from barca.engine.explain import Explainer
 
-    def fail_after_the_fact(self, step: Step, outcome: Outcome) -> None:
-        """Its result stands, but its sink could not be written."""
-        step.node.late_failure = True
-        self.late_failures.append(failure := Step(step.node, step.key, step.values))
-        failure.outcome, failure.status = outcome, FAILED
-        self.settled(failure)
+        return Explainer(self._journal, self._evidence, self._sources_of, self.variable)
 
-    def why(self, step: Step) -> str:
-        if step.reason == "changed" and not step.detail:
-            from barca.engine.definitions import explain
+    def _explain(self, step: Step) -> None:
+        self._explainer.explain(step)
 
-            step.detail = explain(self, step)
-        return step.detail
+    def _counts(self) -> tuple[int, int]:
+        return self._walk.settled_steps, self._walk.known_steps
 
-    def warn(self, kind: str, node: str, message: str) -> None:
-        self.warnings[kind, node] = message
+    @cached_property
+    def key_finder(self) -> KeyFinder:
+        from barca.engine.key_finder import WorkerKeyFinder
 
-    def _about(self, step: Step) -> dict[str, Any]:
-        progress = {"done": self.walk.settled_steps, "total": self.walk.known_steps}
-        return {"node_id": step.node.spec.id, "key": keys.label(step.key), **progress}
+        return WorkerKeyFinder(self._journal, self._ask, self._parts.clock, self._parts.tolerant)
 
-    def hears(self, type: str) -> bool:
-        request = self.request
-        wanted = request.listener and (request.listens_to is None or type in request.listens_to)
-        return not self.is_dry and bool(wanted or self._plugins_listen or self.kernel.listeners)
+    def _dispatch(self) -> Dispatcher:
+        """A run in which nothing has to run starts no worker."""
+        if self._dispatcher:
+            return self._dispatcher
+        from barca.engine.dispatch import Dispatcher
+        from barca.engine.logs import Logs
+        from barca.engine.recorder import Recorder
+        from barca.engine.supervisor import RunSupervisor
+        from barca.jobs import INSIDE_STEP
 
-    def emit(self, type: str, **data: Any) -> None:
-        if self.hears(type):
-            event = Event(type, self.id, data)
-            if self.request.listener and type in (self.request.listens_to or (type,)):
-                self.request.listener(event)
-            self.kernel.broadcast(event)
+        parts, journal, plugins = self._parts, self._journal, self._parts.plugins
+        journal.announce()
+        self._evidence.tracker.before_work()
+        specs, origin = [node.spec for node in self._walk.nodes.values()], self._plan.graph.origin
+        # Keys that could differ each time are computed by a worker that imports the project anew.
+        needs_new_worker = any(spec.code.steady_keys == "" for spec in specs)
+        born_after = origin.imported_at or (self._began if needs_new_worker else 0.0)
+        executor = parts.executor_for(specs)
+        session = executor.open(parts.context(origin.sources, born_after, journal.ledger.salt))
+        logs = Logs(self._id, journal, self._events, self._history.sequence, parts.clock)
+        recorder = Recorder(self._context, plugins, journal, self._evidence)
+        self._supervisor = RunSupervisor(
+            self._walk, self._evidence, recorder, self._history, logs, self._drain
+        )
+        admissions = plugins.hook("barca_admission")(run=self._context)
+        # A step that started this command holds leases, and may keep their other owners waiting.
+        waits = os.environ.get(INSIDE_STEP) != parts.config.root
+        self._dispatcher = Dispatcher(
+            self._id, executor, session, journal, plugins, self._supervisor, admissions, waits
+        )
+        return self._dispatcher
+
+    def _drain(self) -> None:
+        self._dispatch().is_draining = True
+
+    # For the walk, and for plugins
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._dispatcher and self._dispatcher.is_busy)
+
+    def start(self, step: Step) -> None:
+        (self._dispatcher or self._dispatch()).add(step)
+
+    def override(self, node: Node) -> None:
+        from barca.engine.overrides import give
+
+        give(node, self._plan.overrides[node.spec.id], self._parts.values)
+
+    def _ask(
+        self, node: Node, function: str, subject: Step | None, then: Callable[[jobs.Outcome], None]
+    ) -> None:
+        from barca.engine.dispatch import PendingCall
+        from barca.jobs import Call
+
+        def ended(outcome: jobs.Outcome) -> None:
+            self._planning_reads += outcome.reads
+            then(outcome)
+
+        call = Call(function, [subject.result.blob] if subject and subject.result else [])
+        self._dispatch().add_call(PendingCall(node, call, ended, subject))
+
+    def call_for(self, step: StepId, call: jobs.Call, then: Callable[[jobs.Outcome], None]) -> None:
+        from barca.engine.dispatch import PendingCall
+
+        def ended(outcome: jobs.Outcome) -> None:
+            self._evidence.world_changed()
+            then(outcome)
+
+        node = self._walk.nodes[step.node]
+        self._dispatch().add_call(PendingCall(node, call, ended, node.steps.get(step.key)))
+
+    def fail_followup(self, step: StepId, failure: jobs.Failure) -> None:
+        from barca.jobs import JobStatus, Outcome
+
+        node = self._walk.nodes[step.node]
+        node.followup_failed = True
+        failed = Step(node, step.key, node.steps[step.key].values if step.key else ())
+        failed.status = StepStatus.FAILED
+        failed.outcome = Outcome(0, JobStatus.FAILED, failure=failure)
+        self._late_failures.append(failed)
+        self.settled(failed)

@@ -3,165 +3,250 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Protocol
 
-from barca.engine.decide import RUN, Decider
-from barca.engine.plan import GIVEN, PINNED
-from barca.engine.state import (
-    BLOCKED,
-    CACHED,
-    FAILED,
-    PENDING,
-    SKIPPED,
-    UNKNOWN,
-    USABLE,
-    NodeRun,
-    Step,
-)
-from barca.model import ALIGNED
+from barca.engine.decide import Inputs, PlannedNode, decide, reconsider
+from barca.engine.inputs import inputs_of, shared_versions
+from barca.engine.progress import Input, Node, Step
+from barca.model import Role, Take
+from barca.records import StepId, StepStatus
+from barca.runs import USABLE, Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.partitions import Partitions
-    from barca.engine.run import Run
-    from barca.jobs import Outcome
+    from barca.engine.evidence import StoredEvidence
+    from barca.engine.journal import Journal
+    from barca.engine.partitions import KeyFinder, Partitions
+    from barca.protocols import Followup
+    from barca.records import Result
+    from barca.rules import Rules
+    from barca.runs import Plan
+
+# A step whose reads change often has many results under one cache key. Only the latest are tried.
+MOST_EARLIER_RESULTS = 16
+_CACHED = StepStatus.CACHED
+_AWAITED = Inputs()
 
 
 class Restart(Exception):
     """What the walk has decided no longer stands, so it has to be decided again."""
 
 
-class Walk:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.decider = Decider(run)
-        self.nodes: dict[str, NodeRun] = {}
-        self.known_steps = len(run.plan.modes)  # Grows as partitioned nodes find their keys.
-        self.settled_steps = 0
-        self._to_open: deque[NodeRun] = deque()
-        self._to_decide: deque[NodeRun] = deque()
-        self._partitions: Partitions | None = None
-        self._build()
+class Driver(Protocol):
+    """What a walk needs of the run that it is a pass of."""
 
     @property
-    def partitions(self) -> Partitions:
-        if self._partitions is None:
-            from barca.engine.partitions import Partitions
+    def key_finder(self) -> KeyFinder: ...
+    @property
+    def followups(self) -> Sequence[Followup]: ...
+    @property
+    def executed(self) -> Mapping[StepId, Step]:
+        """What the earlier passes have run."""
 
-            self._partitions = Partitions(self)
-        return self._partitions
+    def variable(self, name: str) -> str: ...
+    def start(self, step: Step) -> None:
+        """The step has to run. Its outcome comes back through `Walk.settle`."""
+
+    def settled(self, step: Step) -> None:
+        """The step was not served from the cache."""
+
+    def override(self, node: Node) -> None:
+        """Give the node its keys and results."""
+
+
+class Walk:
+    def __init__(
+        self,
+        plan: Plan,
+        rules: Rules,
+        journal: Journal,
+        evidence: StoredEvidence,
+        driver: Driver,
+        trusts_summaries: bool = True,
+    ) -> None:
+        self.plan, self.rules, self.journal = plan, rules, journal
+        self.nodes: dict[str, Node] = {}
+        self.known_steps = len(plan.treatments)  # Grows as partitioned nodes find their keys.
+        self.settled_steps = 0
+        self._evidence, self._driver, self._trusts_summaries = evidence, driver, trusts_summaries
+        self._followups = driver.followups
+        self._to_open: deque[Node] = deque()
+        self._to_decide: deque[Node] = deque()
+        self._build()
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        from barca.engine.partitions import Partitions
+        from barca.engine.summaries import Summaries
+
+        summaries = Summaries(
+            self.plan, self.journal, self._evidence, self._driver.variable, self._trusts_summaries
+        )
+        return Partitions(self.plan, self.rules, self.journal, self._driver.key_finder, summaries)
 
     @property
     def has_work(self) -> bool:
         return bool(self._to_open or self._to_decide)
 
-    def steps_of(self, node: NodeRun) -> dict[str, Step]:
-        return self.partitions.unseal(node) if node.sealed else node.steps
+    def steps_of(self, node: Node) -> dict[str, Step]:
+        """A node that a summary has settled gets its steps only if someone asks for them."""
+        if node.summarized_version and not self.partitions.expand_summarized(node):
+            raise Restart
+        return node.steps
 
     def _build(self) -> None:
-        run, nodes = self.run, self.nodes
-        plan, specs = run.plan, run.graph.nodes
-        for id, mode in plan.modes.items():
-            spec = specs[id]
-            node = nodes[id] = NodeRun(spec, run.kernel.kind(spec.kind), mode)
-            if run.is_dry or id in plan.forecast:
-                node.forecast = True
-            for parameter, source, how in spec.inputs if mode != GIVEN else ():
-                if parameter is None and (mode == PINNED or id in plan.forecast):
-                    continue  # It is not going to run, and a gate does not make it stale.
-                if (upstream := nodes.get(source)) is None:
-                    node.blind = True
-                    continue
-                node.edges.append((parameter, upstream, how))
-                upstream.consumers.append((node, how == ALIGNED))
-                if how == ALIGNED:
-                    node.aligned = [*node.aligned, node.edges[-1]]
-            node.waiting, node.epoch = len(node.edges), run.journal.epoch
-            if not node.edges:
+        plan, nodes, epoch = self.plan, self.nodes, self.journal.epoch
+        specs, is_dry = plan.graph.nodes, plan.request.is_dry
+        for id, treatment in plan.treatments.items():
+            spec, edges = specs[id], specs[id].inputs
+            if treatment is not Treatment.SERVE_OR_RUN or id in plan.forecast:
+                if treatment == Treatment.OVERRIDE:
+                    edges = ()
+                elif treatment == Treatment.SERVE_PINNED or id in plan.forecast:
+                    # It is not going to run, and a gate does not make it stale.
+                    edges = tuple(edge for edge in edges if edge.role != Role.GATES)
+            present = [edge for edge in edges if edge.upstream in plan.treatments]
+            is_forecast, kind = is_dry or id in plan.forecast, self.rules.kind(spec.kind)
+            planned = PlannedNode(spec, kind, treatment, is_forecast, len(present) < len(edges))
+            node = nodes[id] = Node(planned)
+            node.epoch = epoch
+            for edge in present:
+                self._join(node, Input(edge, nodes[edge.upstream]))
+            if not node.waiting:
                 self._to_open.append(node)
             if not spec.dimensions:
                 node.steps[""] = Step(node, "", ())
-        for head in run.journal.heads([id for id, node in nodes.items() if node.steps]):
-            if not head.key:
-                nodes[head.node].only.head = head
+        for result in self.journal.current([id for id, node in nodes.items() if node.steps]):
+            if not result.key:
+                nodes[result.node].only.current = result
+        self._give_pins()
+
+    @staticmethod
+    def _join(node: Node, given: Input) -> None:
+        edge, upstream = given
+        node.inputs.append(given)
+        if is_mapped := edge.take is Take.MAPPED:
+            node.mapped = [*node.mapped, given]
+        if upstream is not node:
+            (upstream.keyed_consumers if is_mapped else upstream.consumers).append(node)
+            node.waiting += 1
+
+    def _give_pins(self) -> None:
+        pins: dict[str, dict[str, Result]] = {}
+        for pin in self.journal.ledger.pinned():
+            pins.setdefault(pin.node, {})[pin.key] = pin
+        for id in pins.keys() & self.nodes.keys():
+            self.nodes[id].pins = pins[id]
 
     def advance(self) -> None:
-        """Decide all that can be decided. What has to run goes to the dispatcher."""
+        """Decide all that can be decided. What has to run goes to the driver."""
         while self._to_open or self._to_decide:
             if self._to_decide:
                 node = self._to_decide.popleft()
                 steps, node.undecided = node.undecided, []
-                self.decide(node, steps)
-            elif (node := self._to_open.popleft()).mode == GIVEN:
-                from barca.engine.overrides import give
-
-                give(self, node)
+                self._decide(node, steps)
+            elif (node := self._to_open.popleft()).treatment is Treatment.OVERRIDE:
+                self._driver.override(node)
+                self._opened(node)
             elif node.spec.dimensions:
-                self.partitions.open(node)
+                self.partitions.open(node, self.steps_of, partial(self._opened, node))
             else:
                 node.unsettled = 1
-                self.decide(node, (node.only,))
+                self._decide(node, (node.only,))
 
-    def opened(self, node: NodeRun) -> None:
-        """A partitioned node has its keys."""
+    def _opened(self, node: Node) -> None:
+        """The node has its steps. Any that has a decision already is settled with that."""
         node.unsettled = len(node.steps)
-        self.known_steps += node.count - 1
-        if not self._exports(node):
-            self._notify(node, key_by_key=True)
-        if node.sealed:
-            self.settled_steps += node.count
+        self.known_steps += node.step_count - 1
+        if not self._followups_of(node):
+            self._release(node.keyed_consumers)
+        if node.summarized_version:
+            self.settled_steps += node.step_count
         if not node.steps:
             self._finish(node)
-        elif steps := [
-            step for step in node.steps.values() if not step.waiting and not step.status
-        ]:
-            self.decide(node, steps)
-
-    def open_without_keys(
-        self, node: NodeRun, cause: Step | None, failure: Outcome | None = None
-    ) -> None:
-        """One step stands for all of the keys that cannot be known."""
-        step = node.steps[""] = Step(node, "", ())
-        node.has_keys, node.unsettled = False, 1
-        if not self._exports(node):
-            self._notify(node, key_by_key=True)
-        if cause is None:
-            step.outcome, status = failure, FAILED
-            step.reason, step.detail = (
-                "failed",
-                f"its keys cannot be found: {failure and failure.error}",
-            )
-        elif cause.status in (PENDING, UNKNOWN):
-            step.reason, status = "partitions_unknown", UNKNOWN
-            step.detail = f"its keys depend on what {cause.node.spec.label} returns"
+        elif node.has_keys and node.treatment != Treatment.OVERRIDE:
+            self._decide(node, [step for step in node.steps.values() if not step.waiting])
         else:
-            step.cause, status = (
-                cause.cause or cause,
-                BLOCKED if cause.status == BLOCKED else SKIPPED,
-            )
-            step.reason, step.detail = (
-                "upstream_failed",
-                f"{step.cause.node.spec.label} gave no keys",
-            )
-        self.settle(step, status)
+            for step in node.steps.values():
+                self.settle(step, step.decision.status or StepStatus.FAILED)
 
-    def decide(self, node: NodeRun, steps: Sequence[Step]) -> None:
-        for step, verdict in zip(steps, self.decider.decide(node, steps), strict=True):
-            if verdict != RUN:
-                self.settle(step, verdict)
-            elif node.forecast:
-                self.settle(step, PENDING)
+    def _decide(self, node: Node, steps: Sequence[Step]) -> None:
+        self.redecide(node, steps)
+        for step in steps:
+            if status := step.decision.status:
+                self.settle(step, status)
+            elif node.is_forecast:
+                self.settle(step, StepStatus.PENDING)
             else:
-                self.run.dispatcher.add(step)
+                self._driver.start(step)
 
-    def settle(self, step: Step, status: str) -> None:
+    def redecide(self, node: Node, steps: Sequence[Step]) -> None:
+        """Give each step its decision. Their inputs are settled, and their current results read."""
+        planned, pins, evidence = node.planned, node.pins, self._evidence
+        shared, worst = shared_versions(node, self._driver.variable)
+        executed, misses = self._driver.executed, []
+        for step in steps:
+            inputs, pin = inputs_of(step, shared, worst), pins.get(step.key)
+            decision = step.decision = decide(
+                planned, step.key, inputs, step.current, pin, evidence
+            )
+            step.result = decision.result
+            if (
+                executed
+                and not (pin or inputs.obstacle)
+                and self._adopt(step, executed.get(step.id))
+            ):
+                continue
+            if decision.status is None and step.current:
+                misses.append(step)
+        if misses and node.treatment == Treatment.SERVE_OR_RUN:
+            self._look_back(node, misses)
+
+    def will_have_to_run(self, step: Step) -> bool:
+        """Whatever the inputs that it waits for turn out to be."""
+        node = step.node
+        pin = node.pins.get(step.key)
+        decision = decide(node.planned, step.key, _AWAITED, step.current, pin, self._evidence)
+        return decision.status is None and step.id not in self._driver.executed
+
+    def _adopt(self, step: Step, earlier: Step | None) -> bool:
+        """When the run starts over, what it has already run is not run again."""
+        if not earlier:
+            return False
+        is_same = earlier.decision.cache_key == step.decision.cache_key
+        is_lost = earlier.result and self._evidence.lost(earlier.result)
+        if not step.node.kind.acts and (is_lost or not is_same):
+            return False
+        step.decision = step.decision._replace(status=earlier.status, cause=earlier.decision.cause)
+        step.result, step.outcome, step.is_recorded = (
+            earlier.result,
+            earlier.outcome,
+            earlier.is_recorded,
+        )
+        step.attempts, step.elapsed = earlier.attempts, earlier.elapsed
+        return True
+
+    def _look_back(self, node: Node, steps: list[Step]) -> None:
+        self.journal.announce()  # So that gc leaves the files of what is found here.
+        cache_keys = [step.decision.cache_key for step in steps]
+        earlier: dict[str, list[Result]] = {}
+        for result in self.journal.ledger.results(node.spec.id, cache_keys, MOST_EARLIER_RESULTS):
+            earlier.setdefault(result.cache_key, []).append(result)
+        for step in steps:
+            if found := earlier.get(step.decision.cache_key):
+                step.decision = reconsider(node.planned, step.decision, found, self._evidence)
+                step.result = step.decision.result
+
+    def settle(self, step: Step, status: StepStatus) -> None:
         node, result = step.node, step.result
         step.status = status
         self.settled_steps += 1
-        if status != CACHED:
-            self.run.settled(step)
-        elif result and result is not step.head and not node.forecast and node.mode != GIVEN:
-            self.run.journal.changes.heads.append(result)  # An earlier result is current again.
+        if status is not _CACHED:
+            self._driver.settled(step)
+        elif result and result is not step.current and not node.is_forecast:
+            if node.treatment == Treatment.SERVE_OR_RUN and step.key not in node.pins:
+                self.journal.changes.current.append(result)  # An earlier result is current again.
         for follower in step.followers or ():
             follower.waiting -= 1
             if not follower.waiting:
@@ -173,28 +258,32 @@ class Walk:
         if not node.unsettled:
             self._finish(node)
 
-    def _finish(self, node: NodeRun) -> None:
-        if node.spec.dimensions:
-            node.status = node.worst.status if node.steps else CACHED
-            if node.status in USABLE and not (node.sealed or node.forecast or node.mode == PINNED):
-                self.partitions.seal(node)
-        else:
+    def _finish(self, node: Node) -> None:
+        if not node.spec.dimensions:
             node.status = node.only.status
-        if self._exports(node):
-            from barca.engine.sinks import update
-
-            update(self.run, node, lambda: self._notify(node, key_by_key=None))
         else:
-            self._notify(node, key_by_key=False)
+            node.status = node.worst.status if node.steps else _CACHED
+            if node.status in USABLE:
+                self.partitions.summaries.keep(node)
+        if self._followups and (followups := self._followups_of(node)):
+            self._follow_up(node, followups)
+        else:
+            self._release(node.consumers)
 
-    def _exports(self, node: NodeRun) -> bool:
-        """Its consumers wait until its sinks are written, since they may read those."""
-        return bool(node.spec.sinks) and not node.forecast and self.run.kernel.writes_sinks
+    def _followups_of(self, node: Node) -> list[Followup]:
+        return [] if node.is_forecast else [f for f in self._followups if f.concerns(node.spec)]
 
-    def _notify(self, node: NodeRun, key_by_key: bool | None) -> None:
-        """Tell the consumers that wait for its keys, those that wait for all of it, or both."""
-        for consumer, aligned in node.consumers:
-            if key_by_key in (None, aligned):
-                consumer.waiting -= 1
-                if not consumer.waiting:
-                    self._to_open.append(consumer)
+    def _follow_up(self, node: Node, followups: Sequence[Followup]) -> None:
+        """One after another. The node's consumers wait, since they may read what those write."""
+        from barca.engine.report import node_report
+
+        if followups:
+            followups[0].start(node_report(node), lambda: self._follow_up(node, followups[1:]))
+        else:
+            self._release([*node.keyed_consumers, *node.consumers])
+
+    def _release(self, consumers: Sequence[Node]) -> None:
+        for consumer in consumers:
+            consumer.waiting -= 1
+            if not consumer.waiting:
+                self._to_open.append(consumer)

@@ -35,5 +35,6 @@ if not TYPE_CHECKING:
 
         import pytest
 
-        pytest.register_assert_rewrite(*[f"{__name__}.{module}" for module in _MODULES.values()])
+        modules = *_MODULES.values(), "maintenance"
+        pytest.register_assert_rewrite(*[f"{__name__}.{module}" for module in modules])
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from barca import Kernel
 from barca.digests import digest_bytes
-from barca.kernel import Kernel
 from barca.protocols import ArtifactStore
 
 DATA = bytes(range(256)) * 64
@@ -58,8 +58,8 @@ class ArtifactStoreContract:
     def test_entries_have_name_size_and_time(self, store: ArtifactStore) -> None:
         sizes = {put(store, data): len(data) for data in (DATA, DATA * 2, DATA)}
         entries = list(store.entries())
-        assert sorted(entry[:2] for entry in entries) == sorted(sizes.items())
-        assert [entry[2] for entry in entries] == pytest.approx([time.time()] * 2, abs=600)
+        assert sorted((name, size) for name, size, _ in entries) == sorted(sizes.items())
+        assert [written for _, _, written in entries] == pytest.approx([time.time()] * 2, abs=600)
 
     def test_putting_replaces_damaged_bytes(self, store: ArtifactStore) -> None:
         put(store, DATA[::-1], name_of(DATA))
@@ -78,7 +78,7 @@ class ArtifactStoreContract:
         store.fetch(gone)
         store.delete(gone)
         assert not store.has(gone, len(DATA))
-        assert [entry[0] for entry in store.entries()] == [kept]
+        assert [name for name, _, _ in store.entries()] == [kept]
         with pytest.raises(FileNotFoundError):
             store.fetch(gone)
         store.delete(gone)

@@ -9,16 +9,14 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import pytest
 
-from barca.engine.request import Request
+from barca import Kernel, hookimpl
 from barca.errors import StepFailed
-from barca.jobs import FAILED, OK, RETURNED, Batch, Job, Outcome
-from barca.kernel import Kernel
+from barca.jobs import Batch, Call, Context, Job, JobStatus, Outcome, Output
 from barca.protocols import Executor
-from barca.records import Event
+from barca.runs import Event, Request
 
 _IMPORTS = """\
 import os, subprocess, sys, time
@@ -69,6 +67,50 @@ def echo(_runtime: object, _node: None, number: int) -> int:
     return 12 // number
 
 
+class BatchSizes:
+    """A plugin, and its step runtime, which answers each job with the size of its batch."""
+
+    is_reusable = True
+
+    @hookimpl
+    def barca_step_runtime(self) -> BatchSizes:
+        return self
+
+    def can_run(self, batch: Batch) -> bool:
+        return True
+
+    def run(self, batch: Batch) -> Iterator[Outcome]:
+        return (Outcome(job.ticket, value=len(batch.jobs)) for job in batch.jobs)
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+def news_of(executor: Executor, context: Context, batch: Batch) -> list[Outcome | Output]:
+    """All that a session says of a batch. As the engine does, this sends returned jobs again."""
+    session, deadline = executor.open(context), time.monotonic() + 120
+    unfinished, waiting = {job.ticket: job for job in batch.jobs}, list(batch.jobs)
+    news: list[Outcome | Output] = []
+    try:
+        while unfinished:
+            assert time.monotonic() < deadline, "some jobs got no outcome"
+            if waiting and session.has_room(batch.weight):
+                session.submit(batch._replace(jobs=waiting))
+                waiting = []
+            for item in session.poll(0.05):
+                assert item.ticket in unfinished, "there is news of a job after its outcome"
+                if isinstance(item, Outcome) and item.status is JobStatus.RETURNED:
+                    waiting.append(unfinished[item.ticket])
+                    continue
+                news.append(item)
+                if isinstance(item, Outcome):
+                    del unfinished[item.ticket]
+        assert session.poll(0) == []
+    finally:
+        session.close()
+    return news
+
+
 class ExecutorContract:
     """Supply the fixture `executor`: an installed executor's name, or an object.
 
@@ -90,32 +132,25 @@ class ExecutorContract:
     def test_every_job_gets_one_outcome_after_its_output(self, kernel: Kernel) -> None:
         write(kernel, "@asset\ndef a(): return 1")
         assert kernel.executor.size >= 1
-        session = kernel.executor.open(kernel.context(kernel.graph().sources))
-        waiting: list[Job] = [(number, (), [number]) for number in range(4)]
-        output = dict.fromkeys(range(4), b"")
-        ended: dict[int, Any] = {}
-        deadline = time.monotonic() + 120
-        try:
-            while len(ended) < 4:
-                assert time.monotonic() < deadline, "some jobs got no outcome"
-                if waiting and session.has_room(1):
-                    session.submit(
-                        Batch(run_id="a", node=None, jobs=waiting, call=f"{__name__}:echo")
-                    )
-                    waiting = []
-                for item in session.poll(0.05):
-                    assert item.ticket not in ended
-                    if not isinstance(item, Outcome):
-                        output[item.ticket] += item.data
-                    elif item.status == RETURNED:
-                        waiting.append((item.ticket, (), [item.ticket]))
-                    else:
-                        ended[item.ticket] = item.status, item.value
-            assert session.poll(0) == []
-        finally:
-            session.close()
-        assert ended == {0: (FAILED, None), 1: (OK, 12), 2: (OK, 6), 3: (OK, 4)}
+        context = kernel.context(kernel.graph().origin.sources)
+        jobs = [Job(number, None, call=Call(f"{__name__}:echo", [number])) for number in range(4)]
+        output, ended = dict.fromkeys(range(4), b""), {}
+        for item in news_of(kernel.executor, context, Batch("a", jobs)):
+            if isinstance(item, Outcome):
+                ended[item.ticket] = item.status, item.value
+            else:
+                output[item.ticket] += item.data
+        ok, failed = JobStatus.OK, JobStatus.FAILED
+        assert ended == {0: (failed, None), 1: (ok, 12), 2: (ok, 6), 3: (ok, 4)}
         assert output == {number: b"%d\n" % number for number in range(4)}
+
+    def test_a_batch_for_one_call_reaches_the_runtime_whole(self, kernel: Kernel) -> None:
+        write(kernel, "@task(partitions={'n': partitions(range(3))})\ndef act(n): pass")
+        graph = kernel.graph()
+        context = kernel.context(graph.origin.sources)._replace(extra_plugins=[BatchSizes()])
+        batch = Batch("a", [Job(n, graph.find("act"), (n,)) for n in range(3)], in_one_call=True)
+        news = news_of(kernel.executor, context, batch)
+        assert [item.value for item in news if isinstance(item, Outcome)] == [3, 3, 3]
 
     def test_values_pass_between_steps_and_are_kept(self, kernel: Kernel) -> None:
         write(kernel, """
@@ -149,7 +184,7 @@ class ExecutorContract:
             kernel.get("share")
         assert "return 1 / n" in failure.value.details["traceback"]
         assert [lines(events).count(f"trying {n}") for n in range(3)] == [2, 1, 1]
-        assert len(kernel.ledger.heads(["contract_pipeline.py:share"])) == 2
+        assert len(kernel.ledger.current(["contract_pipeline.py:share"])) == 2
 
     def test_output_goes_to_the_steps_own_log(self, kernel: Kernel) -> None:
         write(kernel, """

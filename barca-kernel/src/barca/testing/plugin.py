@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from barca.kernel import Kernel, Path
+    from os import PathLike
+
+    from barca import Kernel
 
 
 @pytest.fixture
@@ -19,14 +21,14 @@ def barca_kernel(request: pytest.FixtureRequest) -> Iterator[Callable[..., Kerne
     `barca_kernel(overrides={orders: [1, 2]}).get(total)`. It takes the arguments of `Kernel`.
     The root is the nearest folder above the test with a barca.toml, else pytest's root folder.
     """
+    from barca import Kernel
     from barca.config import FILE
-    from barca.kernel import Kernel
 
     roots = (folder for folder in request.path.parents if (folder / FILE).is_file())
     default = next(roots, request.config.rootpath)
     with ExitStack() as stack:
 
-        def make(root: Path = default, **options: Any) -> Kernel:
+        def make(root: str | PathLike[str] = default, **options: Any) -> Kernel:
             return stack.enter_context(Kernel(root, store="memory", **options))
 
         yield make

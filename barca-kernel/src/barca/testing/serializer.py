@@ -10,11 +10,10 @@ from typing import Any
 
 import pytest
 
+from barca import Kernel, hookimpl
 from barca.errors import StepFailed
-from barca.hookspecs import hookimpl
-from barca.kernel import Kernel
 from barca.protocols import Serializer
-from barca.runtime.values import Artifact, Lost, Values
+from barca.values import Artifact, Lost, Values
 
 FORMAT = "contract"
 # Values that formats tend to change on the way.
@@ -85,7 +84,7 @@ class SerializerContract:
         for example in examples:
             blob = stored.dump(example, format)
             damaged = Artifact(blob, stored).read() + b" "
-            if blob[3] is None:
+            if blob.data is None:
                 Path(stored.fetch(blob)).write_bytes(damaged)
             with pytest.raises(Lost):
-                stored.load(blob if blob[3] is None else (*blob[:3], damaged))
+                stored.load(blob if blob.data is None else blob._replace(data=damaged))

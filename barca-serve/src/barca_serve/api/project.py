@@ -1,6 +1,6 @@
 """The routes for the server as a whole: health, state, schedules, metrics and events."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import FastAPI, Header, Query, Response
 from fastapi.responses import RedirectResponse
@@ -10,6 +10,7 @@ from pydantic import AwareDatetime
 from barca.errors import UsageError
 from barca_serve.api.replies import Reply, Stream, stream
 from barca_serve.service import Service
+from barca_views import Document
 
 LastEventId = Annotated[int | None, Header(description="Go on after the event with this id.")]
 
@@ -59,7 +60,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         """What happens to runs, steps, schedules and the graph, from now on."""
         seen = service.feed.latest if last_event_id is None else last_event_id
 
-        async def read() -> list[tuple[int, dict[str, Any]]]:
+        async def read() -> list[tuple[int, Document]]:
             nonlocal seen
             if found := service.feed.after(seen):
                 seen = found[-1][0]

@@ -17,8 +17,8 @@ from starlette.exceptions import HTTPException
 from barca.errors import BarcaError, NotFound, UsageError
 from barca_serve.errors import Conflict, QueueFull, as_barca_error
 from barca_serve.service import Service
+from barca_views import Document
 
-Json = dict[str, Any]
 _STATUSES = {NotFound: 404, Conflict: 409, QueueFull: 429, UsageError: 400}
 _SEE_DOCUMENT = "GET /openapi.json describes the routes."
 _HEARTBEAT = 15  # Seconds. Proxies close a connection that stays silent.
@@ -64,7 +64,7 @@ def explain_errors(app: FastAPI) -> None:
 
 
 def stream(
-    service: Service, read: Callable[[], Awaitable[list[tuple[int, Json]] | None]]
+    service: Service, read: Callable[[], Awaitable[list[tuple[int, Document]] | None]]
 ) -> Stream:
     """Server-sent events. `read` gives the next numbered events, if any, or None at the end."""
 

@@ -1,7 +1,7 @@
 """The routes that start, show and stop runs."""
 
-import json
 import os
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
@@ -10,15 +10,17 @@ from fastapi.responses import FileResponse
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from barca.errors import BarcaError, NotFound, unknown
-from barca.views import history
-from barca_serve import archive
+from barca.records import RunFilter, RunStatus
+from barca.runs import Request
 from barca_serve.api.project import LastEventId
 from barca_serve.api.replies import Reply, Stream, stream
+from barca_serve.archive import POLL, RunSummary, named_ids
 from barca_serve.errors import Conflict
 from barca_serve.follower import Follower
 from barca_serve.service import Service
+from barca_serve.state import BY_API
+from barca_views import Document, history
 
-Json = dict[str, Any]
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Query(ge=0, le=10**9)]
 Key = str | int
@@ -58,10 +60,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
 def _add_starting(app: FastAPI, service: Service) -> None:
     runner = service.runner
 
-    def start(status: int, **options: Any) -> Reply:
-        asked = {name: v for name, v in options.items() if name not in ("command", "targets")}
-        detail = {"request": asked, "values": options.pop("values", False)}
-        run = runner.accept({**options, "triggered_by": "api", "detail": detail})
+    def start(status: int, command: str, targets: list[str], **asked: Any) -> Reply:
+        """`asked` has `values`, and fields of a `Request`. The run keeps it, for a retry."""
+        detail = {"request": dict(asked), "values": asked.pop("values", False)}
+        run = runner.accept(Request(command, targets, triggered_by=BY_API, detail=detail, **asked))
         position = runner.position(run)
         state = "pending" if position else "running"
         return Reply({"run_id": run.id, "status": state, "position": position}, status)
@@ -72,7 +74,7 @@ def _add_starting(app: FastAPI, service: Service) -> None:
         options = body.model_dump(
             exclude={"command", "targets", "files", "agent"}, exclude_defaults=True
         )
-        served = service.source.load().files if body.files else []
+        served = service.source.load().origin.files if body.files else []
         for file in body.files:  # Nothing else on the machine may be loaded.
             if os.path.normpath(file) not in served:
                 raise unknown("pipeline file", file, served)
@@ -83,12 +85,12 @@ def _add_starting(app: FastAPI, service: Service) -> None:
     @app.post("/runs/{id}/retry", status_code=202, response_model=Started)
     def retry_run(id: str) -> Reply:
         """Start a new run with an earlier one's request. For a tick, that is a tick now."""
-        row = runner.row(id)
-        detail = json.loads(row["detail"] or "{}")
-        if "schedule_id" in detail:
-            return start(202, command="tick", targets=[detail["schedule_id"]])
-        targets = row["job"].split(",") if row["target"] else []
-        return start(202, command=row["command"], targets=targets, **detail.get("request", {}))
+        record = runner.record(id)
+        if scheduled := record.detail.get("schedule_id"):
+            return start(202, command="tick", targets=[str(scheduled)])
+        asked = record.detail.get("request", {})
+        assert isinstance(asked, Mapping)
+        return start(202, command=record.command, targets=named_ids(record), **asked)
 
     @app.post("/get/{target:path}", response_model=Started)
     def get_target(target: str) -> Reply:
@@ -127,18 +129,17 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         idle: Annotated[bool, Query(description="Include ticks that only polled.")] = True,
     ) -> Reply:
         """Runs, newest first, whoever started them."""
-        filters: Json = {
-            "status": status,
-            "command": [command] if command else None if idle else ["get", "run", "tick"],
-            "triggered_by": triggered_by and [triggered_by],
-            "job": target and [target, *_ids(service, target)],
-            "since": since and since.timestamp(),
-        }
-        given = {name: wanted for name, wanted in filters.items() if wanted is not None}
-        found = history.history(kernel.reader, limit, offset, **given)
+        matching = RunFilter(
+            status=status,
+            command=[command] if command else None if idle else ["get", "run", "tick"],
+            triggered_by=[triggered_by] if triggered_by else None,
+            job=[target, *_ids(service, target)] if target else None,
+            since=since.timestamp() if since else None,
+        )
+        found = history.history(kernel.reader, limit, offset, matching)
         if not (idle or command):
-            found["idle"] = kernel.reader.count_runs(**{**given, "command": ["poll"]})
-        runs = [{"id": run["run_id"], **archive.with_zones(run)} for run in found["runs"]]
+            found["idle"] = kernel.reader.count_runs(matching._replace(command=[POLL]))
+        runs = [{"id": run["run_id"], **_with_zones(run)} for run in found["runs"]]
         return Reply({**found, "runs": runs})
 
     @app.get("/runs/{id}")
@@ -146,19 +147,20 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         """A run, its executed steps and its first log lines; once it has ended, its outcome."""
         if run := runner.live.get(id):
             run.wait_if_new()
-        row, ledger = runner.row(id), kernel.reader
-        if row["status"] in archive.UNFINISHED:
-            named = row["job"].split(",") if row["target"] else []
-            summary = {"targets": [{"id": id, "status": row["status"]} for id in named]}
+        record, ledger = runner.record(id), kernel.reader
+        if record.status in history.UNFINISHED:
+            summary = RunSummary(
+                [{"id": n, "status": record.status} for n in named_ids(record)], {}
+            )
         else:
-            summary = runner.archive.summary(row)
-        steps = ledger.steps(run_id=id, limit=None if all else limit + 1)
+            summary = runner.archive.summary(record)
+        steps = ledger.steps_of_run(id, None if all else limit + 1)
         shown = steps if all else steps[:limit]
         return Reply(
             {
-                **archive.with_zones(history.run_entry(row)),
-                "targets": summary["targets"],
-                "outcome": summary.get("outcome"),
+                **_with_zones(history.run_entry(record)),
+                "targets": summary.targets,
+                "outcome": summary.outcome or None,
                 "steps": list(map(history.step_entry, shown)),
                 "steps_page": {"truncated": len(shown) < len(steps)},
                 "logs": history.log_lines(ledger.logs(id, limit=100))[:SHOWN_LINES],
@@ -168,15 +170,15 @@ def _add_reading(app: FastAPI, service: Service) -> None:
     @app.get("/status/{id}")
     def run_status(id: str) -> Reply:
         """A run in brief, for the scripts that poll this after one of the short forms."""
-        row = runner.row(id)
-        status, started, elapsed = row["status"], row["started"], row["elapsed"]
-        outcome = runner.archive.summary(row).get("outcome") if status == "success" else None
+        record = runner.record(id)
+        status, started, elapsed = record.status, record.started, record.elapsed
+        outcome = runner.archive.summary(record).outcome if status == RunStatus.SUCCESS else None
         return Reply(
             {
                 "handle": id,
                 "status": _BRIEF_STATUS.get(status, status),
                 "result": outcome,
-                "error": row["error"],
+                "error": record.error,
                 "started_at": started,
                 "finished_at": None if elapsed is None else started + elapsed,
             }
@@ -186,7 +188,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
     @app.get("/runs/{id}/events", response_class=Stream, status_code=200)
     def run_events(id: str, last_event_id: LastEventId = None) -> Stream:
         """`run_started`, then `log` and `step_finished`, and last `run_finished`."""
-        runner.row(id)
+        runner.record(id)
         follower = Follower(runner, id, -1 if last_event_id is None else last_event_id)
         return stream(service, lambda: to_thread.run_sync(follower.read))
 
@@ -198,11 +200,11 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         after: Annotated[int, Query(ge=-1, le=10**15, description="An earlier `cursor`.")] = -1,
     ) -> Reply:
         """What the run's steps have printed so far."""
-        status = runner.row(id)["status"]
+        status = runner.record(id).status
         blocks = kernel.reader.logs(id, after)
         lines, cursor = (
             history.log_lines(blocks, step, stream),
-            blocks[-1]["seq"] if blocks else after,
+            blocks[-1].seq if blocks else after,
         )
         drafts = history.log_lines(history.drafts(kernel.reader, id), step, stream)
         found = {"logs": lines, "drafts": drafts, "cursor": cursor}
@@ -211,17 +213,24 @@ def _add_reading(app: FastAPI, service: Service) -> None:
     @app.get("/runs/{id}/output", response_class=Response)
     def run_output(id: str, target: str | None = None, partition: str = "") -> Response:
         """The stored bytes of a target's result: by default, of the last target."""
-        if (row := runner.row(id))["status"] in archive.UNFINISHED:
+        if (record := runner.record(id)).status in history.UNFINISHED:
             raise Conflict(f"run {id} has not finished", "Ask again when it has.")
-        result = runner.archive.output(row, target, partition)
-        kind = "application/json" if result.format == "json" else "application/octet-stream"
-        headers = {"X-Barca-Format": result.format}
-        if result.data is not None:
-            return Response(bytes(result.data), media_type=kind, headers=headers)
+        result = runner.archive.output(record, target, partition)
+        kind = "application/json" if result.blob.format == "json" else "application/octet-stream"
+        headers = {"X-Barca-Format": result.blob.format}
+        if result.blob.data is not None:
+            return Response(bytes(result.blob.data), media_type=kind, headers=headers)
         try:
             return FileResponse(kernel.path_of(result), media_type=kind, headers=headers)
         except BarcaError as error:
             raise NotFound(error.error, error.remediation) from None
+
+
+def _with_zones(entry: Document) -> Document:
+    """A run as `barca history` lists it, but with RFC 3339 times, which say that they are UTC."""
+    for name in ("started_at", "finished_at"):
+        entry[name] = entry[name] and entry[name].replace(" ", "T") + "Z"
+    return entry
 
 
 def _ids(service: Service, name: str) -> list[str]:

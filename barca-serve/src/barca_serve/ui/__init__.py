@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-    from barca.kernel import Kernel
+    from barca import Kernel
 
 
 def mount(app: FastAPI, kernel: Kernel) -> None:

@@ -5,45 +5,46 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from barca.engine.plan import reach
-from barca.engine.request import Request
 from barca.errors import UsageError
 from barca.model import Graph, NodeSpec
-from barca.views.lineage import inactive
-from barca.views.nodes import node_status
+from barca.runs import Request, reach
+from barca_serve.schedules import cron_of
 from barca_serve.ui.layout import MAX_NODES, arrange
+from barca_views import Document
+from barca_views.lineage import inactive
+from barca_views.nodes import node_statuses
 
 if TYPE_CHECKING:
-    from barca.kernel import Kernel
-
-Json = dict[str, Any]
+    from barca import Kernel
 
 
 def _schedules_of(kernel: Kernel, graph: Graph) -> dict[str, list[str]]:
     """For each node, the scheduled nodes whose ticks bring it up to date."""
     now, found = datetime.fromtimestamp(kernel.clock(), UTC), defaultdict(list)
     for id, node in graph.nodes.items():
-        if kernel.policy(node.freshness).next_fire(node.freshness_settings, now):
-            for follower in reach(kernel, graph, id):
+        policy, settings = node.options.freshness
+        if kernel.plugins.policy(policy).next_fire(settings, now):
+            for follower in reach(graph, kernel.plugins, id):
                 found[follower].append(id)
     return found
 
 
-def _card(kernel: Kernel, node: NodeSpec, status: Json, schedules: Sequence[str]) -> Json:
+def _card(kernel: Kernel, node: NodeSpec, status: Document, schedules: Sequence[str]) -> Document:
     """What every page says of a node. Kinds and policies speak for themselves."""
-    kind, failure = kernel.kind(node.kind), status.get("last_failure")
+    kind, failure = kernel.plugins.kind(node.kind), status.get("last_failure")
+    policy = node.options.freshness.name
     return {
         "id": node.id,
         "name": node.label,
         "kind": node.kind,
-        "description": node.description,
+        "description": node.options.description,
         "command": kind.command,
         "cached": kind.cached,
-        "freshness": node.freshness,
-        "pinned": kind.cached and kernel.policy(node.freshness).pinned,
-        "cron": node.freshness_settings.get("cron"),
+        "freshness": policy,
+        "pinned": kind.cached and kernel.plugins.policy(policy).pinned,
+        "cron": cron_of(node),
         "schedules": schedules,
         "state": "failed" if failure else status["cache"]["state"],
         "why": status["cache"]["detail"],
@@ -54,13 +55,13 @@ def _card(kernel: Kernel, node: NodeSpec, status: Json, schedules: Sequence[str]
     }
 
 
-def overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
+def overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Document:
     """The cards of these nodes, and what is wrong with the project."""
-    errors = list(graph.errors)
+    errors = list(graph.origin.errors)
     try:
         targets = ids if len(ids) < len(graph.nodes) else ()
-        report = kernel.execute(Request(command="status", targets=targets, graph=graph))
-        statuses = [node_status(report, report.nodes[id]) for id in ids]
+        report = kernel.execute(Request("status", targets, graph=graph, every_key=False))
+        statuses = node_statuses(kernel, report, ids)
     except UsageError as error:  # Keys that do not match their input's, say. Draw what is known.
         errors.append(error.envelope)
         unknown = {"cache": {"state": "unknown", "detail": error.error}}
@@ -75,7 +76,7 @@ def overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Json:
     }
 
 
-def catalog(kernel: Kernel, graph: Graph, is_whole: bool) -> Json:
+def catalog(kernel: Kernel, graph: Graph, is_whole: bool) -> Document:
     """Only the graph of the whole project can tell that no file defines a node any more."""
     gone = inactive(kernel.reader, graph) if is_whole else []
     return {**overview(kernel, graph, list(graph.nodes)), "inactive": gone}
@@ -88,7 +89,7 @@ def _cone(graph: Graph, start: str, depth: int) -> set[str]:
     """
     found, pending = {start}, [(start, True, 1), (start, False, 1)]
     for id, upward, distance in pending:
-        for other in [up for _, up, _ in graph.nodes[id].inputs] if upward else graph.consumers[id]:
+        for other in graph.nodes[id].upstreams if upward else graph.consumers[id]:
             if other not in found and len(found) < MAX_NODES:
                 found.add(other)
                 if distance != depth:
@@ -96,19 +97,17 @@ def _cone(graph: Graph, start: str, depth: int) -> set[str]:
     return found
 
 
-def drawing(kernel: Kernel, graph: Graph, focus: str, depth: int) -> Json:
+def drawing(kernel: Kernel, graph: Graph, focus: str, depth: int) -> Document:
     """Each node has its `place`. An edge is [from, to, bends], by position in `nodes`."""
     focus = focus and graph.find(focus).id
     cone = _cone(graph, focus, depth) if focus else graph.nodes
     ids = [id for id in graph.nodes if id in cone][:MAX_NODES]
     numbers = {id: number for number, id in enumerate(ids)}
     edges = tuple(
-        dict.fromkeys(
-            (numbers[upstream], numbers[id])
-            for id in ids
-            for _, upstream, _ in graph.nodes[id].inputs
-            if upstream in numbers
-        )
+        (numbers[upstream], numbers[id])
+        for id in ids
+        for upstream in graph.nodes[id].upstreams
+        if upstream in numbers
     )
     places, bends = arrange(len(ids), edges)
     document = overview(kernel, graph, ids)

@@ -3,54 +3,54 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barca import keys
-from barca.engine.request import Request
-from barca.engine.walk import Restart
 from barca.errors import UsageError
-from barca.views.nodes import materialization, step_failure, step_state
+from barca.runs import Request
+from barca_views import Document
+from barca_views.nodes import materialization
+from barca_views.states import last_failures, standing_failures, step_state
+from barca_views.steps import detail_of
 
 if TYPE_CHECKING:
-    from barca.kernel import Kernel
+    from barca import Kernel
     from barca.model import Graph
 
 PAGE = 1000
 
 
-def grid(
-    kernel: Kernel, graph: Graph, name: str, state: str, search: str, offset: int
-) -> dict[str, Any]:
+def grid(kernel: Kernel, graph: Graph, name: str, state: str, search: str, offset: int) -> Document:
     spec = graph.find(name)
     if not spec.dimensions:
         raise UsageError(f"{spec.label} has no partitions", "Choose a partitioned node.")
-    while True:
-        report = kernel.execute(Request(command="status", targets=[spec.id], graph=graph))
-        node = report.nodes[spec.id]
-        try:
-            steps = list(report.run.walk.steps_of(node).values()) if node.has_keys else []
-            break
-        except Restart:  # A run moved a result while we looked.
-            continue
-    states = ["failed" if step_failure(report, step) else step_state(step) for step in steps]
+    node = kernel.execute(Request("status", [spec.id], graph=graph)).nodes[spec.id]
+    failures = standing_failures(node, last_failures(kernel.reader).get(spec.id, {}))
+    states = {
+        key: "failed" if key in failures else step_state(node, step)
+        for key, step in (node.steps.items() if node.has_keys else ())
+    }
     wanted = [
-        (step, its_state)
-        for step, its_state in zip(steps, states, strict=True)
-        if state in ("", its_state) and search.lower() in keys.label(step.key).lower()
+        key
+        for key, its_state in states.items()
+        if state in ("", its_state) and search.lower() in keys.label(key).lower()
     ]
+
+    def cell(key: str) -> Document:
+        step = node.steps[key]
+        result = step.result or step.current
+        return {
+            "values": [keys.text_of(value) for value in step.values],
+            "state": states[key],
+            "why": failures[key].error if key in failures else detail_of(step),
+            "result": result and materialization(result),
+        }
+
     return {
-        "dimensions": [name for name, _, _ in spec.dimensions],
+        "dimensions": [dimension.name for dimension in spec.dimensions],
         "known": node.has_keys,
-        "counts": Counter(states),
+        "counts": Counter(states.values()),
         "total": len(wanted),
         "page": PAGE,
-        "cells": [
-            {
-                "values": [keys.text_of(value) for value in step.values],
-                "state": its_state,
-                "why": (step_failure(report, step) or {}).get("error") or report.run.why(step),
-                "result": (result := step.result or step.head) and materialization(result),
-            }
-            for step, its_state in wanted[offset : offset + PAGE]
-        ],
+        "cells": list(map(cell, wanted[offset : offset + PAGE])),
     }

@@ -2,16 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
-from barca.kernel import Kernel
+from barca import Kernel
 from barca_serve.service import Service
 from barca_serve.ui import graph, node, partitions, timeline
+from barca_views import Document
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -27,7 +28,7 @@ Count = Annotated[int, Query(ge=0, le=10**9)]
 Digest = Annotated[str, Query(pattern="^[0-9a-f]*$")]
 
 
-def _json(document: Any) -> Response:
+def _json(document: Document) -> Response:
     """Escaped to ASCII, since users' text may hold lone surrogates."""
     text = json.dumps(document, separators=(",", ":"))
     return Response(text, media_type="application/json", headers=HEADERS)
@@ -40,8 +41,8 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
     # A preview waits for a free worker. Waiting ones must not use up the server's threads.
     previews = CapacityLimiter(2)
 
-    def mark_running(nodes: list[dict[str, Any]]) -> None:
-        running = {id for run in list(service.runner.running) for id, _ in list(run.steps)}
+    def mark_running(nodes: list[Document]) -> None:
+        running = service.runner.running_nodes()
         for entry in nodes:
             if entry["id"] in running:
                 entry["state"] = "running"

@@ -7,15 +7,14 @@ from itertools import islice
 from pprint import pformat
 from typing import TYPE_CHECKING, Any
 
-from barca.runtime.calls import load
-from barca.runtime.values import Artifact
+from barca.values import Artifact
+from barca_views import Document
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
+    from barca.protocols import StepRuntime
     from barca.records import Blob
-    from barca.runtime.step import Runtime
 
-Json = dict[str, Any]
 ROWS, COLUMNS, CELL, TEXT = 50, 100, 200, 20_000
 # A format that can only be loaded whole is not previewed past this many bytes.
 LOAD_LIMIT = 32 << 20
@@ -30,20 +29,22 @@ class _More:
 _MORE = _More()
 
 
-def summarize(runtime: Runtime, node: NodeSpec | None, blob: Blob) -> Json:
+def summarize(runtime: StepRuntime, node: NodeSpec | None, blob: Blob) -> Document:
     artifact = Artifact(blob, runtime.values)
     format, size = artifact.format, artifact.size
     if format in ("parquet", "arrow") or (format == "csv" and size > LOAD_LIMIT):
         return _table_file(format, artifact.path())
     if size > LOAD_LIMIT:
         return {"shape": "too_large"}
-    value = load(runtime, node, blob) if node else artifact.load()
+    value = runtime.load(node, blob)
     kind = type(value)
     name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
     return {"type": name, **(_frame(value) or _records(value) or _text(value))}
 
 
-def _table(schema: Sequence[tuple[Any, Any]], rows: Iterable[Iterable[Any]], count: Any) -> Json:
+def _table(
+    schema: Sequence[tuple[Any, Any]], rows: Iterable[Iterable[Any]], count: int | None
+) -> Document:
     return {
         "shape": "table",
         "columns": [{"name": _cut(str(n)), "type": _cut(str(t))} for n, t in schema[:COLUMNS]],
@@ -62,7 +63,7 @@ def _cell(item: Any) -> str | None:
     return None if item is None else _cut(str(item))
 
 
-def _table_file(format: str, path: str) -> Json:
+def _table_file(format: str, path: str) -> Document:
     """Reads the schema and the first rows only."""
     import pyarrow as pa
 
@@ -93,7 +94,7 @@ def _arrow_rows(table: Any) -> Iterable[Sequence[Any]]:
     return zip(*[column.to_pylist() for column in columns], strict=True)
 
 
-def _frame(value: Any) -> Json | None:
+def _frame(value: Any) -> Document | None:
     """A table of pandas, polars or pyarrow that was stored in some other format."""
     kind = type(value)
     if hasattr(kind, "itertuples"):
@@ -109,7 +110,7 @@ def _frame(value: Any) -> Json | None:
     return None
 
 
-def _records(value: Any) -> Json | None:
+def _records(value: Any) -> Document | None:
     """A list of dicts reads best as a table."""
     if not (isinstance(value, list | tuple) and value and all(type(row) is dict for row in value)):
         return None
@@ -121,7 +122,7 @@ def _records(value: Any) -> Json | None:
     return _table(schema, (map(row.get, types) for row in value), len(value)) if types else None
 
 
-def _text(value: Any) -> Json:
+def _text(value: Any) -> Document:
     """As Python prints it, so that a tuple looks like one."""
     text = value if isinstance(value, str) else pformat(_pruned(value), width=88, sort_dicts=False)
     length = len(value) if type(value) in (dict, list, tuple, set) else None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from barca.views.history import run_entry, step_entry
+from barca_views import Document
+from barca_views.history import run_entry, step_entry
 
 if TYPE_CHECKING:
     from barca_serve.runner import Runner
@@ -13,10 +14,10 @@ if TYPE_CHECKING:
 MAX_STEPS = 2000
 
 
-def timeline(runner: Runner, run_id: str) -> dict[str, Any]:
+def timeline(runner: Runner, run_id: str) -> Document:
     """Failed steps come first, so they are there even if the list is cut short."""
-    row, live = runner.row(run_id), runner.live.get(run_id)
-    rows = runner.kernel.reader.steps(run_id=run_id, limit=MAX_STEPS + 1)
+    record, live = runner.record(run_id), runner.live.get(run_id)
+    steps = runner.kernel.reader.steps_of_run(run_id, MAX_STEPS + 1)
     running = [
         {
             "node_id": node,
@@ -28,7 +29,7 @@ def timeline(runner: Runner, run_id: str) -> dict[str, Any]:
         for (node, key), started in (dict(live.steps) if live else {}).items()
     ]
     return {
-        "run": {**run_entry(row), "cancellable": live is not None},
-        "steps": [*map(step_entry, rows[:MAX_STEPS]), *running],
-        "truncated": len(rows) > MAX_STEPS,
+        "run": {**run_entry(record), "cancellable": live is not None},
+        "steps": [*map(step_entry, steps[:MAX_STEPS]), *running],
+        "truncated": len(steps) > MAX_STEPS,
     }

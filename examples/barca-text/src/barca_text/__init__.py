@@ -5,7 +5,7 @@ from typing import Any
 from barca import hookimpl
 from barca.plugins import LazyCommand
 
-BARCA_API = 1
+BARCA_API = 2
 
 
 class Text:

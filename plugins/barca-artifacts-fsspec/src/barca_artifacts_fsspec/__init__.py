@@ -1,11 +1,19 @@
 """Barca's artifacts on S3, GCS, Azure or any other fsspec file system."""
 
-from typing import Any
+from __future__ import annotations
 
-from barca.hookspecs import hookimpl
+from typing import TYPE_CHECKING
+
+from barca import hookimpl
 from barca.plugins import lazy
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from barca.config import Config
+    from barca.protocols import ArtifactStore
 
 
 @hookimpl
-def barca_artifact_stores() -> dict[str, Any]:
+def barca_artifact_stores() -> dict[str, Callable[[Config], ArtifactStore]]:
     return {"fsspec": lazy("barca_artifacts_fsspec.store:open_artifacts")}

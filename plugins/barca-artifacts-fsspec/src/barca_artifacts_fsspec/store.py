@@ -13,8 +13,9 @@ from barca.config import Config
 from barca.digests import digest, digest_file, stamp
 from barca.errors import UsageError
 from barca.observe import untracked
-from barca.storage.folder import FolderArtifacts
+from barca.protocols import ArtifactStore, RemoteStore
 from barca_artifacts_fsspec.remote import Remote
+from barca_store_sqlite.folder import FolderArtifacts
 
 _SETTINGS = {"url": str, "options": dict, "cache_gb": float}
 _DIGEST = re.compile(r"[0-9a-f]{32}(?=\.)")
@@ -23,7 +24,7 @@ _LIST_AFTER = 32  # After this many questions, one listing is cheaper than a req
 _LISTING_LASTS = 30
 
 
-def open_artifacts(config: Config) -> FsspecArtifacts:
+def open_artifacts(config: Config) -> ArtifactStore:
     section = config.section("fsspec", _SETTINGS)
     url = section.get("url", "")
     if not re.fullmatch(r"\w+://[^?#]+", url) or re.match(r"\w+://[^/:]*:.*@", url):
@@ -39,8 +40,8 @@ def open_artifacts(config: Config) -> FsspecArtifacts:
     return FsspecArtifacts(remote, os.path.join(config.state, "artifact-cache"), limit * 1e9)
 
 
-class FsspecArtifacts:
-    """A file enters the cache only once it is in the remote folder too."""
+class FsspecArtifacts(RemoteStore):
+    """An `ArtifactStore` and a `RemoteStore`. A file is cached only once it is uploaded too."""
 
     def __init__(self, remote: Remote, folder: str, limit: float) -> None:
         self.remote = remote

@@ -6,8 +6,8 @@ import sys
 from types import FrameType, FunctionType
 from typing import Any
 
+from barca import hookimpl
 from barca.errors import StepFailed, UsageError
-from barca.hookspecs import hookimpl
 from barca.model import NodeSpec
 from barca.nodes import DECLARED, Declaration, Decorator
 from barca.rules import NodeKind
@@ -20,6 +20,7 @@ SUBJECT = "_checked"  # The checked node's name as an input, until linking finds
 
 class Check(NodeKind):
     decorator = "barca_checks.check"
+    version = ""
     # With a freshness of its own, an old pass could vouch for a new value.
     options = NodeKind.options - {
         "freshness",
@@ -78,4 +79,4 @@ def barca_link(nodes: dict[str, NodeSpec]) -> None:
     if checks := [node for node in nodes.values() if node.kind == KIND]:
         from barca_checks.gates import link
 
-        link(checks, nodes)
+        link(checks, nodes, SUBJECT)

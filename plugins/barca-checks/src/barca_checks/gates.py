@@ -2,44 +2,54 @@
 
 from __future__ import annotations
 
-from barca.model import COLLECT, WHOLE, Input, NodeSpec, key_positions
-from barca_checks import KIND, SUBJECT
+from barca.model import Dimension, Edge, NodeSpec, Role, Take, key_positions
 
 
-def link(checks: list[NodeSpec], nodes: dict[str, NodeSpec]) -> None:
+def link(checks: list[NodeSpec], nodes: dict[str, NodeSpec], subject: str) -> None:
+    """Until a check is attached, `subject` is the parameter of its edge to the checked node."""
     by_asset: dict[str, list[NodeSpec]] = {}
     for check in checks:
-        if not check.extra:  # A graph is linked again when a notebook adds nodes to it.
-            _attach(check, nodes)
-        asset = next(up for name, up, _ in check.inputs if name == check.extra["parameter"])
+        if not check.options.extra:  # A graph is linked again when a notebook adds nodes to it.
+            check = nodes[check.id] = _attached(check, nodes, subject)
+        parameter = check.options.extra["parameter"]
+        asset = next(edge.upstream for edge in check.inputs if edge.parameter == parameter)
         by_asset.setdefault(asset, []).append(check)
-    for node in nodes.values():
-        if node.kind == KIND:  # One failure must not hide another.
-            continue
-        inputs = [given for given in node.inputs if given[0] is not None]
-        used = [up for _, up, _ in inputs] + [source for _, _, source in node.dimensions if source]
-        gated = {up for name, up, _ in node.inputs if name is None}
-        for asset in dict.fromkeys(used):
-            for check in by_asset.get(asset, ()) if asset in nodes else ():
-                if check.id not in gated:
-                    node.inputs += (_gate(node, nodes[asset], check),)
+    for id in nodes.keys() - {check.id for check in checks}:  # One failure must not hide another.
+        node = nodes[id]
+        used = [edge.upstream for edge in node.inputs if edge.role != Role.GATES]
+        used += [dimension.source for dimension in node.dimensions if dimension.source]
+        gated = {edge.upstream for edge in node.inputs if edge.role == Role.GATES}
+        if gates := [
+            _gate(node, nodes[asset], check)
+            for asset in dict.fromkeys(used)
+            if asset in nodes and asset != id
+            for check in by_asset.get(asset, ())
+            if check.id not in gated
+        ]:
+            nodes[id] = node._replace(inputs=(*node.inputs, *gates))
 
 
-def _attach(check: NodeSpec, nodes: dict[str, NodeSpec]) -> None:
+def _attached(check: NodeSpec, nodes: dict[str, NodeSpec], subject: str) -> NodeSpec:
     """Give a check its asset's keys, and pass the value to the first parameter that is free."""
-    others = [given for given in check.inputs if given[0] != SUBJECT]
-    asset, mode = next(given[1:] for given in check.inputs if given[0] == SUBJECT)
-    if mode != COLLECT and asset in nodes:
-        check.dimensions = tuple((name, None, asset) for name, _, _ in nodes[asset].dimensions)
-    taken = {name for name, _, _ in [*others, *check.dimensions]}
-    parameter = next((name for name in check.parameters if name not in taken), SUBJECT)
-    check.inputs = (*others, (parameter, asset, mode))
-    check.extra = {"parameter": parameter}
-    check.cutoff = True  # A check that is due then makes its consumers unknown, not stale.
+    others = [edge for edge in check.inputs if edge.parameter != subject]
+    checked = next(edge for edge in check.inputs if edge.parameter == subject)
+    asset, dimensions = checked.upstream, check.dimensions
+    if checked.take != Take.COLLECT and asset in nodes:
+        dimensions = tuple(
+            Dimension(theirs.name, source=asset) for theirs in nodes[asset].dimensions
+        )
+    taken = {edge.parameter for edge in others} | {dimension.name for dimension in dimensions}
+    parameter = next((name for name in check.signature.parameters if name not in taken), subject)
+    # With `cutoff`, a check that is due makes its consumers unknown, not stale.
+    options = check.options._replace(extra={"parameter": parameter}, cutoff=True)
+    inputs = (*others, Edge.to(parameter, asset, checked.take))
+    return check._replace(inputs=inputs, dimensions=dimensions, options=options)
 
 
-def _gate(consumer: NodeSpec, asset: NodeSpec, check: NodeSpec) -> Input:
-    """A consumer waits for the check of each key that it reads. Linking aligns a `WHOLE` gate."""
-    reads_all = any(up == asset.id and mode == COLLECT for _, up, mode in consumer.inputs)
+def _gate(consumer: NodeSpec, asset: NodeSpec, check: NodeSpec) -> Edge:
+    """A consumer waits for the check of each key that it reads."""
+    edges = [edge for edge in consumer.inputs if edge.upstream == asset.id]
+    reads_other_keys = any(edge.take == Take.COLLECT or edge.mapping for edge in edges)
     unlike = key_positions(consumer, asset) != key_positions(consumer, check)
-    return None, check.id, COLLECT if check.dimensions and (reads_all or unlike) else WHOLE
+    waits_for_all = check.dimensions and (reads_other_keys or unlike)
+    return Edge(Role.GATES, "", check.id, Take.COLLECT if waits_for_all else Take.WHOLE)

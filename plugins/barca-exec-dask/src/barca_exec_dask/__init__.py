@@ -1,13 +1,13 @@
 """Runs Barca's steps on a Dask cluster.
 
 Dask hands out *slots*: tasks that each supervise one ordinary Barca worker process (`host`). On the
-coordinator a `RemoteWorker` stands in for that process, so the kernel's pool does the rest.
+coordinator a `RemoteWorker` stands in for that process, so `barca_exec_process` does the rest.
 No step is a Dask task itself, and so Dask cannot run one again when a machine dies.
 """
 
 from typing import Any
 
-from barca.hookspecs import hookimpl
+from barca import hookimpl
 from barca.plugins import lazy
 
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from threading import RLock, Thread
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from barca.errors import BarcaError
 from barca_exec_dask import host
@@ -221,7 +221,7 @@ class Slot:
                 )
         return self.greeting.result()
 
-    async def order(self, *order: Any) -> Any:
+    async def order(self, order: host.Order[T]) -> T:
         message = {"op": host.OPERATION, "slot": self.id, "order": pickle.dumps(order)}
         try:
             answer = await self._unless_ended(
@@ -236,4 +236,4 @@ class Slot:
         if isinstance(found := pickle.loads(answer), BarcaError):
             found.error = f"the Dask worker {self.address} {found.error}"
             raise found
-        return found
+        return cast("T", found)

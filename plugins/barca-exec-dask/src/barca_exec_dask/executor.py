@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 from barca.config import Config
-from barca.jobs import Batch, Context, Outcome, Output
+from barca.jobs import Batch, Call, Context, Outcome, Output
 from barca.protocols import Session
-from barca.worker.pool import Pool
 from barca_exec_dask.cluster import Cluster
 from barca_exec_dask.remote import RemoteWorker
 from barca_exec_dask.settings import Settings
 from barca_exec_dask.shipping import Shipment
+from barca_exec_process.pool import Pool
+from barca_exec_process.session import Session as PoolSession
 
 _TURN = 0.002  # How long to wait on one side while the other may have news.
 
 
 class DaskExecutor:
+    """A `barca.protocols.Executor`."""
+
+    in_process = False
+    mixes_nodes = False  # What is sent to a remote worker depends on the node.
+
     def __init__(self, config: Config) -> None:
         self.settings = Settings(config)
         self.here = Pool(config)
@@ -27,11 +33,11 @@ class DaskExecutor:
     def size(self) -> int:
         return self.there.size
 
-    def prepare(self, files: Sequence[str]) -> None:
+    def prepare(self, warm_up: Call) -> None:
         """The cluster is not started on a hint."""
 
     def open(self, context: Context) -> Session:
-        return _Router(self.here.open(context), self.there.open(self.there.ship(context)))
+        return _Router(self.here.open(context), self.there.open(context))
 
     def close(self) -> None:
         self.here.close()
@@ -39,13 +45,15 @@ class DaskExecutor:
 
 
 class _Slots(Pool):
-    takes_riders = False  # What is sent to a remote worker depends on the node.
+    """A pool whose workers are on the cluster."""
 
     def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__(config)
         self.settings = settings
         self.cluster = Cluster(settings, self._resize)
-        self._shipment: Shipment | None = None
+        # By token. Each lasts while a session or a worker uses it, and the latest for the next run.
+        self._shipments: WeakValueDictionary[str, Shipment] = WeakValueDictionary()
+        self._latest: Shipment | None = None
         self._resize(1)
 
     def _resize(self, threads: int) -> None:
@@ -53,32 +61,41 @@ class _Slots(Pool):
         if self.size != self.config.pool_size or self.settings.scheduler:
             self.capacity = self.size
 
-    def ship(self, context: Context) -> Context:
+    def open(self, context: Context) -> PoolSession:
         """A local cluster shares all that the context speaks of. Any other needs a shipment."""
         if not self.settings.scheduler:
-            return context
-        shipment = Shipment.pack(context, self.settings)
-        if not self._shipment or self._shipment.token != shipment.token:
-            self._shipment = shipment
-        return self._shipment
+            return super().open(context)
+        shipment = Shipment(context, self.settings)
+        with self._lock:
+            self._latest = shipment = self._shipments.setdefault(shipment.context.token, shipment)
+        return _ShippingSession(self, shipment)
 
     def start_worker(self) -> RemoteWorker:
-        return RemoteWorker(self.cluster)
+        return RemoteWorker(self.cluster, self._shipments)
 
     def close(self) -> None:
         super().close()
         self.cluster.close()
 
 
+class _ShippingSession(PoolSession):
+    def __init__(self, pool: Pool, shipment: Shipment) -> None:
+        super().__init__(pool, shipment.context)
+        self.shipment = shipment  # Held for the workers that it has yet to start.
+
+
 def _stays_here(batch: Batch) -> bool:
     """Calls index the project, compute keys or write sinks. Only one for a URL can run anywhere."""
-    return bool(batch.call) and not all(
-        any(isinstance(argument, str) and "://" in argument for argument in job[2])
-        for job in batch.jobs
-    )
+    return any(job.call and not any(map(_is_url, job.call.arguments)) for job in batch.jobs)
+
+
+def _is_url(argument: object) -> bool:
+    return isinstance(argument, str) and "://" in argument
 
 
 class _Router:
+    """A session that is made of one on this machine and one on the cluster."""
+
     def __init__(self, here: Session, there: Session) -> None:
         self.here, self.there = here, there
         self.waiting: deque[Batch] = deque()  # For room here.
@@ -92,7 +109,7 @@ class _Router:
             self.there.submit(batch)
             return
         self.waiting.append(batch)
-        self.tickets_here.update(job[0] for job in batch.jobs)
+        self.tickets_here.update(job.ticket for job in batch.jobs)
         self._start_here()
 
     def _start_here(self) -> None:

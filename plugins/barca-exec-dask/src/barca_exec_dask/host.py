@@ -13,25 +13,57 @@ from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple, Protocol, TypeVar
 
 import barca
 from barca.errors import BarcaError
-from barca.worker import channel as say
-from barca.worker.pool import EXIT_SECONDS
-from barca.worker.process import ProcessWorker
 from barca_exec_dask.receiving import Site, settle
+from barca_exec_process.channel import Message, Say
+from barca_exec_process.pool import EXIT_SECONDS
+from barca_exec_process.process import ProcessWorker
 
 TOPIC = OPERATION = "barca"
 VERSIONS = f"Barca {barca.__version__} on Python {sys.version_info[0]}.{sys.version_info[1]}"
-# (START, pickled context) starts a new process, and (RELAY, message or None) talks to it.
-START, RELAY, STOP = "start", "relay", "stop"
-Messages = list[tuple[Any, ...]]
+Answer_co = TypeVar("Answer_co", covariant=True)
 
 _GLANCE = 0.05  # How often a slot checks that it is still wanted.
 _GATHER = 0.01  # News waits this long for more, so that quick steps share a reply.
 _LONGEST_SILENCE = 10
 _orders: dict[str, SimpleQueue[tuple[bytes, Future[bytes]]]] = {}
+
+
+class Order(Protocol[Answer_co]):
+    """What the coordinator asks of a slot. It is pickled, and so is its answer."""
+
+    def carry_out(self, host: Host) -> Answer_co: ...
+
+
+class Start(NamedTuple):
+    """Start a new process, and give it the project."""
+
+    pickled: bytes  # A `Context` or a `Parcel`.
+
+    def carry_out(self, host: Host) -> Site | None:
+        return host.start(self.pickled)
+
+
+class Heard(NamedTuple):
+    messages: list[Message]
+    has_more: bool  # The process will say more without being sent anything.
+
+
+class Relay(NamedTuple):
+    """Pass a message on to the process, if there is one, and listen to it."""
+
+    message: Message | None
+
+    def carry_out(self, host: Host) -> Heard:
+        return host.relay(self.message)
+
+
+class Stop(NamedTuple):
+    def carry_out(self, host: Host) -> None:
+        host.stop()
 
 
 async def _receive(slot: str, order: bytes) -> bytes:
@@ -61,19 +93,19 @@ def serve_slot(name: str) -> None:
     orders = _orders[id] = SimpleQueue()
     dask.handlers[OPERATION] = _receive
     with TemporaryDirectory(dir=dask.local_directory, ignore_cleanup_errors=True) as scratch:
-        host = _Host(os.path.realpath(scratch), wanted)
+        host = Host(os.path.realpath(scratch), wanted)
         try:
             dask.log_event(TOPIC, [name, id, dask.address, VERSIONS])
             while wanted():
                 with suppress(Empty):
                     order, reply = orders.get(timeout=_GLANCE)
-                    reply.set_result(pickle.dumps(host.obey(*pickle.loads(order))))
+                    reply.set_result(pickle.dumps(host.obey(pickle.loads(order))))
         finally:
             del _orders[id]
             host.stop()
 
 
-class _Host:
+class Host:
     def __init__(self, scratch: str, wanted: Callable[[], bool]) -> None:
         self.scratch = scratch
         self.wanted = wanted
@@ -81,10 +113,9 @@ class _Host:
         self.jobs = 0  # Of the batch in hand, those with no outcome yet.
         self.seceded = False
 
-    def obey(self, what: str, *arguments: Any) -> Any:
-        orders: dict[str, Any] = {START: self.start, RELAY: self.relay, STOP: self.stop}
+    def obey(self, order: Order[object]) -> object:
         try:
-            return orders[what](*arguments)
+            return order.carry_out(self)
         except BarcaError as error:
             return error
         except Exception as error:
@@ -101,39 +132,38 @@ class _Host:
     def stop(self) -> None:
         if self.worker and self.worker.is_open:
             if idle := not self.jobs and self.worker.token:
-                self.worker.ask_to_stop()
+                self.worker.send(Say.STOP)
             self.worker.stop(patience=EXIT_SECONDS + 1 if idle else 0)
         self.worker, self.jobs = None, 0
 
-    def relay(self, message: tuple[Any, ...] | None) -> tuple[Messages, bool]:
-        """What the process has said, and whether it has more to say without a further message."""
+    def relay(self, message: Message | None) -> Heard:
         assert self.worker
         if message:
-            if message[0] == say.BATCH:
-                self.jobs = len(message[1]["jobs"])
+            if message.kind is Say.RUN:
+                self.jobs = len(message.body.jobs)
             self.worker.send(*message)
-        heard: Messages = []
+        heard: list[Message] = []
         deadline = time.monotonic() + _LONGEST_SILENCE
         while (left := deadline - time.monotonic()) > 0:
             if not self.wanted():
-                return heard + self.worker.last_words(), False
+                return Heard(heard + self.worker.last_words(), has_more=False)
             watch = select.poll()
             for fd in self.worker.watched:
                 watch.register(fd, select.POLLIN)
             if readable := {fd for fd, _ in watch.poll(min(left, _GLANCE) * 1000)}:
                 heard += (news := self.worker.read(readable))
-                if self._now_waits([item[0] for item in news]):
-                    return heard, False
+                if self._now_waits([item.kind for item in news]):
+                    return Heard(heard, has_more=False)
                 deadline = min(deadline, time.monotonic() + _GATHER)
-        return heard, True
+        return Heard(heard, has_more=True)
 
-    def _now_waits(self, kinds: list[str]) -> bool:
-        self.jobs -= kinds.count(say.OUTCOME)
-        if not {say.PAUSED, say.RETIRE, say.DIED}.isdisjoint(kinds):
+    def _now_waits(self, kinds: list[Say]) -> bool:
+        self.jobs -= kinds.count(Say.OUTCOME)
+        if not {Say.PAUSED, Say.REFUSED, Say.DIED}.isdisjoint(kinds):
             self.jobs = 0
-        if say.FORK in kinds and not self.seceded:
+        if Say.FORK in kinds and not self.seceded:
             from distributed import secede
 
             secede()  # type: ignore[no-untyped-call]  # Its branches may need this thread.
             self.seceded = True
-        return not self.jobs or say.FORK in kinds
+        return not self.jobs or Say.FORK in kinds

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zipfile import ZipFile
 
-from barca.cache import user_cache
 from barca.errors import BarcaError, StorageError
-from barca.installed import Installed
 from barca.jobs import Context
 from barca.plugins import Plugins
+from barca.protocols import ArtifactStore, RemoteStore
 from barca_exec_dask.shipping import Parcel, matches
 from barca_exec_dask.watching import WatchEveryStep
 
@@ -27,18 +26,20 @@ class Site(NamedTuple):
 def settle(parcel: Context | Parcel, scratch: str) -> tuple[Context, Site | None]:
     if isinstance(parcel, Context):
         return parcel, None
-    installed = Installed(user_cache(True))
-    plugins = Plugins.find(installed)
-    table = [entry for entry in plugins.table if entry["name"] in parcel.plugins]
+    plugins = Plugins.find()
+    installed = plugins.installed
+    assert installed
+    table = [entry for entry in plugins.table if entry.name in parcel.plugins]
     needed = {name for name, is_needed in parcel.plugins.items() if is_needed}
-    if missing := needed - {entry["name"] for entry in table}:
+    if missing := needed - {entry.name for entry in table}:
         raise BarcaError(
             f"lacks the plugin '{min(missing)}'",
             "Install it there, or name it in disable_plugins in barca.toml.",
         )
     artifacts = parcel.artifacts
-    if hasattr(artifacts, "cached_in"):  # Beside the scratch folders, for all of the slots.
-        artifacts = artifacts.cached_in(os.path.join(os.path.dirname(scratch), "barca-artifacts"))
+    cache = os.path.join(os.path.dirname(scratch), "barca-artifacts")  # For all of the slots.
+    if isinstance(artifacts, RemoteStore):
+        artifacts = artifacts.cached_in(cache)
     # The copy has the original's whole path, so that `../lib` is still beside it.
     prefix = scratch if parcel.archive else ""
     if parcel.archive:
@@ -49,7 +50,8 @@ def settle(parcel: Context | Parcel, scratch: str) -> tuple[Context, Site | None
             "Mount it there, or take it out of `shared_folders` under [plugins.dask].",
         )
     own = {name: text for name, text in os.environ.items() if not matches(name, parcel.variables)}
-    stores = [os.path.join(artifacts.folder, "")] if hasattr(artifacts, "folder") else []
+    # A step's inputs are loaded from these, which is no read of the project's files.
+    stores = [os.path.join(folder, "") for folder in (cache, parcel.home)]
     context = Context(
         token=parcel.token,
         born_after=0.0,
@@ -62,13 +64,14 @@ def settle(parcel: Context | Parcel, scratch: str) -> tuple[Context, Site | None
         salt=parcel.salt,
         cache=None,
         artifacts=artifacts,
+        formats=parcel.formats,
         plugins=table,
         extra_plugins=[*parcel.extra_plugins, WatchEveryStep()],
     )
     return context, Site(prefix, {name: installed.version(name) for name in installed.packages})
 
 
-def _unpack(parcel: Parcel, artifacts: Any, prefix: str) -> None:
+def _unpack(parcel: Parcel, artifacts: ArtifactStore, prefix: str) -> None:
     try:
         archive = ZipFile(artifacts.fetch(parcel.archive))
     except FileNotFoundError:
@@ -78,9 +81,9 @@ def _unpack(parcel: Parcel, artifacts: Any, prefix: str) -> None:
         ) from None
     os.makedirs(prefix + parcel.root, exist_ok=True)
     with archive:
-        for place, (path, (mode, modified)) in enumerate(parcel.files.items()):
-            os.makedirs(os.path.dirname(path := prefix + path), exist_ok=True)
+        for place, file in enumerate(parcel.files):
+            os.makedirs(os.path.dirname(path := prefix + file.path), exist_ok=True)
             with archive.open(str(place)) as source, open(path, "wb") as copy:
                 shutil.copyfileobj(source, copy)
-            os.chmod(path, mode & 0o777 | 0o600)
-            os.utime(path, ns=(modified, modified))
+            os.chmod(path, file.mode & 0o777 | 0o600)
+            os.utime(path, ns=(file.modified_ns, file.modified_ns))

@@ -1,4 +1,4 @@
-"""What the kernel's pool takes for a worker process, while the real one is in a slot on Dask."""
+"""What the pool takes for a worker process, while the real one is in a slot on Dask."""
 
 from __future__ import annotations
 
@@ -6,30 +6,31 @@ import asyncio
 import os
 import time
 from collections import deque
+from collections.abc import Mapping, Sequence
 from concurrent import futures
 from contextlib import suppress
-from typing import Any
 
 from barca.errors import BarcaError
-from barca.jobs import Context
+from barca.jobs import Batch, Context
 from barca.model import NodeSpec
 from barca.plugins import Plugins
-from barca.worker import channel as say
-from barca.worker.channel import DIED, OUTPUT
 from barca_exec_dask import host
 from barca_exec_dask.cluster import Cluster, Slot, SlotLost
-from barca_exec_dask.host import Messages
 from barca_exec_dask.shipping import Shipment
 from barca_exec_dask.vetting import Vetting
+from barca_exec_process.channel import Message, Say
+from barca_exec_process.tokens import StartTokens
 
 _IDLE = 5  # After this many seconds, an unused slot goes back to a cluster that others may share.
 
 
 class RemoteWorker:
-    """The pool's side. It shares only `orders`, the inbox and a pipe with the relay."""
+    """A `barca_exec_process.protocols.Worker`. It shares only two queues and a pipe with its relay."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, shipments: Mapping[str, Shipment]) -> None:
         self.cluster = cluster
+        self.shipments = shipments  # By token. A context that has none is true on the cluster.
+        self.start_tokens: StartTokens | None = None
         self.token: str | None = None
         self.born = 0.0
         self.watched: list[int] = []
@@ -40,36 +41,34 @@ class RemoteWorker:
             listening, bell = os.pipe()
             os.set_blocking(bell, False)
             self.watched = [listening]
-            self._relay = _Relay(self.cluster, context, bell)
+            self._relay = _Relay(self.cluster, context, self.shipments.get(context.token), bell)
             self._running = self.cluster.start(self._relay.run())
 
-    def send(self, *message: Any) -> None:
-        self.cluster.loop.call_soon_threadsafe(self._relay.orders.put_nowait, message)
+    def send(self, kind: Say, body: object = None) -> None:
+        if self.is_open:
+            orders = self._relay.orders
+            self.cluster.loop.call_soon_threadsafe(orders.put_nowait, Message(kind, body))
 
-    def _take(self) -> list[Any]:
-        inbox = self._relay.inbox
-        return [inbox.popleft() for _ in range(len(inbox))]
-
-    def read(self, readable: set[int]) -> Messages:
+    def read(self, readable: set[int]) -> list[Message]:
+        """Raises the relay's error, once all that came before that has been handed over."""
         os.read(self.watched[0], 4096)
-        messages = self._take()
-        for place, message in enumerate(messages):
-            if isinstance(message, Exception):
-                if not place:
-                    raise message
-                self._relay.inbox.append(message)  # First hand over what it finished before that.
-                return messages[:place]
-        if messages and messages[-1][0] == DIED:
+        inbox, messages = self._relay.inbox, list[Message]()
+        while inbox and isinstance(first := inbox[0], Message):
+            messages.append(first)
+            inbox.popleft()
+        if not messages and inbox and isinstance(error := inbox[0], BarcaError):
+            raise error
+        if messages and messages[-1].kind is Say.DIED:
             self.stop()
         return messages
 
-    def last_words(self) -> Messages:
+    def last_words(self) -> list[Message]:
         self.stop()
-        futures.wait(
-            [self._running], timeout=10
-        )  # A retry must not start beside the attempt before it.
-        output = [m for m in self._take() if isinstance(m, tuple) and m[0] == OUTPUT]
-        return [*output, (DIED, "its worker was ended")]
+        # A retry must not start beside the attempt before it.
+        futures.wait([self._running], timeout=10)
+        unread = list(self._relay.inbox)
+        output = [item for item in unread if isinstance(item, Message) and item.kind is Say.OUTPUT]
+        return [*output, Message(Say.DIED, "its worker was ended")]
 
     @property
     def is_open(self) -> bool:
@@ -77,10 +76,6 @@ class RemoteWorker:
 
     def is_alive(self) -> bool:
         return self.is_open and not self._running.done()
-
-    def ask_to_stop(self) -> None:
-        if self.is_open:
-            self.send()
 
     def stop(self, patience: float = 0, wait: bool = True) -> bool:
         has_ended = True
@@ -94,12 +89,15 @@ class RemoteWorker:
 class _Relay:
     """The event loop's side. It takes a slot when there is work, and gives it back when idle."""
 
-    def __init__(self, cluster: Cluster, context: Context, bell: int) -> None:
+    def __init__(
+        self, cluster: Cluster, context: Context, shipment: Shipment | None, bell: int
+    ) -> None:
         self.cluster = cluster
         self.context = context
+        self.shipment = shipment
         self.bell = bell
-        self.orders: asyncio.Queue[tuple[Any, ...]] = asyncio.Queue()
-        self.inbox: deque[tuple[Any, ...] | Exception] = deque()
+        self.orders: asyncio.Queue[Message] = asyncio.Queue()
+        self.inbox: deque[Message | BarcaError] = deque()
         self.slot: Slot | None = None
         self.vetting: Vetting | None = None
         self.plugins = Plugins(context.plugins, context.extra_plugins)
@@ -107,24 +105,24 @@ class _Relay:
 
     def abort(self) -> None:
         self.aborted = True
-        self.orders.put_nowait(())
+        self.orders.put_nowait(Message(Say.STOP))
         if self.slot:
             self.slot.release()
 
-    def _deliver(self, news: list[Any]) -> None:
+    def _deliver(self, news: Sequence[Message | BarcaError]) -> None:
         self.inbox += news
         with suppress(BlockingIOError, BrokenPipeError):
             os.write(self.bell, b".")
 
     async def run(self) -> None:
         try:
-            while (message := await self._next_order()) and not self.aborted:
-                await self._run_batch(message[1])
+            while (message := await self._next_order()).kind is Say.RUN and not self.aborted:
+                await self._run_batch(message.body)
             if self.slot and not self.aborted and not self.slot.ended.done():
-                await self.slot.order(host.STOP)
+                await self.slot.order(host.Stop())
         except SlotLost:
             address = self.slot.address if self.slot else ""
-            self._deliver([(DIED, f"its Dask worker {address} died")])
+            self._deliver([Message(Say.DIED, f"its Dask worker {address} died")])
         except BarcaError as error:
             self._deliver([error])
         except Exception as error:
@@ -139,7 +137,7 @@ class _Relay:
             self.slot.close()
         self.slot = None
 
-    async def _next_order(self) -> tuple[Any, ...]:
+    async def _next_order(self) -> Message:
         since = time.monotonic()
         while self.slot:
             with suppress(TimeoutError):
@@ -152,7 +150,7 @@ class _Relay:
 
     async def _prepare(self, node: NodeSpec | None) -> Slot:
         """A slot whose process has the project, and the variables that the node declares."""
-        declared = node.env if node else ()
+        declared = node.options.env if node else ()
         if self.slot and self.slot.ended.done():
             self._give_back()
         if self.slot and (not self.vetting or self.vetting.variables.issuperset(declared)):
@@ -162,40 +160,58 @@ class _Relay:
         if not self.slot:
             self.slot = Slot(self.cluster)
             await self.slot.open()
-        if isinstance(shipment := self.context, Shipment):
-            parcel = await asyncio.to_thread(shipment.parcel, declared)
-            site = await self.slot.order(host.START, dumps(parcel))
-            self.vetting = Vetting(shipment, site, parcel.variables)
+        if self.shipment:
+            parcel = await asyncio.to_thread(self.shipment.parcel, declared)
+            site = await self.slot.order(host.Start(dumps(parcel)))
+            assert site
+            self.vetting = Vetting(self.shipment, site, parcel.variables, self.plugins)
         else:
-            await self.slot.order(host.START, dumps(self.context))
+            await self.slot.order(host.Start(dumps(self.context)))
         return self.slot
 
-    async def _run_batch(self, batch: dict[str, Any]) -> None:
-        node = batch["node"] and NodeSpec.of(batch["node"])
+    async def _run_batch(self, batch: Batch) -> None:
+        node = batch.jobs[0].node
         try:
             slot = await self._prepare(node)
         except SlotLost:  # Nothing has started, so one other worker may try.
             if self.aborted:
                 raise
             slot = await self._prepare(node)
-        # When a machine dies, the jobs after the first unanswered one are sent again. One that
-        # has effects must then not have started, so those go out one by one.
-        acts = node and self.plugins.named("barca_node_kinds", node.kind).acts
-        spent = False
-        for place, jobs in enumerate([[j] for j in batch["jobs"]] if acts else [batch["jobs"]]):
-            if spent:
-                self._deliver([(say.PAUSED,)])
+        is_retiring = False
+        for place, part in enumerate(self._parts(batch)):
+            if is_retiring:
+                self._deliver([Message(Say.PAUSED)])
                 return
-            message: tuple[Any, ...] | None = say.BATCH, {**batch, "jobs": jobs}
-            while message != ():
-                heard, has_more = await slot.order(host.RELAY, message)
-                kinds = {item[0] for item in heard}
-                spent = spent or say.SPENT in kinds
-                if place and say.RETIRE in kinds:  # The pool would send the whole batch again.
-                    heard = [(say.PAUSED,)]
-                self._deliver(self.vetting.vet(node, heard) if self.vetting else heard)
-                if not kinds.isdisjoint((say.RETIRE, say.PAUSED, DIED)):
-                    return
-                message = None if has_more else await self.orders.get() if say.FORK in kinds else ()
-            if self.aborted:
+            said = await self._run_part(slot, part, is_first=not place)
+            if self.aborted or not said.isdisjoint((Say.REFUSED, Say.PAUSED, Say.DIED)):
                 return
+            is_retiring = Say.RETIRING in said
+
+    def _parts(self, batch: Batch) -> list[Batch]:
+        """When a machine dies, the jobs after the first unanswered one are sent again.
+
+        One that has effects must then not have started, so those go out one by one. The jobs of
+        one call all fail together.
+        """
+        node = batch.jobs[0].node
+        if batch.in_one_call or not (node and self.plugins.kind(node.kind).acts):
+            return [batch]
+        return [batch._replace(jobs=[job]) for job in batch.jobs]
+
+    async def _run_part(self, slot: Slot, part: Batch, is_first: bool) -> set[Say]:
+        """Relay in both directions until the process is idle. Returns the kinds of its messages."""
+        said: set[Say] = set()
+        message: Message | None = Message(Say.RUN, part)
+        while True:
+            heard, has_more = await slot.order(host.Relay(message))
+            kinds = {item.kind for item in heard}
+            said |= kinds
+            if Say.REFUSED in kinds and not is_first:  # Some of the batch has run.
+                heard = [Message(Say.PAUSED)]
+            self._deliver(self.vetting.vet(part.jobs[0].node, heard) if self.vetting else heard)
+            waits_for_branches = Say.FORK in kinds and Say.DIED not in kinds
+            if not (has_more or waits_for_branches):
+                return said
+            message = None if has_more else await self.orders.get()
+            if message and message.kind is not Say.RESUME:  # It was aborted.
+                return said

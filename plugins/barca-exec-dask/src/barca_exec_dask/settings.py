@@ -28,6 +28,7 @@ class Settings:
         self.wait_seconds: float = section.get("wait_seconds", 30)
         self.include: list[str] = section.get("include", [])
         self.env: list[str] = section.get("env", [])
+        self.home = config.home
         self._shared = tuple(
             os.path.join(os.path.normpath(os.path.join(config.root, folder)), "")
             for folder in section.get("shared_folders", ())

@@ -8,17 +8,18 @@ fails: it would have given another answer here.
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from barca import reads
 from barca.digests import stamp
-from barca.jobs import FAILED, OK
+from barca.jobs import Failure, JobStatus, Outcome
 from barca.model import NodeSpec
-from barca.reads import Probe
+from barca.plugins import Plugins
+from barca.reads import World
 from barca.records import Read
-from barca.worker.channel import OUTCOME, OUTPUT
 from barca_exec_dask.receiving import Site
 from barca_exec_dask.shipping import Shipment, matches
+from barca_exec_process.channel import Message, Say
 
 _SEND_FILE = "Add it to `include` under [plugins.dask] in barca.toml, or use `shared_folders`."
 _SEND_VARIABLE = "Declare it with env=, or add it to `env` under [plugins.dask] in barca.toml."
@@ -26,7 +27,10 @@ _MAY_BE_UNSENT = ("FileNotFoundError", "ModuleNotFoundError")
 
 
 class _NotSent(Exception):
-    """The step did not see what it would have seen here. The arguments: cause and remedy."""
+    """The step did not see what it would have seen here."""
+
+    def __init__(self, error: str, remediation: str) -> None:
+        self.failure = Failure(error, remediation)
 
 
 def _missed(what: str, remedy: str) -> _NotSent:
@@ -34,15 +38,18 @@ def _missed(what: str, remedy: str) -> _NotSent:
 
 
 def _once(why: str) -> Read:
-    return reads.ONCE, why, "", None
+    return Read(reads.ONCE, why)
 
 
 class Vetting:
-    def __init__(self, shipment: Shipment, site: Site, variables: frozenset[str]) -> None:
+    def __init__(
+        self, shipment: Shipment, site: Site, variables: frozenset[str], plugins: Plugins
+    ) -> None:
+        context = shipment.context
         self.shipment = shipment
         self.site = site
         self.variables = variables
-        self.probe = Probe(shipment.root, shipment.salt, shipment.environ)
+        self.world = World(plugins, context.root, context.salt, context.environ)
         self.sent = {os.sep}  # The files, and the folders that they are in.
         for path in shipment.files:
             while path not in self.sent:
@@ -50,47 +57,55 @@ class Vetting:
                 path = os.path.dirname(path)
         self._judged: dict[str, list[Read]] = {}
 
-    def vet(self, node: NodeSpec | None, messages: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-        vetted: list[tuple[Any, ...]] = []
+    def vet(self, node: NodeSpec | None, messages: Iterable[Message]) -> list[Message]:
+        vetted: list[Message] = []
         for message in messages:
-            if message[0] == OUTCOME:
-                vetted += [(OUTPUT, "stderr", line) for line in self._left_there(message[1])]
-                self._vet_outcome(node, message[1])
+            if message.kind is Say.OUTCOME:
+                lines = self._left_there(message.body)
+                vetted += [Message(Say.OUTPUT, ("stderr", line)) for line in lines]
+                message = Message(Say.OUTCOME, self._vet_outcome(node, message.body))
             vetted.append(message)
         return vetted
 
-    def _left_there(self, outcome: dict[str, Any]) -> list[bytes]:
-        written = [read[1] for read in outcome.get("reads", ()) if read[0] == reads.WROTE]
+    def _left_there(self, outcome: Outcome) -> list[bytes]:
+        written = [write.name for write in outcome.writes if write.kind == reads.WROTE]
         return [
             os.fsencode(f"{name} is in a Dask worker's copy of the project, and is not kept\n")
             for name in written
             if self.site.prefix and not os.path.isabs(name)
         ]
 
-    def _vet_outcome(self, node: NodeSpec | None, outcome: dict[str, Any]) -> None:
-        kept = [doubt for name in (node.packages if node else ()) for doubt in self._package(name)]
-        for read in outcome.get("reads", ()):
+    def _vet_outcome(self, node: NodeSpec | None, outcome: Outcome) -> Outcome:
+        packages = node.code.packages if node else ()
+        kept = [doubt for name in packages for doubt in self._package(name)]
+        status, failure = outcome.status, outcome.failure
+        for read in outcome.reads:
             try:
                 kept += self._vet_read(read)
             except _NotSent as missed:
-                error, outcome["remediation"] = missed.args
-                if outcome.get("status", OK) == OK:
-                    outcome.update(status=FAILED, error=error)
-        if kept or "reads" in outcome:
-            outcome["reads"] = kept
-        if self.site.prefix and "error" in outcome:
-            for field in {"error", "traceback"} & outcome.keys():
-                outcome[field] = outcome[field].replace(self.site.prefix, "")
-            if outcome["error"].startswith(_MAY_BE_UNSENT) and not outcome.get("remediation"):
-                outcome["remediation"] = f"If that is one of the project's files: {_SEND_FILE}"
+                status = JobStatus.FAILED if status is JobStatus.OK else status
+                remedy = missed.failure.remediation
+                failure = (failure or missed.failure)._replace(remediation=remedy)
+        if failure and self.site.prefix:
+            failure = self._as_if_here(failure)
+        return outcome._replace(status=status, failure=failure, reads=kept)
+
+    def _as_if_here(self, failure: Failure) -> Failure:
+        """With this machine's paths in place of the copy's."""
+        error, remedy = failure.error.replace(self.site.prefix, ""), failure.remediation
+        if error.startswith(_MAY_BE_UNSENT) and not remedy:
+            remedy = f"If that is one of the project's files: {_SEND_FILE}"
+        traceback = failure.traceback.replace(self.site.prefix, "")
+        return failure._replace(error=error, remediation=remedy, traceback=traceback)
 
     def _vet_read(self, read: Read) -> list[Read]:
-        kind, name = read[:2]
-        if kind == reads.PACKAGE:
-            return [read, *self._package(name)]
-        if kind == reads.VARIABLE:
+        if read.kind == reads.PACKAGE:
+            return [read, *self._package(read.name)]
+        if read.kind == reads.VARIABLE:
             return [self._variable(read)]
-        return [self._file(read)] if kind in reads.FILE_KINDS else [read]
+        # A branch of `parallel()` also hands its caller kinds that only the step runtime knows.
+        is_registered = self.world.plugins.has("barca_read_kinds", read.kind)
+        return [self._file(read) if is_registered and self.world.kind(read.kind).is_file else read]
 
     def _package(self, name: str) -> list[Read]:
         """The engine records this machine's version, which has to be the one that ran."""
@@ -101,30 +116,35 @@ class Vetting:
         return self._judged[name]
 
     def _variable(self, read: Read) -> Read:
-        _, name, fingerprint, _ = read
-        if matches(name := name.removeprefix("~"), self.variables):
+        if matches(name := read.name.removeprefix("~"), self.variables):
             return read
-        if fingerprint == reads.ABSENT and name in self.shipment.environ:
+        if read.fingerprint == reads.ABSENT and name in self.world.environ:
             raise _missed(f"the variable {name}", _SEND_VARIABLE)
         return _once(f"variable {name} was a Dask worker's own; declare it with env=")
 
     def _file(self, read: Read) -> Read:
-        kind, name, fingerprint, detail = read
-        prefix = self.site.prefix
+        name, prefix = read.name, self.site.prefix
         if not prefix or (os.path.isabs(name) and not name.startswith(prefix + os.sep)):
-            if self.shipment.settings.is_shared(self.probe.path(name)):
+            if self.shipment.settings.is_shared(self.world.files.path(name)):
                 return read
             return _once(f"{name} was read on a Dask worker, outside of `shared_folders`")
         name = name.removeprefix(prefix)
-        listed = kind in (reads.LISTING, reads.GLOB)
-        for found in (self.probe.names(kind, name) or ()) if listed else [name]:
-            path = os.path.normpath(self.probe.path(found))
+        entries = self.world.kind(read.kind).entries(self.world, name)
+        for found in [name] if entries is None else entries:
+            path = os.path.normpath(self.world.files.path(found))
             if not os.path.exists(path):
                 continue
             if path not in self.sent:
                 raise _missed(found, _SEND_FILE)
             if (packed := self.shipment.files.get(path)) and stamp(packed) != stamp(os.stat(path)):
                 raise _NotSent(f"{found} changed after it was sent to Dask", "Run it again.")
-        if kind == reads.DATABASE and detail[1]:
+        if read.kind == reads.DATABASE and _has_written(read):
             return _once(f"it changed a Dask worker's copy of {name}")
-        return kind, name, fingerprint, detail
+        return read._replace(name=name)
+
+
+def _has_written(database: Read) -> bool:
+    """Its detail has the file's fingerprint after the step, and whether the step changed it."""
+    assert isinstance(database.detail, Sequence)
+    _, has_written = database.detail
+    return bool(has_written)

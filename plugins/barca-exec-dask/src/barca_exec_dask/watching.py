@@ -1,7 +1,6 @@
 """A plugin for workers on other machines."""
 
-from barca import observe
-from barca.hookspecs import hookimpl
+from barca import hookimpl, observe
 
 
 class WatchEveryStep:
@@ -10,5 +9,5 @@ class WatchEveryStep:
 
     @hookimpl
     def barca_wrap_step(self) -> None:
-        if observe.observer and observe.observer.recording:
-            observe.observer.recording.everything = True
+        if observe.observer:
+            observe.observer.watch_everything()

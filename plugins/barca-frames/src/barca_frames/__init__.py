@@ -6,10 +6,11 @@ Every worker imports this module, so it imports no library and none of its own s
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from barca.hookspecs import hookimpl
+from barca import hookimpl
 from barca.plugins import LazyCommand, lazy, resolve
 
 TABLE_FORMATS = ("arrow", "parquet", "csv")
@@ -107,9 +108,9 @@ def barca_read_as(artifact: Any, annotation: Any, parameter: str) -> Any:
 
 
 @hookimpl
-def barca_hash_value(value: Any) -> Any:
+def barca_hash_value(value: Any, digest: Callable[[Any], str]) -> Any:
     if kind_of(type(value)).startswith(("numpy.", "pandas.", "polars.", "pyarrow.", "duckdb.")):
-        return resolve("barca_frames.hashing:hash_value")(value)
+        return resolve("barca_frames.hashing:hash_value")(value, digest)
     return None
 
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from barca.runtime.values import Unsuited
+from barca.values import Unsuited
 from barca_frames.arrow_types import is_text
 from barca_frames.labels import Label
 
 if TYPE_CHECKING:
-    from barca_frames.stored import Stored
+    from barca_frames.labels import LabelledFile
 
 
 def write(schema: Any, parts: Iterable[Any], path: str, format: str) -> Label:
@@ -67,7 +67,7 @@ def _restored(table: Any, schema: Any) -> Any:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def parquet_schema(stored: Stored) -> Any:
+def parquet_schema(stored: LabelledFile) -> Any:
     import pyarrow.parquet as pq
 
     if "schema" in stored.label:
@@ -75,7 +75,7 @@ def parquet_schema(stored: Stored) -> Any:
     return pq.read_schema(stored.path)
 
 
-def read(stored: Stored, memory: Any = None) -> Any:
+def read(stored: LabelledFile, memory: Any = None) -> Any:
     """An Arrow file is mapped, and so takes no private memory, unless `memory` has its bytes."""
     if stored.format == "parquet":
         import pyarrow.parquet as pq

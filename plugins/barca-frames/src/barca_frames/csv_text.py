@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from barca.runtime.jsonable import jsonable
 from barca_frames.arrow_types import plain
+from barca_views.jsonable import jsonable
 
 _TEXT = pa.large_string()
 _NEEDS_QUOTES = (

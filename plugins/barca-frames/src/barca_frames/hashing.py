@@ -2,48 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from barca.canonical import Canonical
 from barca.digests import digest, digest_bytes
 from barca_frames import kind_of
 
-
-def _of(*parts: Any) -> str:
-    return Canonical(hash_value).digest(parts)
+Inner = Callable[[Any], str]  # Gives the digest of any value that another is made of.
 
 
-def _array(array: Any) -> str:
+def _array(array: Any, inner: Inner) -> str:
     import numpy as np
 
     if array.dtype.names:
-        return _of(array.shape, [(name, array[name]) for name in array.dtype.names])
+        return inner((array.shape, [(name, array[name]) for name in array.dtype.names]))
     if array.dtype.kind not in "biufcmMSUV":
-        return _of(str(array.dtype), array.shape, array.tolist())
+        return inner((str(array.dtype), array.shape, array.tolist()))
     if array.dtype.kind in "fc":  # There are many NaNs.
         array = np.where(np.isnan(array), np.nan, array).astype(array.dtype)
     return digest(array.dtype.str, repr(array.shape), digest_bytes(array.tobytes()))
 
 
-def _arrow_column(column: Any) -> str:
+def _arrow_column(column: Any, inner: Inner) -> str:
     import pyarrow as pa
 
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _of(str(kind), _arrow_column(column.cast(kind.value_type)))
+        return inner((str(kind), _arrow_column(column.cast(kind.value_type), inner)))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         parts = column.is_null(), column.drop_null()
-        return _of(str(kind), *[part.to_numpy(zero_copy_only=False) for part in parts])
+        return inner((str(kind), *[part.to_numpy(zero_copy_only=False) for part in parts]))
     if pa.types.is_duration(kind) or pa.types.is_time64(kind):  # Python's have no nanoseconds.
-        return _of(str(kind), _arrow_column(column.cast(pa.int64())))
+        return inner((str(kind), _arrow_column(column.cast(pa.int64()), inner)))
     return digest(str(kind), repr(column.to_pylist()))
 
 
-def _arrow_table(table: Any) -> str:
+def _arrow_table(table: Any, inner: Inner) -> str:
     from barca_frames.arrow_types import plain
 
-    columns = [_arrow_column(column) for column in plain(table).columns]
-    return _of(table.column_names, table.num_rows, table.schema.metadata, columns)
+    columns = [_arrow_column(column, inner) for column in plain(table).columns]
+    return inner((table.column_names, table.num_rows, table.schema.metadata, columns))
 
 
 def _pandas_values(values: Any) -> Any:
@@ -64,30 +62,30 @@ def _pandas_index(index: Any) -> Any:
     return list(index.names), _pandas_values(index)
 
 
-def _pandas_frame(frame: Any) -> str:
+def _pandas_frame(frame: Any, inner: Inner) -> str:
     columns = [_pandas_values(series) for _, series in frame.items()]
-    return _of(_pandas_index(frame.columns), _pandas_index(frame.index), columns, frame.attrs)
+    return inner((_pandas_index(frame.columns), _pandas_index(frame.index), columns, frame.attrs))
 
 
-def hash_value(value: Any) -> str | None:
+def hash_value(value: Any, inner: Inner) -> str | None:
     """None for a type whose pickled parts are canonical already."""
     match kind := kind_of(type(value)):
         case "numpy.ndarray":
-            return _array(value)
+            return _array(value, inner)
         case "pandas.DataFrame":
-            return _pandas_frame(value)
+            return _pandas_frame(value, inner)
         case "pandas.Series":
-            return _of(kind, value.name, _pandas_frame(value.to_frame(0)))
+            return inner((kind, value.name, _pandas_frame(value.to_frame(0), inner)))
         case "polars.DataFrame" | "polars.Series":
             frame = value.to_frame() if kind == "polars.Series" else value
-            return _of(kind, repr(frame.schema), _arrow_table(frame.to_arrow()))
+            return inner((kind, repr(frame.schema), _arrow_table(frame.to_arrow(), inner)))
         case "pyarrow.Table" | "pyarrow.RecordBatch":
-            return _arrow_table(value)
+            return _arrow_table(value, inner)
         case "polars.LazyFrame" | "duckdb.DuckDBPyRelation" | "pyarrow.RecordBatchReader":
             # Its plan says nothing of its rows, and it has been executed once already.
             raise TypeError(f"a {kind} is lazy")
     if kind.startswith("pyarrow.") and kind.endswith("Array"):
-        return _arrow_column(value)
-    return (
-        _of(_pandas_index(value)) if kind.startswith("pandas.") and kind.endswith("Index") else None
-    )
+        return _arrow_column(value, inner)
+    if kind.startswith("pandas.") and kind.endswith("Index"):
+        return inner((_pandas_index(value),))
+    return None

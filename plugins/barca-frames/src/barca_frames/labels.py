@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+if TYPE_CHECKING:
+    from barca.values import Artifact
 
 Label = dict[str, Any]
 _MAGIC = {"arrow": b"ARROW1", "parquet": b"PAR1"}
@@ -35,3 +38,12 @@ def read_label(path: str, format: str) -> Label:
         size = int.from_bytes(file.read(8), "little")
         file.seek(end - size)
         return json.loads(file.read(size))  # type: ignore[no-any-return]
+
+
+class LabelledFile:
+    """An Arrow or Parquet artifact, with its label read."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self.path, self.format, self.size = artifact.path(), artifact.format, artifact.size
+        self.label = read_label(self.path, self.format)
+        self.kind: str = self.label["kind"]

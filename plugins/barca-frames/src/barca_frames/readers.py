@@ -8,12 +8,12 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
 from barca.errors import BarcaError, StepFailed
-from barca.runtime.values import Lost, type_name
+from barca.values import Lost, type_name
 from barca_frames import KINDS, TABLE_FORMATS, kind_of, library
 from barca_frames.stored import Stored, columns_of, columns_of_value, table_kind
 
 if TYPE_CHECKING:
-    from barca.runtime.values import Artifact
+    from barca.values import Artifact
 
 RELATION = "duckdb.DuckDBPyRelation"
 _LAZY = (RELATION, "polars.LazyFrame")

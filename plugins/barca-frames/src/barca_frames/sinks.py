@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from barca.runtime.sinks import Export, write_json
-from barca.runtime.values import Unsuited, type_name
-from barca.sinks.paths import HIVE_NULL
+from barca.protocols import Export
+from barca.values import Unsuited, type_name
 from barca_frames import TABLE_FORMATS
 from barca_frames.stored import Stored, columns_of, columns_of_value, table_kind
+from barca_views.jsonable import write_json
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _ROWS = 1 << 17  # Converted and written at a time.
 
 
@@ -65,7 +66,7 @@ def _partitions(table: Any, names: list[str]) -> Iterator[tuple[str, Any]]:
         texts = as_text(table[name])
         values = pc.unique(texts := texts.fill_null(""))
         folders = [
-            f"{quote(name, safe='')}={quote(v, safe='') or HIVE_NULL}" for v in values.to_pylist()
+            f"{quote(name, safe='')}={quote(v, safe='') or _HIVE_NULL}" for v in values.to_pylist()
         ]
         levels.append(pa.array(folders).take(pc.index_in(texts, values)))
     paths = pc.binary_join_element_wise(*levels, "/")

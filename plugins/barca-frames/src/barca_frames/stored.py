@@ -5,19 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from barca_frames import KINDS, TABLE_FORMATS, kind_of, library
-from barca_frames.labels import add_label, read_label
+from barca_frames.labels import LabelledFile, add_label
 
 if TYPE_CHECKING:
-    from barca.runtime.values import Artifact, Writer
+    from barca.values import Artifact, Writer
 
 
-class Stored:
+class Stored(LabelledFile):
     """An Arrow or Parquet artifact. Nothing here unpickles."""
-
-    def __init__(self, artifact: Artifact) -> None:
-        self.path, self.format, self.size = artifact.path(), artifact.format, artifact.size
-        self.label = read_label(self.path, self.format)
-        self.kind: str = self.label["kind"]
 
     def load(self) -> Any:
         return library(self.kind).load(self)
@@ -36,7 +31,7 @@ def table_kind(value: Any) -> str:
 
 
 def exact_kind(value: Any) -> str:
-    from barca.runtime.values import Unsuited
+    from barca.values import Unsuited
 
     if (kind := kind_of(type(value))) not in KINDS:
         raise Unsuited("that format holds only a pandas, polars, pyarrow or DuckDB table")

@@ -1,11 +1,19 @@
 """Barca's ledger in PostgreSQL, which a team or several servers can share."""
 
-from typing import Any
+from __future__ import annotations
 
-from barca.hookspecs import hookimpl
+from typing import TYPE_CHECKING
+
+from barca import hookimpl
 from barca.plugins import lazy
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from barca.config import Config
+    from barca.protocols import Ledger
 
 
 @hookimpl
-def barca_ledgers() -> dict[str, Any]:
+def barca_ledgers() -> dict[str, Callable[[Config, bool], Ledger | None]]:
     return {"postgres": lazy("barca_store_postgres.ledger:open_ledger")}

@@ -1,9 +1,9 @@
-"""A psycopg connection in the shape that the kernel's `SqlLedger` expects."""
+"""A psycopg connection in the shape that `SqlLedger` expects."""
 
 from __future__ import annotations
 
 import select
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -13,8 +13,9 @@ from psycopg.sql import SQL, Identifier
 from barca.digests import digest
 from barca_store_postgres.settings import Settings
 from barca_store_postgres.suitability import require_own_session
+from barca_store_sqlite.rows import Row
 
-# The keepalives make the server drop the claims of a machine that vanished.
+# The keepalives make the server drop the leases of a machine that vanished.
 _SESSION = SQL(
     "SET search_path = {}; SET idle_session_timeout = 0; "
     "SET default_transaction_isolation = 'read committed'; "
@@ -29,7 +30,7 @@ def _numbered(sql: str) -> str:
 
 
 class Connection:
-    """One session in one schema. It never reconnects, since its claims would be gone."""
+    """One session in one schema. It never reconnects, since its leases would be gone."""
 
     def __init__(self, settings: Settings) -> None:
         self.schema = settings.schema
@@ -43,11 +44,13 @@ class Connection:
             self.close()
             raise
 
-    def execute(self, sql: str, values: Sequence[Any] = ()) -> psycopg.Cursor[Any]:
+    def execute(self, sql: str, values: Row = ()) -> psycopg.Cursor[Any]:
         return self.driver.execute(_numbered(sql), values or None)
 
-    def executemany(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.driver.cursor().executemany(_numbered(sql), rows)
+    def executemany(self, sql: str, rows: Iterable[Row]) -> psycopg.Cursor[Any]:
+        cursor = self.driver.cursor()
+        cursor.executemany(_numbered(sql), rows)
+        return cursor
 
     def lock_key(self, name: str) -> int:
         """Advisory locks are shared by a whole database, so the schema is part of the key."""

@@ -1,20 +1,21 @@
-"""The kernel's SQL ledger on PostgreSQL, with claims as advisory locks."""
+"""The SQL ledger on PostgreSQL, with leases as advisory locks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import count
 
 import psycopg
 
 from barca.config import Config
 from barca.errors import StorageError
-from barca.storage.ledger import SqlLedger
-from barca.storage.schema import FORMAT, TABLES
 from barca_store_postgres.connection import Connection
 from barca_store_postgres.migrations import migrate, stored_format
 from barca_store_postgres.settings import MORE_LOCKS, Settings
 from barca_store_postgres.suitability import require_unicode
+from barca_store_sqlite.rows import COLUMNS, FORMAT, PAGE, Row
+from barca_store_sqlite.sql_ledger import SqlLedger
 
 
 def open_ledger(config: Config, create: bool) -> PostgresLedger | None:
@@ -35,7 +36,7 @@ def open_ledger(config: Config, create: bool) -> PostgresLedger | None:
             ledger = PostgresLedger(connection, settings)
             unless_opened.pop_all()
             return ledger
-    except psycopg.Error as error:
+    except (psycopg.Error, OSError) as error:
         raise settings.explain(error) from None
 
 
@@ -47,9 +48,11 @@ class PostgresLedger(SqlLedger):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self.settings = settings
         self._outage: StorageError | None = None
+        self._held: set[str] = set()
+        self._cursors = count()
         super().__init__(connection)
         # A server that is out of locks refuses all of its clients, so Barca stops short of that.
-        self._most_claims: int = self.query(
+        self._most_leases: int = self.query(
             "SELECT current_setting('max_locks_per_transaction')::int"
             " * current_setting('max_connections')::int"
         )[0][0]
@@ -65,17 +68,38 @@ class PostgresLedger(SqlLedger):
         with self.lock:
             return self.connection.is_sound()
 
+    def newest(self, node: str, cache_keys: Sequence[str], most_each: int) -> list[Row]:
+        """With LATERAL, the planner uses the index even for a table that it has no figures on."""
+        sql = f"""
+            SELECT r.* FROM unnest(?::text[]) AS wanted, LATERAL (
+                SELECT {COLUMNS["results"]} FROM results WHERE node = ? AND run_hash = wanted
+                ORDER BY uid DESC LIMIT ?) AS r"""
+        return self.query(sql, [list(cache_keys), node, most_each])
+
+    def pages(self, sql: str) -> Iterator[list[Row]]:
+        """The driver would fetch all of the rows at once. The cursor ends with the transaction."""
+        name = f"pages_{next(self._cursors)}"
+        self.connection.execute(f"DECLARE {name} CURSOR FOR {sql}")
+        while page := self.connection.execute(f"FETCH {PAGE} FROM {name}").fetchall():
+            yield page
+
+    def check(self) -> None:
+        """The server looks after its own files."""
+
+    def compact(self) -> None:
+        """Its autovacuum does that."""
+
     def size(self) -> int:
         sql = "SELECT sum(pg_total_relation_size(name::regclass)) FROM unnest(?::text[]) AS name"
-        return int(self.query(sql, [list(TABLES)])[0][0])
+        return int(self.query(sql, [list(COLUMNS)])[0][0])
 
-    def claim(self, names: Sequence[str]) -> list[bool]:
-        """A session can take its own lock again, so `claimed` keeps its threads apart."""
+    def acquire(self, names: Sequence[str]) -> list[bool]:
+        """A session can take its own lock again, so `_held` keeps its threads apart."""
         with self.lock:
-            free = [name for name in dict.fromkeys(names) if name not in self.claimed]
-            if len(self.claimed) + len(free) > self._most_claims:
+            free = [name for name in dict.fromkeys(names) if name not in self._held]
+            if len(self._held) + len(free) > self._most_leases:
                 raise StorageError(
-                    f"{self.settings.place} has room for only {self._most_claims:,} claims",
+                    f"{self.settings.place} has room for only {self._most_leases:,} leases",
                     MORE_LOCKS,
                 )
             try:
@@ -84,14 +108,14 @@ class PostgresLedger(SqlLedger):
                 self.connection.close()  # It may hold some of them, and nobody knows which.
                 raise
             taken = {name for name, got in zip(free, answers, strict=True) if got}
-            self.claimed |= taken
+            self._held |= taken
             first = {name: place for place, name in reversed(list(enumerate(names)))}
             return [name in taken and first[name] == place for place, name in enumerate(names)]
 
     def release(self, names: Iterable[str]) -> None:
         with self.lock:
-            held = self.claimed.intersection(names)
-            self.claimed -= held
+            held = self._held.intersection(names)
+            self._held -= held
             with suppress(StorageError):  # A session that has ended holds nothing.
                 self._for_each("pg_advisory_unlock", list(held))
 

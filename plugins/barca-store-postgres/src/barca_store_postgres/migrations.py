@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from psycopg.sql import SQL, Identifier
 
-from barca.storage.schema import MIGRATIONS, new_salt, readable
 from barca_store_postgres.connection import Connection
+from barca_store_sqlite.rows import readable
 
-# SQLite orders text by its bytes, and so does the collation "C".
-_DIALECT = {" BLOB": " BYTEA", " WITHOUT ROWID": "", " TEXT": ' TEXT COLLATE "C"'}
+# The migrations are declared once, for SQLite. That orders text by its bytes, as "C" does.
+_DIALECT = {
+    '" TEXT': '" TEXT COLLATE "C"',
+    '" INTEGER': '" BIGINT',
+    '" REAL': '" DOUBLE PRECISION',
+    '" BLOB': '" BYTEA',
+    " WITHOUT ROWID": "",
+}
 
 
 def stored_format(connection: Connection, place: str) -> int:
@@ -22,6 +28,10 @@ def stored_format(connection: Connection, place: str) -> int:
 
 def migrate(connection: Connection, place: str) -> None:
     """On an error, close the connection: that undoes the changes and frees the lock."""
+    from barca_store_sqlite import conversions
+    from barca_store_sqlite.migrations import declarations
+
+    declared = list(enumerate(declarations().items(), 1))
     # Taken before the transaction, which then sees the tables that the last holder made.
     lock = [connection.lock_key("migration")]
     connection.execute("SELECT pg_advisory_lock(?)", lock)
@@ -32,11 +42,13 @@ def migrate(connection: Connection, place: str) -> None:
             connection.driver.execute(SQL("CREATE SCHEMA {}").format(Identifier(connection.schema)))
         if not done:
             connection.execute("CREATE TABLE barca_migrations (name TEXT PRIMARY KEY)")
-        for name, statements in list(MIGRATIONS.items())[done:]:
+        for format, (name, statements) in declared[done:]:
             for statement in statements:
                 for theirs, ours in _DIALECT.items():
                     statement = statement.replace(theirs, ours)
                 connection.execute(statement)
+            if convert := conversions.BY_FORMAT.get(format):
+                convert(connection)
             connection.execute("INSERT INTO barca_migrations VALUES (?)", [name])
-        connection.execute(*new_salt())
+        conversions.add_salt(connection)
     connection.execute("SELECT pg_advisory_unlock(?)", lock)

@@ -16,7 +16,7 @@ from barca.errors import StorageError, UsageError
 MORE_LOCKS = "Raise the server's max_locks_per_transaction, or run fewer steps at once."
 OWN_SESSION = (
     "Connect to PostgreSQL directly, or set pgbouncer's pool_mode to session: "
-    "Barca's claims are session locks."
+    "Barca's leases are session locks."
 )
 USE_UTF8 = (
     "Use a database made with `CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0`. "

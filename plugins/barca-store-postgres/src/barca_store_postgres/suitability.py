@@ -14,7 +14,7 @@ _POOLER_PATIENCE_MS = 1000
 
 
 def require_own_session(driver: psycopg.Connection[Any], settings: Settings) -> None:
-    """Claims and settings belong to a session, so nothing may be set before this has passed.
+    """Leases and settings belong to a session, so nothing may be set before this has passed.
 
     A pooler in transaction mode either moves a client between sessions, or lends the session that
     a client has just used to the next one.

@@ -106,7 +106,7 @@ def ask(connection: Any, sql: str) -> list[Any]:
 
 def _in_a_step() -> bool:
     """And not in an import that the step set off."""
-    return bool(step.depth) and not (observe.observer and observe.observer.shared.importing)
+    return bool(step.depth) and not (observe.observer and observe.observer.is_importing)
 
 
 def _to_undo(connection: Any, names: set[str]) -> _Changes | None:
@@ -117,10 +117,10 @@ def _to_undo(connection: Any, names: set[str]) -> _Changes | None:
     if not _in_a_step():
         _lasting.update(names)
         if _changes and (_changes.before or _changes.settings):  # It will be taken for the step's.
-            observe.spoiled()
+            observe.retire_worker()
         return None
     if observe.is_lasting():  # A memoised helper would not make it again for the next step.
-        observe.spoiled()
+        observe.retire_worker()
     _changes = _changes or _Changes()
     return _changes
 
@@ -138,10 +138,10 @@ def before_change(connection: Any, words: set[str]) -> None:
             if kind not in changes.before and words.intersection(objects.words.split()):
                 changes.before[kind] = ask(changes.connection, objects.listing)
     except duckdb.Error:  # A failed transaction answers nothing.
-        observe.spoiled()
+        observe.retire_worker()
     old_tables = {row[2].lower() for row in changes.before.get("table", ())}
     if "setseed" in words or (words.intersection(_WRITES.split()) and words & old_tables):
-        observe.spoiled()
+        observe.retire_worker()
 
 
 def before_call(connection: Any, method: str, name: Any) -> None:
@@ -157,7 +157,7 @@ def before_call(connection: Any, method: str, name: Any) -> None:
     if method in ("close", "__exit__", "register_filesystem") or str(name).lower() in _lasting - {
         "none"
     }:
-        observe.spoiled()
+        observe.retire_worker()
 
 
 def look_afterwards() -> None:
@@ -173,7 +173,7 @@ def _restore_settings(connection: Any, before: dict[str, Any]) -> None:
             name for name, value in ask(connection, _SETTINGS) if before.get(name, value) != value
         ]
         if changed and not statement:
-            observe.spoiled()
+            observe.retire_worker()
         for name in changed if statement else ():
             with suppress(duckdb.Error):
                 ask(connection, statement.format(identifier(name), literal(before[name])))
@@ -194,7 +194,7 @@ def _undo(changes: _Changes) -> None:
         if (before := changes.before.get(kind)) is not None:
             now = ask(connection, objects.listing)
             if any(row not in now for row in before):
-                observe.spoiled()
+                observe.retire_worker()
             for *name, _ in [row for row in now if row[:-1] not in [old[:-1] for old in before]]:
                 ask(connection, objects.undo.format(".".join(map(identifier, name))))
                 if kind == "macro":
@@ -213,4 +213,4 @@ def clean_up() -> None:
             with quietly():
                 _undo(changes)
         except duckdb.Error:
-            observe.spoiled()
+            observe.retire_worker()

@@ -14,7 +14,7 @@ import duckdb
 
 from barca import observe
 from barca.plugins import lazy
-from barca.runtime.pickling import reducers
+from barca.values import reducers
 from barca_frames import sql_text
 from barca_frames.adapters import connection as default
 from barca_frames.adapters.watch import Watcher, argument, local_paths, read, reads, watch, writing
@@ -101,7 +101,7 @@ def _report(
             attaches |= _open(path, "read_only" in words)
         elif use == sql_text.LIST and observe.observer:
             for pattern in local_paths(path):
-                observe.observer.glob(pattern)
+                observe.match(pattern)
         elif _DATABASE_FILE.fullmatch(path) and "*" not in path:
             _open(path, read_only=True)
         else:

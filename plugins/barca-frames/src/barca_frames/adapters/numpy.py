@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from barca.runtime.pickling import reducers
+from barca.values import reducers
 from barca_frames.adapters.watch import reads, watch
 
 

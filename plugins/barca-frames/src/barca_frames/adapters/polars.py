@@ -3,7 +3,7 @@
 from typing import Any
 
 from barca import observe
-from barca.runtime.pickling import reducers
+from barca.values import reducers
 from barca_frames.adapters.watch import argument, read, reads, watch, writing
 
 _NO_PATH = ("clipboard", "database", "database_uri", "batches")

@@ -10,7 +10,7 @@ from typing import Any
 
 from barca import observe
 from barca import reads as kinds
-from barca.runtime.pickling import reducers
+from barca.values import reducers
 from barca_frames.adapters.watch import (
     Watcher,
     argument,
@@ -73,10 +73,9 @@ def _asks(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
     paths = _located(asked, arguments, options)
     if hasattr(asked, "recursive"):
         patterns = [os.path.join(escape(path), "**" if asked.recursive else "*") for path in paths]
-        found = [name for pattern in patterns for name in observe.observer.glob(pattern)]
-        paths = [observe.observer.probe.path(name) for name in found]
+        paths = [path for pattern in patterns for path in observe.match(pattern)]
     for path in paths:
-        observe.observer.path(kinds.SIZE, path)
+        observe.read_path(kinds.SIZE, path)
 
 
 class _StandIn(type):

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from barca import observe
 from barca.digests import stamp
-from barca.runtime.patching import stand_in
+from barca.observe import stand_in
 
 # Given a call's arguments, it returns what surrounds the call, or None.
 Watcher = Callable[[tuple[Any, ...], dict[str, Any]], AbstractContextManager[Any] | None]

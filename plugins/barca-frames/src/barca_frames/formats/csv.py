@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from barca.runtime.values import Artifact, Unsuited, Writer
+from barca.values import Artifact, Unsuited, Writer
 from barca_frames import library
 from barca_frames.arrow_types import cast, is_text, plain
 from barca_frames.csv_text import read_csv, write_csv
@@ -26,6 +26,15 @@ def _as_read(leaf: Any, kind: str) -> Any:
     return pa.int64() if kind.startswith("duckdb.") and pa.types.is_integer(leaf) else leaf
 
 
+def _likeness(value: Any) -> str:
+    """Text that is equal for equal tables. Each type of cell that CSV gives has an exact `repr`."""
+    if type(value) in (list, tuple):
+        return f"({','.join(map(_likeness, value))})"
+    if value is None or type(value) is str:
+        return repr(value)
+    return hash_value(value, _likeness) or f"{type(value)}{value!r}"
+
+
 def dump(value: Any, out: Writer) -> None:
     kind = exact_kind(value)
     for column_type in map(str, value.types) if kind.startswith("duckdb.") else ():
@@ -37,10 +46,10 @@ def dump(value: Any, out: Writer) -> None:
     write_csv(table, text := io.BytesIO())
     back = read_csv(text.getvalue())
     if kind.startswith("pandas."):
-        same = hash_value(library(kind).from_arrow(back, kind)) == hash_value(value)
+        same = _likeness(library(kind).from_arrow(back, kind)) == _likeness(value)
     else:
         table = cast(table, lambda leaf: _as_read(leaf, kind))
-        same = hash_value(back) == hash_value(table)
+        same = _likeness(back) == _likeness(table)
     if not same:
         pairs = zip(table.schema, back.schema.types, strict=False)
         changed = [

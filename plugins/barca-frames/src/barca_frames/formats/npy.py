@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from barca.runtime.values import Artifact, Unsuited, Writer
+from barca.values import Artifact, Unsuited, Writer
 from barca_frames.mapping import WORTH_MAPPING, private_copy
 
 

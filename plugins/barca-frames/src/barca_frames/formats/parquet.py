@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from barca.runtime.values import Artifact
+from barca.values import Artifact
 from barca_frames.stored import Stored, store
 
 dump = partial(store, format="parquet")

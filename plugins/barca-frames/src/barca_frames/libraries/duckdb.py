@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
-from barca.runtime.jsonable import distinct, exporters
 from barca_frames import arrow_files
 from barca_frames.arrow_types import cast, leaves
 from barca_frames.labels import Label
 from barca_frames.sql_text import identifier
 from barca_frames.stored import Stored
+from barca_views.jsonable import distinct, exporters
 
 Columns = Sequence[Sequence[str]]  # Each one's name and SQL type.
 # Arrow has no type for these, so they are stored as text. Quoted names and labels are passed over.

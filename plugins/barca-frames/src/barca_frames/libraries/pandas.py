@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from barca.runtime.jsonable import distinct
-from barca.runtime.values import Unsuited
+from barca.values import Unsuited
 from barca_frames import arrow_files
 from barca_frames.arrow_types import plain
 from barca_frames.labels import Label
 from barca_frames.libraries.pandas_columns import codes_of, decode, encode, pickled
 from barca_frames.mapping import private_copy
 from barca_frames.stored import Stored
+from barca_views.jsonable import distinct
 
 _WIDE = 50  # Past 100 separate arrays pandas warns, so a wide frame's are copied together.
 

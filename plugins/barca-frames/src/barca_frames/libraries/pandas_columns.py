@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from barca.runtime.values import Unsuited
+from barca.values import Unsuited
 from barca_frames.rows import column_of, is_simple
 
 # How a column of objects gets its cells back.

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from barca.runtime.values import Unsuited
+from barca.values import Unsuited
 from barca_frames.labels import Label
 from barca_frames.stored import Stored
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from barca.runtime.values import Unsuited
+from barca.values import Unsuited
 from barca_frames import arrow_files
 from barca_frames.arrow_types import leaves, plain
 from barca_frames.labels import Label

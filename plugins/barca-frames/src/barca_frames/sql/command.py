@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from barca import console
-from barca.engine.request import Request
 from barca.errors import UsageError, did_you_mean
-from barca.runtime.jsonable import distinct, jsonable
+from barca.runs import Request
+from barca_views.jsonable import distinct, jsonable
 
 if TYPE_CHECKING:
-    from barca.kernel import Kernel
+    from barca import Kernel
     from barca_frames.sql.views import Catalog
 
 _READING = ("SELECT", "EXPLAIN", "PRAGMA", "MULTI")  # A PIVOT is several statements to DuckDB.
@@ -89,7 +89,7 @@ def _query(kernel: Kernel, arguments: Namespace, scratch: str) -> dict[str, Any]
                     "Write one SELECT. To change a result, change its step; to export it, use @sink.",
                 )
             report = kernel.execute(Request(command="status", paths=arguments.paths))
-            catalog = Catalog(report, connection, scratch)
+            catalog = Catalog(kernel, report, connection, scratch)
             catalog.create_views(arguments.query)
             connection.execute("set enable_external_access = false; set lock_configuration = true")
             limit = _DEFAULT_LIMIT if arguments.limit is None else arguments.limit

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from barca.runtime.calls import load
-from barca.runtime.jsonable import jsonable
-from barca.runtime.values import type_name
+from barca.values import type_name
+from barca_views.jsonable import jsonable
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
+    from barca.protocols import StepRuntime
     from barca.records import Blob
-    from barca.runtime.step import Runtime
 
 
 def _refuse(value: Any) -> NoReturn:
     raise TypeError(f"it holds a {type_name(value)}")
 
 
-def as_rows(runtime: Runtime, node: NodeSpec, blobs: list[Blob]) -> list[Any] | str:
+def as_rows(runtime: StepRuntime, node: NodeSpec, blobs: list[Blob]) -> list[Any] | str:
     """Each value as JSON, or why one has no such form."""
-    values = [load(runtime, node, blob) for blob in blobs]
+    values = [runtime.load(node, blob) for blob in blobs]
     try:
         return [
             _refuse(v) if isinstance(v, set | frozenset) else jsonable(v, _refuse) for v in values

@@ -5,38 +5,38 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from barca import keys
-from barca.engine.report import Report
-from barca.views import history, nodes
+from barca import Kernel, keys
+from barca.runs import RunReport
+from barca_views import history, nodes
 
 Rows = list[dict[str, Any]]
 _ALL = 1 << 62
 
 
-def _runs(report: Report) -> Rows:
-    return history.history(report.run.kernel.reader)["runs"]  # type: ignore[no-any-return]
+def _runs(kernel: Kernel, report: RunReport) -> Rows:
+    return history.history(kernel.reader)["runs"]  # type: ignore[no-any-return]
 
 
-def _materializations(report: Report) -> Rows:
-    ledger, rows = report.run.kernel.reader, []
+def _materializations(kernel: Kernel, report: RunReport) -> Rows:
+    ledger, rows = kernel.reader, []
     for node in ledger.lineages():
-        made = {(r.run_id, r.key): r for r in ledger.materializations(node, limit=_ALL)}
-        for step in ledger.steps(node=node):
-            result = made.get((step["run_id"], step["key"]))
+        made = {(r.run_id, r.key): r for r in ledger.history(node, limit=_ALL)}
+        for step in ledger.steps_of_node(node):
+            result = made.get((step.run_id, step.key))
             rows.append({
                 **history.step_entry(step),
-                "node_id": keys.step_name(node, step["key"]),
-                "partition": keys.label(step["key"]) or None,
-                "format": result and result.format,
-                "size_bytes": result and result.size,
-                "content_hash": result and result.digest,
+                "node_id": keys.step_name(node, step.key),
+                "partition": keys.label(step.key) or None,
+                "format": result and result.blob.format,
+                "size_bytes": result and result.blob.size,
+                "content_hash": result and result.blob.digest,
             })  # fmt: skip
     return [row for row in rows if row["attempts"]]
 
 
-def _nodes(report: Report) -> Rows:
+def _nodes(kernel: Kernel, report: RunReport) -> Rows:
     rows = []
-    for node in nodes.status(report)["nodes"]:
+    for node in nodes.status(kernel, report)["nodes"]:
         last, parts = node["last_materialization"] or {}, node.get("partitions") or {}
         about = ("status", "created_at", "run_hash", "format", "size_bytes", "content_hash")
         rows.append({
@@ -48,7 +48,7 @@ def _nodes(report: Report) -> Rows:
     return rows
 
 
-TABLES: dict[str, Callable[[Report], Rows]] = {
+TABLES: dict[str, Callable[[Kernel, RunReport], Rows]] = {
     "runs": _runs,
     "materializations": _materializations,
     "nodes": _nodes,

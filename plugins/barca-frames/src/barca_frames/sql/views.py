@@ -12,34 +12,33 @@ from typing import Any
 
 import pyarrow as pa
 
-from barca import keys
-from barca.engine.calls import Unloadable
-from barca.engine.plan import refresh_command
-from barca.engine.report import Report
-from barca.engine.state import NodeRun, Step
-from barca.errors import UsageError
+from barca import Kernel, keys
+from barca.errors import Unloadable, UsageError
+from barca.jobs import Call
 from barca.records import Result
-from barca.runtime.values import Artifact, Lost
-from barca.views.nodes import node_status, step_state
+from barca.runs import NodeReport, RunReport, StepReport, refresh_command
+from barca.values import Artifact, Lost
 from barca_frames import TABLE_FORMATS
 from barca_frames.arrow_types import plain
 from barca_frames.libraries.duckdb import Columns, batches_of, relation_of
 from barca_frames.sql import records
 from barca_frames.sql_text import identifier, names, statements
 from barca_frames.stored import Stored, columns_of
+from barca_views.nodes import node_status
+from barca_views.states import State, step_state
 
 _READ_JSON = """from read_json(?, format = 'newline_delimited', records = true, sample_size = -1,
     map_inference_threshold = -1, field_appearance_threshold = 0, maximum_object_size = 268435456)"""
 
 
 class Catalog:
-    def __init__(self, report: Report, connection: Any, scratch: str) -> None:
+    def __init__(self, kernel: Kernel, report: RunReport, connection: Any, scratch: str) -> None:
         self.report, self.connection, self.scratch = report, connection, scratch
-        self.kernel = report.run.kernel
+        self.kernel = kernel
         self.warnings: list[dict[str, str]] = []
         self.problems: dict[str, UsageError] = {}  # Why a view is missing, by name in lower case.
         uses = Counter(node.spec.label.lower() for node in report.nodes.values())
-        self.nodes: dict[str, NodeRun] = {}
+        self.nodes: dict[str, NodeReport] = {}
         for id, node in report.nodes.items():
             label = node.spec.label
             self.nodes[label if uses[label.lower()] == 1 else id] = node
@@ -69,21 +68,22 @@ class Catalog:
         self.connection.execute("create schema barca")
         for name, rows in records.TABLES.items():
             if lists or {"barca", name} <= words:
-                [table], columns = self._of_json([rows(self.report)])
+                [table], columns = self._of_json([rows(self.kernel, self.report)])
                 self.connection.register("rows", relation_of(table, columns, self.connection))
                 self.connection.execute(f"create table barca.{name} as from temp.rows")
                 self.connection.unregister("rows")
 
-    def _remedy(self, node: NodeRun) -> str:
+    def _remedy(self, node: NodeReport) -> str:
         spec, env = node.spec, self.kernel.config.env
-        is_pinned = node.kind.cached and self.kernel.policy(spec.freshness).pinned
+        policy = self.kernel.plugins.policy(spec.options.freshness.name)
+        is_pinned = node.kind.cached and policy.pinned
         command = f"barca {node.kind.command} {shlex.quote(spec.id)}"
-        command = refresh_command(self.report.run.graph, spec) if is_pinned else command
+        command = refresh_command(self.report.plan.graph, spec) if is_pinned else command
         return f"Run `{command}{'' if env == 'default' else f' --env {env}'}`."
 
-    def _create(self, name: str, node: NodeRun) -> None:
-        every = list(self.report.run.walk.steps_of(node).values())
-        found = [(step, result) for step in every if (result := step.result or step.head)]
+    def _create(self, name: str, node: NodeReport) -> None:
+        every = list(node.steps.values())
+        found = [(step, result) for step in every if (result := step.result or step.current)]
         if not found:
             problem = "has no result yet" if node.has_keys else "has keys that are not known yet"
             raise UsageError(f"{name} {problem if every else 'has no keys'}", self._remedy(node))
@@ -106,18 +106,19 @@ class Catalog:
         relation_of(table, columns, self.connection).create_view(name)
         self._warn(name, node, every, len(found))
 
-    def _warn(self, name: str, node: NodeRun, steps: list[Step], shown: int) -> None:
-        if not {step_state(step) for step in steps} <= {"cached", "always_runs"} or shown < len(
-            steps
-        ):
-            why = node_status(self.report, node)["cache"]["detail"]
+    def _warn(self, name: str, node: NodeReport, steps: list[StepReport], shown: int) -> None:
+        states = {step_state(node, step) for step in steps}
+        if not states <= {State.CACHED, State.ALWAYS_RUNS} or shown < len(steps):
+            why = node_status(self.kernel, self.report, node.spec.id)["cache"]["detail"]
             state = (
                 "is stale" if shown == len(steps) else f"has only {shown} of its {len(steps)} keys"
             )
             message = f"{name} {state} ({why}). {self._remedy(node)}"
             self.warnings.append({"kind": "stale", "node": node.spec.id, "message": message})
 
-    def _tables(self, name: str, node: NodeRun, results: list[Result]) -> tuple[list[Any], Columns]:
+    def _tables(
+        self, name: str, node: NodeReport, results: list[Result]
+    ) -> tuple[list[Any], Columns]:
         """An Arrow table for each result, and the SQL types if Arrow's do not say it all."""
         artifacts = [Artifact(result.blob, self.kernel.values) for result in results]
         if all(artifact.format in TABLE_FORMATS for artifact in artifacts):
@@ -132,8 +133,8 @@ class Catalog:
             return tables, types[0] if types.count(types[0]) == len(types) else ()
         if all(artifact.format == "json" for artifact in artifacts):
             return self._of_json([artifact.load() for artifact in artifacts])
-        call = "barca_frames.sql.pickles:as_rows", [result.blob for result in results]
-        values = self.kernel.call(self.report.run.context(), node.spec, *call)
+        call = Call("barca_frames.sql.pickles:as_rows", [[result.blob for result in results]])
+        values = self.kernel.call(self.report.plan.graph, node.spec, call)
         if isinstance(values, str):
             raise UsageError(
                 f"the result of {name} is a pickle that cannot be queried: {values}",
@@ -160,14 +161,14 @@ class Catalog:
         ], columns
 
 
-def _keys(node: NodeRun, steps: list[Step]) -> dict[str, list[Any]]:
+def _keys(node: NodeReport, steps: list[StepReport]) -> dict[str, list[Any]]:
     """A column for each dimension, of text if its keys' types differ, and the label of the whole key."""
     found = {}
-    for place, (name, _, _) in enumerate(node.spec.dimensions):
+    for place, dimension in enumerate(node.spec.dimensions):
         values = [step.values[place] for step in steps]
         is_mixed = len(set(map(type, values))) > 1
-        found[name] = list(map(keys.text_of, values)) if is_mixed else values
-    return {"partition": keys.labels([step.key for step in steps]), **found} if found else {}
+        found[dimension.name] = list(map(keys.text_of, values)) if is_mixed else values
+    return {"partition": keys.labels([step.id.key for step in steps]), **found} if found else {}
 
 
 def _repeated(values: list[Any], counts: Iterable[int]) -> Any:

@@ -1,0 +1,88 @@
+"""What a pool and a worker say to each other, as pickled messages over a pair of pipes."""
+
+from __future__ import annotations
+
+import os
+from _pickle import dumps, loads  # `pickle` adds only its pure-Python twin, and a millisecond.
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from barca_exec_process.flat import (
+    flatten_batch,
+    flatten_outcome,
+    unflatten_batch,
+    unflatten_outcome,
+)
+
+
+class Say(IntEnum):
+    """The kinds of message. Each comment begins with the body."""
+
+    # To a worker.
+    WARM_UP = 1  # A `Call`: see `Executor.prepare`.
+    CONTEXT = 2  # The `sys.path` to unpickle it with, and the pickled `Context`.
+    RUN = 3  # A `Batch`.
+    RUN_BY_TOKEN = 4  # A `Batch` whose later jobs each need one of the worker's `StartTokens`.
+    RESUME = 5  # The outcomes of the branches that its step waits for.
+    STOP = 6
+    # From a worker.
+    OUTCOME = 7  # An `Outcome`.
+    STARTED = 8  # The job's timeout starts now.
+    FORK = 9  # A `Batch` of `parallel()` branches.
+    REFUSED = 10  # It would not give what a new worker would, so it has started none of the batch.
+    PAUSED = 11  # It leaves the rest of the batch undone.
+    RETIRING = 12  # The job that is about to end has made it unfit for another.
+    # What the pool's side adds to those.
+    OUTPUT = 13  # The name of a stream, and bytes.
+    DIED = 14  # Why, as text. It is the last message.
+
+
+class Message(NamedTuple):
+    kind: Say
+    body: Any = None
+
+
+_Convert = Callable[[Any], Any]
+_FLATTEN: dict[int, _Convert] = {
+    **dict.fromkeys((Say.RUN, Say.RUN_BY_TOKEN, Say.FORK), flatten_batch),
+    Say.OUTCOME: flatten_outcome,
+    Say.RESUME: lambda outcomes: list(map(flatten_outcome, outcomes)),
+}
+_UNFLATTEN: dict[int, _Convert] = {
+    **dict.fromkeys((Say.RUN, Say.RUN_BY_TOKEN, Say.FORK), unflatten_batch),
+    Say.OUTCOME: unflatten_outcome,
+    Say.RESUME: lambda outcomes: list(map(unflatten_outcome, outcomes)),
+}
+_KINDS = {int(kind): kind for kind in Say}
+
+
+class Channel:
+    def __init__(self, reading: int, writing: int) -> None:
+        self.reading = reading
+        self.writing = writing
+        self._buffer = bytearray()
+
+    def send(self, kind: Say, body: object = None) -> None:
+        pickled = dumps((int(kind), _FLATTEN[kind](body) if kind in _FLATTEN else body), 5)
+        data = memoryview(len(pickled).to_bytes(8, "little") + pickled)
+        while data:
+            data = data[os.write(self.writing, data) :]
+
+    def receive(self) -> list[Message]:
+        """Read once, and return the messages that are now whole. Raises `EOFError` at the end."""
+        if not (data := os.read(self.reading, 65536)):
+            raise EOFError
+        buffer, start, messages = self._buffer, 0, []
+        buffer += data
+        while len(buffer) - start >= 8:
+            end = start + 8 + int.from_bytes(buffer[start : start + 8], "little")
+            if end > len(buffer):
+                break
+            kind, body = loads(buffer[start + 8 : end])
+            messages.append(
+                Message(_KINDS[kind], _UNFLATTEN[kind](body) if kind in _UNFLATTEN else body)
+            )
+            start = end
+        del buffer[:start]
+        return messages

@@ -1,0 +1,219 @@
+"""The coordinator's side of a worker: starting it, reading its output, and ending it."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import sys
+import time
+from _pickle import dumps as plain_dumps
+from contextlib import suppress
+
+from barca.jobs import Context
+from barca_exec_process.channel import Channel, Message, Say
+from barca_exec_process.tokens import StartTokens
+
+_ours: set[int] = set()  # The coordinator's ends of all pipes. No child may keep them open.
+_SIGNALS = {-number: number.name for number in signal.Signals}
+
+
+def _close_ours() -> None:
+    while _ours:
+        with suppress(OSError):
+            os.close(_ours.pop())
+
+
+os.register_at_fork(after_in_child=_close_ours)
+
+
+def can_fork() -> bool:
+    """A fork is safe only in a process with one thread, and only Linux can tell.
+
+    Workers that were forked with numpy loaded would all draw the same random numbers.
+    """
+    if sys.platform != "linux" or "numpy" in sys.modules:
+        return False
+    return len(os.listdir("/proc/self/task")) == 1
+
+
+class ProcessWorker:
+    """A process that leads its own session, so that it can be ended with all of its children."""
+
+    def __init__(self, fork: bool = False) -> None:
+        self.born = 0.0  # When it was given its project.
+        self.token: str | None = None
+        tokens = StartTokens()
+        self.start_tokens: StartTokens | None = tokens
+        orders, replies, lifeline, out, err = (os.pipe() for _ in range(5))
+        # The worker holds the reading ends of its own output, to see when that has been taken.
+        theirs = [
+            orders[0],
+            replies[1],
+            lifeline[0],
+            os.dup(tokens.reading),
+            out[1],
+            err[1],
+            os.dup(out[0]),
+            os.dup(err[0]),
+        ]
+        self._fds = [
+            orders[1],
+            replies[0],
+            lifeline[1],
+            out[0],
+            err[0],
+            tokens.reading,
+            tokens.writing,
+        ]
+        _ours.update(self._fds)
+        self.channel = Channel(replies[0], orders[1])
+        self.streams = {out[0]: "stdout", err[0]: "stderr"}
+        self.watched = [replies[0], *self.streams]
+        for fd in self.watched:
+            os.set_blocking(fd, False)
+        try:
+            self.pid = _fork(theirs) if fork else _spawn(theirs)
+        except BaseException:
+            self._release()
+            raise
+        finally:
+            for fd in theirs:
+                os.close(fd)
+
+    def send(self, kind: Say, body: object = None) -> None:
+        with suppress(BrokenPipeError):  # `read` reports the death.
+            self.channel.send(kind, body)
+
+    def use(self, context: Context) -> None:
+        """Give the worker its project, once."""
+        if self.token is None:
+            self.token, self.born = context.token, time.monotonic()
+            dumps = plain_dumps
+            if context.extra_plugins:  # These may be instances of local classes.
+                from cloudpickle import dumps  # type: ignore[no-redef]
+            self.send(Say.CONTEXT, (context.path, dumps(context)))
+
+    def read(self, readable: set[int]) -> list[Message]:
+        """Its messages and its output, in the order that they happened.
+
+        A worker ends no job while its output is unread. So with all replies taken first, the
+        output belongs to the job that is then current.
+        """
+        streams = [fd for fd in self.streams if fd in readable]
+        try:
+            messages: list[Message] = []
+            with suppress(BlockingIOError):
+                messages += self.channel.receive()
+                while streams:
+                    messages += self.channel.receive()
+        except EOFError:
+            return messages + self.last_words()
+        return messages + self._output(streams) if streams else messages
+
+    def _output(self, streams: list[int]) -> list[Message]:
+        found: list[Message] = []
+        for fd in streams:
+            with suppress(BlockingIOError):
+                if data := os.read(fd, 65536):
+                    found.append(Message(Say.OUTPUT, (self.streams[fd], data)))
+                elif fd in self.watched:  # The step closed it.
+                    self.watched.remove(fd)
+        return found
+
+    def last_words(self) -> list[Message]:
+        """Kill it, and return its unread output and how it ended."""
+        self._signal()
+        status = 0
+        with suppress(ChildProcessError):
+            status = os.waitpid(self.pid, 0)[1]
+        output = self._output(list(self.streams))
+        self._release()
+        code = os.waitstatus_to_exitcode(status)
+        why = f"exited with code {code}"
+        if code < 0:
+            why = f"was killed by {_SIGNALS.get(code, f'signal {-code}')}"
+        return [*output, Message(Say.DIED, f"its worker {why}")]
+
+    def _signal(self) -> None:
+        for pid in _descendants(self.pid):
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        for send in (os.killpg, os.kill):  # It may not have made its group yet.
+            with suppress(OSError):
+                send(self.pid, signal.SIGKILL)
+
+    def _release(self) -> None:
+        while self._fds:  # Interrupted and called again, it closes none twice.
+            _ours.discard(fd := self._fds.pop())
+            os.close(fd)
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._fds)
+
+    def is_alive(self) -> bool:
+        poll = select.poll()
+        poll.register(self.channel.reading, select.POLLIN)
+        return self.is_open and not poll.poll(0)  # An idle worker has nothing to say.
+
+    def stop(self, patience: float = 0, wait: bool = True) -> bool:
+        """Kill it and its children, after `patience` seconds. True if it has ended by itself.
+
+        A caller that is about to exit need not `wait` for its memory to be freed.
+        """
+        if not self._fds:
+            return True
+        ending = select.poll()
+        ending.register(self.channel.reading, select.POLLIN)
+        if has_ended := bool(patience and ending.poll(patience * 1000)):
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        else:
+            self._signal()
+        self._release()
+        if wait:
+            with suppress(ChildProcessError):
+                os.waitpid(self.pid, 0)
+        return has_ended
+
+
+def _descendants(pid: int) -> list[int]:
+    """On Linux, also the children that have left the worker's process group."""
+    found = [pid]
+    for parent in found:
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                with open(f"/proc/{parent}/task/{thread}/children") as children:
+                    found += map(int, children.read().split())
+    return found[1:]
+
+
+def _fork(fds: list[int]) -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        from barca_exec_process.worker import serve
+
+        serve(*fds)
+    finally:
+        os._exit(1)
+
+
+def _spawn(fds: list[int]) -> int:
+    numbers = [max(fds) + 1 + place for place in range(len(fds))]
+    # Some builds of Python lack posix_spawn's own `setsid`.
+    code = (
+        f"import os, sys; os.setsid(); sys.path[:] = {list(map(str, sys.path))!a}; "
+        f"from barca_exec_process.worker import serve; serve(*{numbers})"
+    )
+    return os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-P", "-c", code],
+        os.environ,
+        file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(fds, numbers, strict=True)],
+        setsigmask=(),
+    )

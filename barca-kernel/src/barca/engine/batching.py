@@ -1,0 +1,98 @@
+"""Makes the jobs for steps, and lets quick steps of different nodes share one trip to a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from barca.engine.inputs import key_from
+from barca.jobs import Argument, Form
+from barca.model import Edge, NodeSpec, Role, Take
+from barca.runs import USABLE, Treatment
+
+if TYPE_CHECKING:
+    from barca.engine.progress import Node, Step
+    from barca.rules import Rules
+
+_MOST_CONSUMERS_TRIED = 8
+
+
+def for_worker(spec: NodeSpec) -> NodeSpec:
+    """Without what only the coordinator needs, which can be large."""
+    dimensions = tuple([d._replace(keys=d.keys and ()) for d in spec.dimensions])
+    id, name, kind, file, line, _, _, options, signature, code, definition = spec
+    code = code._replace(source="") if code.source else code
+    return NodeSpec(
+        id, name, kind, file, line, (), dimensions, options, signature, code, definition
+    )
+
+
+def can_share_a_batch(node: Node) -> bool:
+    """Only plain assets do: nothing has to happen between them, or be timed."""
+    options = node.spec.options
+    is_plain = not (node.spec.dimensions or options.sinks or options.timeout_seconds)
+    may_run = node.treatment in (Treatment.SERVE_OR_RUN, Treatment.RUN) and not node.is_forecast
+    return is_plain and may_run and options.weight == 1 and node.kind.cached
+
+
+def successors(node: Node) -> list[Step]:
+    """The steps that wait for this node's whole value, and for nothing else."""
+    return [
+        consumer.only
+        for consumer in node.consumers[:_MOST_CONSUMERS_TRIED]
+        if consumer.waiting == 1
+        and can_share_a_batch(consumer)
+        and not consumer.planned.lacks_inputs
+        and all(
+            edge.take is Take.WHOLE if upstream is node else upstream.status in USABLE
+            for edge, upstream in consumer.inputs
+        )
+    ]
+
+
+class Arguments:
+    """Makes the arguments of one batch. A list that its keys share is made, and sent, once."""
+
+    def __init__(self, rules: Rules, steps_of: Callable[[Node], Mapping[str, Step]]) -> None:
+        self._rules, self._steps_of = rules, steps_of
+        self._collected: dict[tuple[Node, Edge], Argument] = {}
+
+    def of(self, step: Step) -> list[Argument]:
+        arguments, all_sources, node = [], iter(step.sources), step.node
+        for edge, upstream in node.inputs:
+            sources = next(all_sources) if edge.take is Take.MAPPED else None
+            if edge.role is Role.PASSED:
+                producer = upstream.spec.file if upstream.spec.file != node.spec.file else ""
+                if sources is not None:
+                    arguments.append(self._mapped(edge, sources, producer))
+                else:
+                    arguments.append(self._unmapped(step, edge, upstream, producer))
+            elif edge.role is Role.ORDERS:
+                arguments.append(Argument(edge.parameter, Form.NOTHING))
+        return arguments
+
+    def _mapped(self, edge: Edge, sources: Sequence[Step], producer: str) -> Argument:
+        assert edge.mapping
+        blobs = [source.result.blob for source in sources if source.result]
+        if self._rules.key_mapping(edge.mapping.name).gives_one:
+            return Argument(
+                edge.parameter, Form.VALUE if blobs else Form.NOTHING, blobs, (), producer
+            )
+        keys = [s.values[0] if len(s.values) == 1 else s.values for s in sources]
+        return Argument(edge.parameter, Form.BY_KEY, blobs, keys, producer)
+
+    def _unmapped(self, step: Step, edge: Edge, upstream: Node, producer: str) -> Argument:
+        if not upstream.status:
+            return Argument(edge.parameter, Form.PREVIOUS_JOB, (), (), producer)
+        if edge.take is Take.COLLECT:
+            if (step.node, edge) not in self._collected:
+                blobs = [s.result.blob for s in self._steps_of(upstream).values() if s.result]
+                listed = Argument(edge.parameter, Form.LIST, blobs, (), producer)
+                self._collected[step.node, edge] = listed
+            return self._collected[step.node, edge]
+        result = upstream.only.result
+        assert result
+        if edge.take is Take.ENTRY and upstream.entries and upstream.entries.versions is not None:
+            key = key_from(step, upstream)
+            return Argument(edge.parameter, Form.ITEM, (result.blob,), (key,), producer)
+        return Argument(edge.parameter, Form.VALUE, (result.blob,), (), producer)

@@ -1,0 +1,103 @@
+"""Writes one run's history: its record, its steps, and the events that go with them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import TYPE_CHECKING
+
+from barca.engine.decide import CHANGED
+from barca.records import RunRecord, RunStatus, StepId, StepRecord, StepStatus, storable
+from barca.runs import USABLE
+
+if TYPE_CHECKING:
+    from barca.engine.events import Events
+    from barca.engine.journal import Journal
+    from barca.engine.progress import Step
+    from barca.jobs import Outcome
+    from barca.records import Json
+    from barca.runs import Plan
+
+_LISTED_FILES = 20
+
+
+def opening_record(run_id: str, plan: Plan, now: float) -> RunRecord:
+    request = plan.request
+    options = dict(
+        refresh=request.refresh, refresh_all=request.refresh_all, partition=plan.selection
+    )
+    asked: dict[str, Json] = {name: value for name, value in options.items() if value}  # type: ignore[misc]
+    if not request.cascade:
+        asked["cascade"] = False
+    detail: dict[str, Json] = {"files": plan.graph.origin.files[:_LISTED_FILES]}
+    if asked:
+        detail["request"] = asked
+    names, ids = ",".join(plan.named) or None, ",".join(node.id for node in plan.named.values())
+    return RunRecord(
+        run_id, request.command, names, ids or "all", RunStatus.RUNNING, request.triggered_by, now,
+        detail={**detail, **request.detail},
+    )  # fmt: skip
+
+
+class History:
+    def __init__(
+        self,
+        run_id: str,
+        plan: Plan,
+        journal: Journal,
+        events: Events,
+        explain: Callable[[Step], None],
+        counts: Callable[[], tuple[int, int]],
+    ) -> None:
+        """`counts` gives how many steps are settled, and how many are known."""
+        self.sequence = count(plan.request.first_seq)  # Orders its steps and log lines together.
+        self._run_id, self._is_tick = run_id, plan.request.is_tick
+        self._journal, self._events, self._explain, self._counts = journal, events, explain, counts
+        self._unsuccessful: dict[StepId, Outcome | None] = {}  # Those on record.
+
+    def started(self, step: Step) -> None:
+        if self._events.are_heard("step_started"):
+            self._emit("step_started", step, attempt=step.attempts + 1)
+
+    def settled(self, step: Step) -> None:
+        """Record a step that was not served from the cache, unless an earlier pass has."""
+        status, outcome = step.status, step.outcome
+        if step.node.is_forecast or step.is_recorded or not self._is_news(step):
+            return
+        assert status
+        step.is_recorded = status is StepStatus.RAN
+        if step.decision.cause is CHANGED:
+            self._explain(step)
+        cause, failure = step.decision.cause, outcome.failure if outcome else None
+        error, traceback = (
+            (storable(failure.error), storable(failure.traceback)) if failure else ("", "")
+        )
+        started, elapsed = (outcome.started, outcome.elapsed) if outcome else (0.0, 0.0)
+        record = StepRecord(
+            self._run_id, next(self.sequence), step.node.spec.id, step.key, status,
+            storable(cause.detail) if cause else "", step.decision.cache_key, step.attempts,
+            started or time.time(), elapsed, error, traceback,
+        )  # fmt: skip
+        self._journal.changes.steps.append(record)
+        if self._events.are_heard("step_finished"):
+            ended = dict(status=str(status), elapsed_seconds=elapsed, error=error or None)
+            self._emit("step_finished", step, ok=status in USABLE, **ended)
+
+    def _is_news(self, step: Step) -> bool:
+        if step.status is StepStatus.RAN:
+            return True
+        if step.status in (StepStatus.PENDING, StepStatus.UNKNOWN):
+            return False
+        if step.status == StepStatus.BLOCKED and self._is_tick:  # Every idle tick would add it.
+            return False
+        is_news = self._unsuccessful.get(step.id, step) is not step.outcome
+        self._unsuccessful[step.id] = step.outcome
+        return is_news
+
+    def _emit(self, type: str, step: Step, **data: object) -> None:
+        from barca.keys import label
+
+        done, total = self._counts()
+        about = dict(node_id=step.node.spec.id, key=label(step.key), done=done, total=total)
+        self._events.emit(type, **about, **data)

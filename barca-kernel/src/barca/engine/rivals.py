@@ -1,0 +1,56 @@
+"""Takes account of what other runs on the same ledger have done since this one decided."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from barca.runs import Treatment
+
+if TYPE_CHECKING:
+    from barca.engine.evidence import StoredEvidence
+    from barca.engine.journal import Journal
+    from barca.engine.progress import Node, Step
+    from barca.engine.walk import Walk
+
+MOST_CATCH_UPS = 3  # Or a sensor that never rests could keep a tick from ending.
+
+
+class Rivals:
+    def __init__(self, journal: Journal, evidence: StoredEvidence) -> None:
+        self._journal, self._evidence = journal, evidence
+        self._catch_ups = 0
+
+    def settle_done(self, walk: Walk, node: Node, steps: list[Step]) -> list[Step]:
+        """Settle the steps that have got a result which stands, and return the others."""
+        epoch = self._journal.epoch
+        if not (old := [step for step in steps if max(step.epoch, node.epoch) != epoch]):
+            return steps
+        results = self._journal.current([node.spec.id], [step.key for step in old])
+        current = {result.key: result for result in results}
+        moved = [step for step in old if current.get(step.key) != step.current]
+        for step in old:
+            step.epoch, step.current = epoch, current.get(step.key)
+        self._evidence.world_changed()
+        walk.redecide(node, moved)
+        for step in moved:
+            if status := step.decision.status:
+                walk.settle(step, status)
+        return [step for step in steps if not step.status]
+
+    def catch_up(self, walk: Walk, task: Node) -> bool:
+        """Keep a slow tick from acting on a sensor's old value once another run has a newer one.
+
+        If it takes on any newer value, the walk has to start over.
+        """
+        if task.treatment != Treatment.RUN_IF_CHANGED or self._catch_ups == MOST_CATCH_UPS:
+            return False
+        above = [walk.nodes[id] for id in walk.plan.graph.above([task.spec.id]) & walk.nodes.keys()]
+        polls = {node.spec.id: node.only for node in above if node.kind.polled and "" in node.steps}
+        is_overtaken = False
+        for latest in self._journal.current(list(polls), [""]):
+            poll = polls[latest.node]
+            if (held := poll.result) and latest.cache_key == held.cache_key:
+                if latest.uid > held.uid and latest.version != held.version:
+                    poll.result, is_overtaken = latest, True
+        self._catch_ups += is_overtaken
+        return is_overtaken

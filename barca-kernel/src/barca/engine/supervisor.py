@@ -1,0 +1,79 @@
+"""Takes in what a dispatcher reports. Only a run that has something to execute makes one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from barca.engine.rivals import Rivals
+from barca.jobs import Failure, Outcome
+
+if TYPE_CHECKING:
+    from barca.engine.evidence import StoredEvidence
+    from barca.engine.history import History
+    from barca.engine.logs import Logs
+    from barca.engine.progress import Node, Step
+    from barca.engine.recorder import Recorder
+    from barca.engine.walk import Walk
+    from barca.records import StepStatus
+
+
+class RunSupervisor:
+    """The `Supervisor` of one run. `walk` is the pass that is going on."""
+
+    def __init__(
+        self,
+        walk: Walk,
+        evidence: StoredEvidence,
+        recorder: Recorder,
+        history: History,
+        logs: Logs,
+        start_over: Callable[[], None],
+    ) -> None:
+        self.walk, self.logs = walk, logs
+        self.executed = self.polls = self.attempts = 0
+        self.started, self.printed, self.job_ended = history.started, logs.add, logs.end
+        self._evidence, self._recorder, self._start_over = evidence, recorder, start_over
+        self._rivals = Rivals(walk.journal, evidence)
+
+    def steps_of(self, node: Node) -> Mapping[str, Step]:
+        return self.walk.steps_of(node)
+
+    def will_have_to_run(self, step: Step) -> bool:
+        return self.walk.will_have_to_run(step)
+
+    def advance(self) -> None:
+        self.walk.advance()
+
+    def still_to_run(self, node: Node, steps: list[Step]) -> list[Step]:
+        if self._rivals.catch_up(self.walk, node):
+            self._start_over()
+            return []
+        return self._rivals.settle_done(self.walk, node, steps)
+
+    def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None:
+        self.attempts += 1
+        self._recorder.record(step, outcome, overlapped)
+
+    def will_retry(self, step: Step) -> None:
+        assert step.outcome
+        assert step.outcome.failure
+        self.logs.line(step.id, f"attempt {step.attempts} failed: {step.outcome.failure.error}")
+
+    def finished(self, step: Step, status: StepStatus) -> None:
+        self.executed += 1
+        self.polls += step.node.kind.polled
+        self.walk.settle(step, status)
+
+    def recover(self, outcome: Outcome, inputs: Sequence[Step]) -> Outcome | None:
+        lost = outcome.failure
+        assert lost
+        makers = [step for step in inputs if step.result and step.result.blob.digest == lost.digest]
+        if makers and self._evidence.distrust(makers[0], lost.error):
+            return self._start_over()
+        source = makers[0].node.spec.label if makers else "a parallel() branch"
+        failure = Failure(
+            f"the result of {source} {lost.error}",
+            "Return a value that can be read back, or choose another serializer=.",
+        )
+        return outcome._replace(failure=failure)

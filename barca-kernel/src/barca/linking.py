@@ -1,0 +1,212 @@
+"""Joins node specs into a graph: resolves references, checks the wiring, orders and hashes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from barca.digests import digest
+from barca.errors import NotFound, Unresolved, UsageError, did_you_mean
+from barca.model import SAME_KEY, Edge, Names, NodeSpec, Role, Take, key_positions
+from barca.nodes import check_count
+from barca.plugins import Plugins
+from barca.rules import NodeKind, Rules
+
+Nodes = dict[str, NodeSpec]
+Report = Callable[[UsageError], None]
+
+
+def link(found: Sequence[NodeSpec], plugins: Plugins, report: Report) -> Nodes:
+    """The nodes by id, each after its inputs. One whose error `report` lets pass is left out."""
+    check_count(len(found))
+    nodes: Nodes = {}
+
+    def replace_each(among: Iterable[NodeSpec], work: Callable[[NodeSpec], NodeSpec]) -> None:
+        for node in list(among):
+            try:
+                nodes[node.id] = work(node)
+            except UsageError as error:
+                if nodes.get(node.id) is node:
+                    del nodes[node.id]
+                placed = error.at(node.file or "<cell>", node.line)
+                kind = Unresolved if isinstance(error, NotFound) else UsageError
+                report(kind(placed.error, placed.remediation, **placed.details))
+
+    replace_each(found, partial(_check_id, nodes))
+    replace_each(nodes.values(), partial(_resolve, nodes, Names(nodes)))
+    if plugins.implemented("barca_link"):
+        plugins.hook("barca_link")(nodes=nodes)
+    nodes = _in_order(nodes, report)
+    replace_each(nodes.values(), partial(_wire, nodes, plugins))
+    return _hashed(nodes, plugins)
+
+
+def _hashed(nodes: Nodes, plugins: Plugins) -> Nodes:
+    hash_definition = plugins.hook("barca_hash_definition")
+    kinds = {name: _version_of_kind(name, plugins) for name in {n.kind for n in nodes.values()}}
+    for id, node in nodes.items():
+        definition = hash_definition(node=node)
+        if kinds[node.kind]:
+            definition = digest(definition, kinds[node.kind])
+        nodes[id] = node._replace(definition=definition)
+    return nodes
+
+
+def _version_of_kind(name: str, plugins: Plugins) -> str:
+    """A kind decides how its nodes are called and what is kept, so its code is part of theirs."""
+    kind = plugins.kind(name)
+    if kind.version is not None:
+        return kind.version
+    from barca.kind_code import code_digest
+
+    return code_digest(kind, plugins.require("barca_node_kinds", name))
+
+
+def _check_id(nodes: Nodes, node: NodeSpec) -> NodeSpec:
+    if not node.file.isprintable():
+        raise UsageError("its file's name is not UTF-8 text", "Rename the file or its folder.")
+    if other := nodes.get(node.id):
+        raise UsageError(
+            f"the id '{node.id}' is already used at {other.file}:{other.line}",
+            "Give each node a name= of its own.",
+        )
+    return node
+
+
+def _resolve(nodes: Nodes, names: Names, node: NodeSpec) -> NodeSpec:
+    """Turn the names by which a node refers to others into ids."""
+
+    def id_of(reference: str) -> str:
+        return reference if reference in nodes else names.find(reference).id
+
+    if all(upstream in nodes for upstream in _needs(node)):
+        return node
+    return node._replace(
+        inputs=tuple([edge._replace(upstream=id_of(edge.upstream)) for edge in node.inputs]),
+        dimensions=tuple(d._replace(source=d.source and id_of(d.source)) for d in node.dimensions),
+    )
+
+
+def _needs(node: NodeSpec) -> list[str]:
+    """A key mapping may lead from a node to itself, and that is no cycle."""
+    needs = [e.upstream for e in node.inputs if not (e.mapping and e.upstream == node.id)]
+    return needs + [d.source for d in node.dimensions if d.source] if node.dimensions else needs
+
+
+def _in_order(nodes: Nodes, report: Report) -> Nodes:
+    """Declared order, except that inputs come first."""
+    ordered: Nodes = {}
+    cyclic: set[str] = set()
+    for start in nodes:
+        path = {start: iter(_needs(nodes[start]))} if start not in ordered else {}
+        while path:
+            id = next(reversed(path))
+            upstream = next((up for up in path[id] if up not in ordered and up in nodes), None)
+            if upstream is None:
+                ordered[id] = nodes[id]
+                path.popitem()
+            elif upstream in path:
+                ids = list(path)
+                cycle = [nodes[step].label for step in [*ids[ids.index(upstream) :], upstream]]
+                error = UsageError(
+                    f"these nodes need each other: {' -> '.join(cycle)}",
+                    "Remove one of the inputs.",
+                )
+                report(error.at(nodes[upstream].file, nodes[upstream].line))
+                cyclic.add(upstream)
+            else:
+                path[upstream] = iter(_needs(nodes[upstream]))
+    return {id: node for id, node in ordered.items() if id not in cyclic}
+
+
+def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
+    """Settle how much each input takes, and add the sources of derived dimensions as inputs."""
+    for id in _needs(node):
+        if id not in nodes:
+            raise UsageError(f"{node.name} needs {id}, which did not load", "Fix that first.")
+    kind = rules.kind(node.kind)
+    sources = [dimension.source for dimension in node.dimensions if dimension.source]
+    edges = [*node.inputs, *_edges_to_key_sources(node, nodes)] if sources else list(node.inputs)
+    for place, edge in enumerate(edges):
+        upstream = nodes[edge.upstream]
+        if upstream.kind != node.kind and rules.kind(upstream.kind).acts and not kind.acts:
+            raise UsageError(
+                f"the {upstream.kind} {upstream.id} cannot be an input to the {node.kind} {node.id}",
+                f"Make {upstream.name} an asset, or {node.name} a {upstream.kind}.",
+            )
+        if edge.mapping and edge.mapping != SAME_KEY:
+            rules.key_mapping(edge.mapping.name).check(edge.mapping.settings, node, upstream)
+        elif edge.take != Take.COLLECT and (upstream.dimensions or upstream.id in sources):
+            edges[place] = _with_keys(node, upstream, edge)
+    if len(edges) > 1:  # In an order that does not depend on how they were written; gates last.
+        edges.sort(key=lambda edge: (edge.role == Role.GATES, edge.parameter))
+    if tuple(edges) != node.inputs:
+        node = node._replace(inputs=tuple(edges))
+    _check_parameters(node, kind)
+    return node
+
+
+def _edges_to_key_sources(node: NodeSpec, nodes: Nodes) -> list[Edge]:
+    """A source is passed to a free parameter of its name, if there is one."""
+    taken = {edge.parameter for edge in node.inputs} | {d.name for d in node.dimensions}
+    joined = {e.upstream for e in node.inputs if e.take != Take.COLLECT and e.role != Role.GATES}
+    edges = []
+    for dimension in node.dimensions:
+        if not (upstream := nodes.get(dimension.source or "")):
+            continue
+        theirs = [other.name for other in upstream.dimensions]
+        if len(theirs) > 1 and dimension.name not in theirs:
+            raise UsageError(
+                f"{node.name}: {upstream.id} has no dimension '{dimension.name}'",
+                f"Use one of: {', '.join(theirs)}.",
+            )
+        if upstream.id not in joined:
+            joined.add(upstream.id)
+            names = (upstream.label, upstream.name)
+            fits = [
+                name for name in names if name in node.signature.parameters and name not in taken
+            ]
+            edges.append(
+                Edge.to(fits[0], upstream.id) if fits else Edge(Role.GIVES_KEYS, "", upstream.id)
+            )
+            taken.update(fits[:1])
+    return edges
+
+
+def _with_keys(node: NodeSpec, upstream: NodeSpec, edge: Edge) -> Edge:
+    """An input that is partitioned, or that gives the node its keys."""
+    if not upstream.dimensions:
+        return edge if edge.role == Role.GATES else edge._replace(take=Take.ENTRY)
+    if key_positions(node, upstream) is not None:
+        return edge._replace(take=Take.MAPPED, mapping=SAME_KEY)
+    if edge.role != Role.PASSED:
+        return edge._replace(take=Take.COLLECT, mapping=None)
+    raise UsageError(
+        f"{node.name}: the input '{edge.parameter}' is partitioned by a dimension that it lacks",
+        f"Use collect({upstream.name}) for a list of all keys' values, or "
+        f"partitions_from({upstream.name}) to run once for each key.",
+    )
+
+
+def _check_parameters(node: NodeSpec, kind: NodeKind) -> None:
+    parameters, required, takes_any = node.signature
+    filled = [edge.parameter for edge in node.inputs if edge.parameter]
+    for dimension in node.dimensions:
+        if dimension.name in filled:
+            problem = f"{node.name}: '{dimension.name}' is an input and a dimension"
+            raise UsageError(problem, "Rename one.")
+        if kind.takes_keys or dimension.name in parameters:
+            filled.append(dimension.name)
+    for name in () if takes_any else filled:
+        if name not in parameters and not name.startswith("_"):
+            free = [parameter for parameter in parameters if parameter not in filled]
+            raise UsageError(
+                f"{node.name}({', '.join(parameters)}) has no parameter '{name}'",
+                did_you_mean(name, free) + "Make the names in the decorator match the parameters.",
+            )
+    missing = [name for name in required if name not in filled]
+    if missing and not kind.free_parameters:
+        raise UsageError(
+            f"{node.name}: nothing fills the parameter '{missing[0]}'",
+            f'Add inputs={{"{missing[0]}": ...}}, or give the parameter a default.',
+        )

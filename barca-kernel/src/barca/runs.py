@@ -1,0 +1,269 @@
+"""What a caller asks of the engine, what the engine plans, and what it reports."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from barca.errors import BarcaError, UsageError
+from barca.records import StepId, StepStatus
+
+if TYPE_CHECKING:
+    from barca.jobs import Failure, Outcome
+    from barca.keys import KeyValue, Selection, SelectionText
+    from barca.model import Graph, NodeSpec
+    from barca.records import Json, Read, Result, RunRecord, RunStatus
+    from barca.rules import NodeKind, Rules
+
+USABLE = (StepStatus.CACHED, StepStatus.RAN)
+SEVERITY = {status: rank for rank, status in enumerate(StepStatus)}
+
+
+def new_run_id() -> str:
+    """Ids grow with time, which keeps the ledger's indexes compact."""
+    return f"{int(time.time()):08x}{os.urandom(4).hex()}"
+
+
+class Event:
+    """Something that happened in a run. The hook reference lists each `type` with its `data`."""
+
+    __slots__ = ("data", "run_id", "type")
+
+    def __init__(self, type: str, run_id: str, data: dict[str, Any]) -> None:
+        self.type = type
+        self.run_id = run_id
+        self.data = data
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, "run_id": self.run_id, **self.data}
+
+    def __repr__(self) -> str:
+        return f"Event({self.as_json()})"
+
+
+class Request(NamedTuple):
+    # "get" or "run"; "tick", whose one target is the scheduled node; or "status", a dry run of
+    # nodes of any kind that raises nothing.
+    command: str = "get"
+    targets: Sequence[str] = ()  # Ids or names. None means all that the command takes.
+    paths: Sequence[str] = ()  # Files and folders that narrow the project.
+    refresh: Sequence[str] = ()
+    refresh_all: bool = False
+    cascade: bool = True
+    partition: SelectionText = None
+    unpin: bool = False  # Bring `Manual` targets up to date, rather than serve them as they are.
+    dry_run: bool = False
+
+    verify: bool = True  # Check the targets' stored bytes, since the caller will use them.
+    every_key: bool = True  # Without it, an unchanged node's report may leave out its steps.
+    all_causes: bool = False  # Find every cause of each target's staleness, and not just the first.
+    distrusted: Mapping[str, str] = {}  # By digest: why the caller could not load a result.
+    run_id: str = ""  # For a run that was accepted earlier.
+    first_seq: int = 0  # Where its steps and log lines go on from, if it was started before.
+    triggered_by: str = "manual"
+    detail: Mapping[str, Json] = {}  # Kept with the run.
+    graph: Graph | None = None  # In place of the current graph of `paths`.
+    cancelled: Callable[[], bool] | None = None  # Polled while the run waits.
+    listener: Callable[[Event], None] | None = None
+    listens_to: Collection[str] | None = None  # Event types; None means all.
+
+    @property
+    def is_dry(self) -> bool:
+        return self.dry_run or self.command == "status"
+
+    @property
+    def is_tick(self) -> bool:
+        return self.command == "tick"
+
+
+class Treatment(StrEnum):
+    """What a run does about one node's steps."""
+
+    SERVE_OR_RUN = "serve_or_run"  # Serve a valid result, or run.
+    RUN = "run"
+    RUN_IF_CHANGED = "run_if_changed"  # Run, unless its last success had this cache key.
+    SERVE_PINNED = "serve_pinned"  # Serve its current result, valid or not. With none, it blocks.
+    SERVE_ANY = "serve_any"  # The same, but with none, run.
+    OVERRIDE = "override"  # The caller has given its value.
+
+
+class Plan(NamedTuple):
+    """Which nodes a request needs. Making one checks the request, and changes nothing."""
+
+    graph: Graph
+    request: Request
+    named: Mapping[str, NodeSpec]  # The request's targets, by the names that it used.
+    targets: Sequence[str]
+    treatments: Mapping[str, Treatment]  # For each node in the run, in dependency order.
+    forecast: Collection[str] = ()  # These are decided, to say if a pin is stale, but never run.
+    optional: Collection[str] = ()  # These run, but no target fails with them.
+    selection: Selection = {}
+    narrowed: Collection[str] = ()  # These run only the selected keys.
+    left_out: Sequence[str] = ()  # These would need keys that are not selected.
+    overrides: Mapping[str, Any] = {}
+
+
+def reach(graph: Graph, rules: Rules, scheduled: str) -> list[str]:
+    """What a tick of this node brings up to date: itself, and the nodes below that follow."""
+    seen, pending, found = {scheduled}, [scheduled], {scheduled}
+    for id in pending:
+        for consumer in graph.consumers[id]:
+            if consumer not in seen:
+                seen.add(consumer)
+                policy = rules.policy(graph.nodes[consumer].options.freshness.name)
+                if policy.follows:
+                    found.add(consumer)
+                if policy.passes:
+                    pending.append(consumer)
+    return sorted(found, key=graph.position.__getitem__)
+
+
+class Reason(StrEnum):
+    """Why a step is not simply served from the cache."""
+
+    NOT_MATERIALIZED = "not_materialized"
+    CHANGED = "changed"  # Its cache key is not that of its current result.
+    READ_CHANGED = "read_changed"
+    EXPIRED = "expired"
+    ARTIFACT_MISSING = "artifact_missing"
+    REFRESH = "refresh"
+    ALWAYS_RUNS = "always_runs"
+    UPSTREAM_STALE = "upstream_stale"
+    UPSTREAM_UNKNOWN = "upstream_unknown"
+    UPSTREAM_FAILED = "upstream_failed"
+    PARTITIONS_UNKNOWN = "partitions_unknown"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+
+
+class Cause(NamedTuple):
+    reason: Reason
+    detail: str  # The same, as a sentence for people.
+
+
+class StepReport(NamedTuple):
+    id: StepId
+    values: tuple[KeyValue, ...]  # Its key in each dimension.
+    status: StepStatus | None  # None if the run ended before the step did.
+    result: Result | None  # What its consumers got.
+    current: Result | None  # Its current result when it was decided.
+    cache_key: str
+    cause: Cause | None  # Why it ran, would run, is stale or was held up.
+    is_stale: bool  # It is pinned, and was served although it is out of date.
+    held_by: StepId | None  # The failed or blocked step that it was held up by.
+    outcome: Outcome | None  # Of its last attempt, if that failed or wrote something.
+    attempts: int
+    elapsed: float
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.outcome.failure if self.outcome else None
+
+
+class NodeReport(NamedTuple):
+    spec: NodeSpec
+    kind: NodeKind
+    status: StepStatus | None  # The worst of its steps'. None if the run ended before they did.
+    is_forecast: bool
+    has_keys: bool  # If not, one step with the key "" stands for the keys that are unknown.
+    axes: Sequence[Sequence[KeyValue]]
+    step_count: int
+    steps: Mapping[str, StepReport]  # By key id. It may lack cached ones: see `Request.every_key`.
+    version: str  # Of all of its steps together, if they are all usable.
+    followup_failed: bool  # Its results stand, but a sink could not be written.
+    causes: Mapping[str, Sequence[Cause]]  # Under `Request.all_causes`: by outdated result's key.
+
+    @property
+    def worst(self) -> StepReport:
+        """The step that best explains its status."""
+        settled = (step for step in self.steps.values() if step.status)
+        return max(settled, key=lambda s: (SEVERITY[s.status or StepStatus.CACHED], not s.held_by))
+
+
+class Note(NamedTuple):
+    """A warning."""
+
+    kind: str
+    node: str
+    message: str
+
+
+class RunReport(NamedTuple):
+    """What came of a run, or what a dry run expects. It never changes, and needs no store."""
+
+    record: RunRecord
+    plan: Plan
+    nodes: Mapping[str, NodeReport]
+    error: BarcaError | None  # Why it is not a success.
+    failures: Sequence[StepReport]
+    warnings: Sequence[Note]
+    polls: int  # How many of the executed steps were sensors'.
+    planning_reads: Sequence[Read]  # What imports read to find the nodes and their keys.
+    capacity: int  # The most weight that its steps could have at once.
+
+    @property
+    def run_id(self) -> str:
+        return self.record.run_id
+
+    @property
+    def status(self) -> RunStatus:
+        return self.record.status
+
+    @property
+    def steps_executed(self) -> int:
+        return self.record.steps_executed or 0
+
+    @property
+    def targets(self) -> Sequence[str]:
+        return self.plan.targets
+
+    def check(self) -> RunReport:
+        if self.error:
+            raise self.error
+        return self
+
+    def step(self, id: StepId) -> StepReport:
+        return self.nodes[id.node].steps[id.key]
+
+    def target_status(self, id: str) -> str:
+        """success, failed, skipped, blocked, or cancelled if the run ended before it did."""
+        node = self.nodes[id]
+        status = StepStatus.FAILED if node.followup_failed else node.status
+        return "success" if status in USABLE else str(status or "cancelled")
+
+    def results(self, id: str) -> dict[str, Result]:
+        """A node's results, by key id."""
+        node = self.nodes[id]
+        if len(node.steps) < node.step_count and node.status:
+            raise UsageError(f"the report has no keys of {id}", "Ask with every_key=True.")
+        return {key: step.result for key, step in node.steps.items() if step.result}
+
+
+def refresh_command(graph: Graph, node: NodeSpec, key: str = "") -> str:
+    """The command that computes a pinned node, or one of its keys, again."""
+    from shlex import quote
+
+    from barca.keys import label_parts
+
+    name = quote(graph.short_name(node))
+    selection = "".join(f" --partition {quote(part)}" for part in label_parts(key))
+    return f"barca get {name} --refresh {name}{selection}"
+
+
+def step_error(step: StepReport, run_id: str) -> BarcaError:
+    """The error that a failed step stands for."""
+    from barca.keys import step_name
+
+    failure = step.failure
+    assert failure
+    return failure.error_type(
+        f"step '{step_name(*step.id)}' failed: {failure.error}",
+        failure.remediation
+        or "Fix it and run the command again; the steps that finished are kept.",
+        node=step.id.node,
+        traceback=failure.traceback,
+        run_id=run_id,
+    )

@@ -1,1 +1,0 @@
-"""Building blocks for stores: a ledger for any SQL database, and artifacts in a folder."""

@@ -1,1 +1,0 @@
-"""The JSON that the command line, the HTTP API and the `Kernel` all give."""

@@ -1,1 +1,0 @@
-"""Supervised worker processes and a pool of them, for executors to build on."""

@@ -1,0 +1,247 @@
+"""Barca's default plugins. They are found by entry point, and have no way in that others lack.
+
+Every command imports this module, so each hook imports its own part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from barca import hookimpl
+from barca.digests import digest
+from barca.errors import UsageError
+from barca.model import Role
+from barca.plugins import lazy
+
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from barca import Kernel, protocols
+    from barca.config import Config
+    from barca.jobs import Context, Host
+    from barca.model import Edge, NodeSpec
+    from barca.plugins import Plugins
+    from barca.reads import ReadKind
+    from barca.records import StateTable
+    from barca.rules import FreshnessPolicy, KeyMapping, NodeKind
+    from barca.runs import Plan
+
+BARCA_DEFAULTS = True
+
+
+@hookimpl
+def barca_configure(config: Config) -> None:
+    config.scratch_store, config.in_process_executor = "memory", "inline"
+    config.first_formats = ["json"]  # That spares plain values the import of any other serializer.
+    config.last_formats = ["pickle"]
+    if "overrides" in config.given:
+        if "store" in config.given and config.store != "memory":
+            raise UsageError("overrides would end up in a real store", 'Use store="memory".')
+        config.store = "memory"
+    if config.store == "memory":
+        config.is_scratch = True
+        config.artifacts = config.artifacts if "artifacts" in config.given else ""
+        config.executor = config.executor if "executor" in config.given else "inline"
+
+
+@hookimpl
+def barca_python_interface(kernel: Kernel) -> protocols.PythonInterface:
+    from barca_builtin.python.interface import Interface
+
+    return Interface(kernel)
+
+
+@hookimpl
+def barca_state_tables() -> Sequence[StateTable[Any]]:
+    from barca.records import ENGINE_TABLES
+    from barca_builtin.sinks.notes import SINK_NOTES
+    from barca_builtin.tracking.state import TABLES
+
+    return [*ENGINE_TABLES, SINK_NOTES, *TABLES]
+
+
+# Indexing and hashing
+
+
+@hookimpl
+def barca_graph_loader(kernel: Kernel) -> protocols.GraphLoader:
+    from barca_builtin.loading.loader import Loader
+
+    return Loader(kernel)
+
+
+@hookimpl(specname="barca_index", wrapper=True, tryfirst=True)
+def barca_index_python_code(
+    project: protocols.Project,
+) -> Generator[None, list[NodeSpec] | None, list[NodeSpec] | None]:
+    """Whichever indexer names a Python function, the digests of its code come from here."""
+    from barca.jobs import Call
+
+    files = project.find(".py")[:200]
+    project.expect_work(
+        Call("barca_builtin.runtime.bytecode:warm_up", (files, project.config.cache))
+    )
+    from barca_builtin.index.pipelines import Pipelines
+
+    pipelines = Pipelines.of(project)
+    nodes = yield
+    return nodes and pipelines.with_code(nodes)
+
+
+@hookimpl(specname="barca_index")
+def barca_index_statically(project: protocols.Project) -> list[NodeSpec] | None:
+    from barca_builtin.index.static import index
+
+    return index(project)
+
+
+@hookimpl(specname="barca_index", trylast=True)
+def barca_index_by_import(project: protocols.Project) -> list[NodeSpec]:
+    from barca_builtin.index.imported import index
+
+    return index(project)
+
+
+@hookimpl
+def barca_sources(
+    project: protocols.Project, nodes: Sequence[NodeSpec]
+) -> Mapping[str, protocols.NodeSource]:
+    from barca_builtin.index.pipelines import Pipelines
+
+    return Pipelines.of(project).sources_of(nodes)
+
+
+@hookimpl(trylast=True)
+def barca_hash_definition(node: NodeSpec) -> str:
+    # Which node an input is does not count here: its version is in the cache key.
+    inputs = sorted([_how_taken(edge) for edge in node.inputs if edge.role is not Role.GATES])
+    dimensions = sorted([dimension.name for dimension in node.dimensions])
+    code, options = node.code, node.options
+    extra = repr(options.extra) if options.extra else ""
+    return digest(
+        node.kind, code.body, code.helpers, options.serializer or "", extra, *inputs, *dimensions
+    )
+
+
+def _how_taken(edge: Edge) -> str:
+    if not edge.mapping:
+        return f"{edge.parameter}:{edge.take}"
+    name, settings = edge.mapping
+    return f"{edge.parameter}:{name}{dict(settings) or ''}"
+
+
+# Registration by name
+
+
+@hookimpl
+def barca_node_kinds() -> dict[str, NodeKind]:
+    from barca.rules import NodeKind
+    from barca_builtin.kinds import Sensor, Task
+
+    return {"asset": NodeKind(), "sensor": Sensor(), "task": Task()}
+
+
+@hookimpl
+def barca_freshness_policies() -> dict[str, FreshnessPolicy]:
+    from barca.rules import FreshnessPolicy
+    from barca_builtin.freshness import Manual, Schedule
+
+    return {"always": FreshnessPolicy(), "manual": Manual(), "schedule": Schedule()}
+
+
+@hookimpl
+def barca_key_mappings() -> dict[str, KeyMapping]:
+    from barca.model import SAME_KEY
+    from barca_builtin.key_mappings import SameKey
+
+    return {SAME_KEY.name: SameKey()}
+
+
+@hookimpl
+def barca_read_kinds() -> Mapping[str, ReadKind]:
+    from barca_builtin.tracking.kinds import READ_KINDS
+
+    return READ_KINDS
+
+
+@hookimpl
+def barca_serializers() -> dict[str, protocols.Serializer]:
+    from barca_builtin.formats import Json, Pickle
+
+    return {"json": Json(), "pickle": Pickle()}
+
+
+@hookimpl
+def barca_ledgers() -> dict[str, Callable[..., protocols.Ledger]]:
+    return {"memory": lazy("barca_builtin.memory:open_ledger")}
+
+
+@hookimpl
+def barca_artifact_stores() -> dict[str, Callable[..., protocols.ArtifactStore]]:
+    return {"memory": lazy("barca_builtin.memory:open_artifacts")}
+
+
+@hookimpl
+def barca_executors() -> dict[str, Callable[..., protocols.Executor]]:
+    return {"inline": lazy("barca_builtin.inline:InlineExecutor")}
+
+
+@hookimpl
+def barca_library_adapters() -> dict[str, Callable[[ModuleType], None]]:
+    return {
+        "dotenv": lazy("barca_builtin.adapters.settings:dotenv"),
+        "glob": lazy("barca_builtin.adapters.globs:adapt_glob"),
+        "pathlib": lazy("barca_builtin.adapters.globs:adapt_pathlib"),
+        "pydantic_settings": lazy("barca_builtin.adapters.settings:pydantic_settings"),
+        "sqlite3": lazy("barca_builtin.adapters.sqlite:adapt"),
+    }
+
+
+# Around a run
+
+
+@hookimpl
+def barca_tracker(run: protocols.RunContext) -> protocols.Tracker:
+    from barca_builtin.tracking.tracker import Tracker
+
+    return Tracker(run)
+
+
+def _nodes_with_sinks(plan: Plan) -> set[str]:
+    nodes = plan.graph.nodes
+    return {id for id in plan.treatments if nodes[id].options.sinks and id not in plan.forecast}
+
+
+@hookimpl
+def barca_check_plan(kernel: Kernel, plan: Plan) -> None:
+    if plan.request.command != "status" and (exporting := _nodes_with_sinks(plan)):
+        from barca_builtin.sinks.followup import check
+
+        check(kernel, plan, exporting)
+
+
+@hookimpl
+def barca_followup(kernel: Kernel, run: protocols.RunContext) -> protocols.Followup | None:
+    if kernel.config.is_scratch or not _nodes_with_sinks(run.plan):
+        return None
+    from barca_builtin.sinks.followup import Sinks
+
+    return Sinks(kernel, run)
+
+
+# Around a step
+
+
+@hookimpl
+def barca_step_runtime(context: Context, host: Host, plugins: Plugins) -> protocols.StepRuntime:
+    from barca_builtin.runtime.runtime import Runtime
+
+    return Runtime(context, host, plugins)
+
+
+@hookimpl(trylast=True)
+def barca_write_sink(export: protocols.Export) -> list[str]:
+    from barca_builtin.sinks.export import write_value
+
+    return write_value(export)

@@ -1,0 +1,145 @@
+"""Makes `sqlite3` report the database files that a step opens, attaches and changes.
+
+It goes by the text of each statement. An authorizer would know more, but SQLite calls one while
+it holds the connection's mutex, which deadlocks threads that share the connection.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+from functools import cache
+from typing import Any
+
+from barca import observe
+from barca.observe import stand_in
+
+_QUERY = re.compile(r"\s*(select|values)\b", re.IGNORECASE)
+_CHANGE = re.compile(
+    r"\b(insert|update|delete|replace|create|drop|alter|vacuum|reindex|analyze|pragma)\b",
+    re.IGNORECASE,
+)
+_ATTACH = re.compile(
+    r"""\battach\b(?:\s+database\b)?\s*(?:(['"])((?:(?!\1).|\1\1)*)\1)?""", re.IGNORECASE
+)
+_STATEMENT_METHODS = ("execute", "executemany", "executescript")
+_DISGUISE = {"__module__": "sqlite3", "_barca_watched": True}
+_NATIVE_CONNECTION, _NATIVE_CURSOR = sqlite3.Connection, sqlite3.Cursor
+
+
+def adapt(module: Any) -> None:
+    native_connect = module.connect
+
+    def connect(*arguments: Any, **options: Any) -> Any:
+        if observe.observer and not observe.paused.get():
+            if not isinstance(
+                arguments[5] if arguments[5:] else options.get("factory", type), type
+            ):
+                # What a function makes cannot be watched, so anything may happen to the file.
+                name = arguments[0] if arguments else options["database"]
+                if file := _database_file(name, options.get("uri", False)):
+                    observe.database(file, writes=True)
+            elif len(arguments) > 5:
+                arguments = (*arguments[:5], _watched_connection(arguments[5]), *arguments[6:])
+            else:
+                options["factory"] = _watched_connection(options.get("factory", _NATIVE_CONNECTION))
+        return native_connect(*arguments, **options)
+
+    module.connect = module.dbapi2.connect = stand_in(module, "connect", connect)
+    # In a notebook, connections from before would no longer be instances of these.
+    if observe.observer and observe.observer.owns_process:
+        module.Connection = module.dbapi2.Connection = _watched_connection(_NATIVE_CONNECTION)
+        module.Cursor = module.dbapi2.Cursor = _watched_cursor(_NATIVE_CURSOR)
+
+
+def _database_file(name: Any, uri: bool) -> str | None:
+    text = os.fsdecode(name)
+    if uri and text.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
+        is_memory = "mode=memory" in text
+        text = "" if is_memory else unquote(urlsplit(text).path, errors="surrogateescape")
+    return os.path.abspath(text) if text not in ("", ":memory:") else None
+
+
+def _use(files: list[str], name: Any, uri: bool) -> None:
+    if (file := _database_file(name, uri)) and file not in files:
+        files.append(file)
+        with observe.untracked():
+            is_new = not os.path.exists(file)
+        observe.database(file, writes=is_new)
+
+
+def _running(method: Any) -> Any:
+    is_script = method.__name__ == "executescript"
+
+    def run(self: Any, sql: Any, /, *parameters: Any) -> Any:
+        if not isinstance(sql, str) or (not is_script and _QUERY.match(sql)):
+            return method(self, sql, *parameters)
+        connection = self.connection
+        files: list[str] = getattr(connection, "_barca_files", [])
+        attached = _ATTACH.findall(sql) if "attach" in sql.lower() else []
+        for quote, name in attached:
+            _use(files, name.replace(quote * 2, quote), uri=True)
+        if files and _CHANGE.search(sql):
+            for file in files:
+                observe.database(file, writes=True)
+        returned = method(self, sql, *parameters)
+        if attached:  # Its name may have been a parameter, or an expression.
+            listing = "select cast(file as blob) from pragma_database_list"
+            for (name,) in _NATIVE_CURSOR(connection).execute(listing).fetchall():
+                _use(files, name or "", uri=False)
+        return returned
+
+    run.__name__, run.__doc__ = method.__name__, method.__doc__
+    return run
+
+
+def _watched(factory: Any, native: type, watched_native: Any) -> Any:
+    """A user's subclass gets the watching class as a further base, below its own methods."""
+    if not isinstance(factory, type) or hasattr(factory, "_barca_watched"):
+        return factory
+    members = {"__module__": factory.__module__, "__qualname__": factory.__qualname__}
+    bases = (factory, watched_native(native))
+    return type(factory)(factory.__name__, bases, members)
+
+
+@cache
+def _watched_cursor(factory: Any) -> Any:
+    if factory is _NATIVE_CURSOR:
+        members = {name: _running(getattr(factory, name)) for name in _STATEMENT_METHODS}
+        return type("Cursor", (factory,), {**members, **_DISGUISE})
+    return _watched(factory, _NATIVE_CURSOR, _watched_cursor)
+
+
+@cache
+def _watched_connection(factory: Any) -> Any:
+    if factory is not _NATIVE_CONNECTION:
+        return _watched(factory, _NATIVE_CONNECTION, _watched_connection)
+
+    def __init__(self: Any, database: Any, *arguments: Any, **options: Any) -> None:
+        self._barca_files = []
+        if isinstance(database, str | bytes | os.PathLike):
+            uri = arguments[6] if len(arguments) > 6 else options.get("uri", False)
+            _use(self._barca_files, database, uri)
+        _NATIVE_CONNECTION.__init__(self, database, *arguments, **options)
+
+    def cursor(self: Any, factory: Any = _NATIVE_CURSOR) -> Any:
+        return _NATIVE_CONNECTION.cursor(self, _watched_cursor(factory))
+
+    def backup(self: Any, target: Any, **options: Any) -> None:
+        for file in getattr(target, "_barca_files", ()):
+            observe.database(file, writes=True)
+        _NATIVE_CONNECTION.backup(self, target, **options)
+
+    def through_cursor(name: str) -> Any:
+        def method(self: Any, /, *arguments: Any) -> Any:
+            return getattr(cursor(self), name)(*arguments)
+
+        method.__name__ = name
+        return method
+
+    members = {name: through_cursor(name) for name in _STATEMENT_METHODS}
+    members.update(__init__=__init__, cursor=cursor, backup=backup)
+    return type("Connection", (factory,), {**members, **_DISGUISE})

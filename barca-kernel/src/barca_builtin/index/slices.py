@@ -1,0 +1,170 @@
+"""The project code that a function can reach, and its digest. Where unsure, this takes more."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+
+from barca.digests import digest
+from barca_builtin.facts import Site
+from barca_builtin.index.codebase import Codebase, Target
+from barca_builtin.index.effects import Effects
+from barca_builtin.index.modules import Module, Statement
+from barca_builtin.index.syntax.forms import DEF, OTHER
+
+Roots = tuple[tuple[Module, str], ...]
+EVERYTHING = "*"  # As a root's name: the whole module.
+
+
+class Slice:
+    """Statements are numbered in the order that they are reached. The digest covers each one's
+    text and the numbers that its names stand for, so it does not depend on where anything is."""
+
+    def __init__(self, effects: Effects, entries: list[Module], roots: Roots) -> None:
+        self.effects = effects
+        self.code: Codebase = effects.code
+        self.modules: dict[Module, None] = {}
+        timeline: dict[Statement, None] = {}
+        for entry in entries:
+            modules, order = effects.timeline(entry)
+            self.modules.update(modules)
+            timeline.update(dict.fromkeys(order))
+        self.statements: list[Statement] = []
+        self._numbers: dict[Statement, str] = {}
+        self.libraries: set[str] = set()
+        self._conflicts: set[str] = set()
+        self._ordered = False
+        self.uses_drivers = False  # It needs what a script got from `barca.get`.
+        self.lazy: list[Module] = []  # Modules that functions import, beyond those of `entries`.
+
+        out = [self._edges(module, chain) for module, chain in roots]
+        out.append(self._number([s for s in timeline if s in effects.ambient], ordered=True))
+        for statement in self.statements:  # It grows as names are followed.
+            out.append(statement.digest)
+            out += [self._edges(statement.module, chain, statement) for chain in statement.uses]
+            if statement.wild:
+                out.append(self._edges(statement.module, EVERYTHING))
+            out.append(self._changers(statement))
+            for name in statement.lazy_loads:
+                self._load(self.code.loaded_by(statement.module, name))
+        if self._ordered:
+            out += [self._numbers[s] for s in timeline if s in self._numbers]
+        self.digest = digest(*out)
+        self.reflects = {name for statement in self.statements for name in statement.reflects}
+        own = {*sys.stdlib_module_names, "barca"}
+        self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - own))
+        ours = {s.digest for s in effects.process_wide if s.module in self.modules}
+        self._conflicts.update(s.module.file for s in effects.process_wide if s.digest not in ours)
+        seeding = (name for s, name in effects.seeds if s.module in self.modules)
+        self.seeds = tuple(sorted({name.removesuffix(".seed") for name in seeding}))
+        self.conflicts = tuple(sorted(self._conflicts))
+        held = any(s.form == OTHER and s.calls_now and s.creates for s in self.statements)
+        self.sites = tuple(site for s in self.statements if (site := self.site(s, held)))
+
+    def _load(self, modules: Iterable[Module]) -> None:
+        self.lazy += [module for module in modules if module not in self.modules]
+
+    def _edges(self, module: Module, chain: str, user: Statement | None = None) -> str:
+        if chain == EVERYTHING:
+            return self._number(list(self.code.whole(module, set())))
+        targets = self.code.resolve(module, chain)
+        if len(targets) > 1 and user and user.form == OTHER and not user.defers:
+            targets = _in_force(targets, user, chain.partition(".")[0])
+        self._load(t.module for t in targets if isinstance(t, Statement))
+        return self._number(targets, ordered=len(targets) > 1)
+
+    def _changers(self, statement: Statement) -> str:
+        changers = self.effects.changers.get(statement, ())
+        self._conflicts.update(s.module.file for s in changers if s.module not in self.modules)
+        inside = [s for s in changers if s.module in self.modules]
+        return self._number(sorted(inside, key=lambda s: s.module.file), ordered=True)
+
+    def _number(self, targets: Iterable[Target], ordered: bool = False) -> str:
+        names = []
+        for target in targets:
+            if isinstance(target, str):
+                self.libraries.add(target)
+                names.append(target)
+            elif target in self.effects.drivers:
+                self.uses_drivers = True
+            else:
+                if target not in self._numbers:
+                    self._numbers[target] = str(len(self.statements))
+                    self.statements.append(target)
+                names.append(self._numbers[target])
+                self._ordered |= ordered
+        return ",".join(names)
+
+    def site(self, statement: Statement, held: bool = False) -> Site | None:
+        """The statement's place, if what it reads may serve more than one step."""
+        keeps = statement.keeps or statement in self.effects.memoised
+        if statement.keeps_in_instance:  # That lasts only if something holds on to the instance.
+            keeps = keeps or held or any(other.keeps for other in self.statements)
+        if statement.form != OTHER and not keeps:
+            # It may be wrapped by a memoiser, or read a value and then hand it to a store.
+            called = statement.calls_now + (() if statement.decorators else statement.calls)
+            found = [t for chain in called for t in self.code.resolve(statement.module, chain)]
+            keeps = any(
+                isinstance(t, Statement) and t.keeps and t.form == DEF and not t.wrapped
+                for t in found
+            )
+        if keeps or statement.uses_now or statement.mutates_now or statement.loads:
+            start = statement.offset + statement.start
+            objects = statement.binds if statement.form == OTHER and statement.creates else ()
+            return Site(statement.module.file, start, statement.last_line, keeps, objects)
+        return None
+
+    def reflection(self, own: Statement | None, module: Module, name: str) -> str:
+        """The names, files and docstrings that the code asks about, which otherwise do not count."""
+        asked = self.reflects.union(own.reflects) if own else self.reflects
+        if not asked:
+            return ""
+        statements = [own, *self.statements] if own else self.statements
+        out = [s.module.file for s in statements if {"__file__", "__name__"} & set(s.reflects)]
+        if "__name__" in asked:
+            out += [name, module.file, *(b for s in statements for b in s.binds)]
+        if "__doc__" in asked:
+            out += [statement.doc for statement in statements]
+        return digest(*out)
+
+    def parts(self) -> dict[str, list[Statement]]:
+        """The statements by label, for saying which of them changed."""
+        parts: dict[str, list[Statement]] = {}
+        for statement in self.statements:
+            parts.setdefault(statement.label, []).append(statement)
+        return parts
+
+
+def _in_force(targets: list[Target], user: Statement, name: str) -> list[Target]:
+    """Of several statements that bind a name, those whose value a top-level statement can see."""
+    plain = [s for s in user.module.binders.get(name, ()) if s.form == OTHER and not s.defers]
+    before = [s for s in plain if s.first_line < user.first_line and s.value]
+    since = before[-1].first_line if before else 0
+    unseen = [s for s in plain if not since <= s.first_line <= user.first_line]
+    return [target for target in targets if target not in unseen]
+
+
+class Slices:
+    """Makes each distinct slice once."""
+
+    def __init__(self, effects: Effects) -> None:
+        self.effects = effects
+        self._made: dict[tuple[Module, Roots, tuple[str, ...]], Slice] = {}
+
+    def of_function(self, statement: Statement) -> Slice:
+        module = statement.module
+        roots = [(module, chain) for chain in statement.uses]
+        if statement.wild:
+            roots.append((module, EVERYTHING))
+        if statement in self.effects.changers:
+            roots.append((module, statement.binds[0]))
+        return self.of(module, tuple(roots), statement.lazy_loads)
+
+    def of(self, module: Module, roots: Roots, loads: tuple[str, ...] = ()) -> Slice:
+        if (found := self._made.get((module, roots, loads))) is None:
+            code = self.effects.code
+            entries = [module, *(other for name in loads for other in code.loaded_by(module, name))]
+            while (found := Slice(self.effects, entries, roots)).lazy:
+                entries += found.lazy
+            self._made[module, roots, loads] = found
+        return found

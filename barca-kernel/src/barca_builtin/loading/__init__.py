@@ -1,0 +1,1 @@
+"""The default graph loader: it finds the files, asks the indexers, and caches the graph."""

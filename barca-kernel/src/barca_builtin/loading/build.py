@@ -1,0 +1,62 @@
+"""Indexing from start to end: ask the indexers, link the nodes, and hash them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from barca.errors import BarcaError, Unresolved, UsageError
+from barca.model import Graph, NodeSpec, Origin
+from barca_builtin.loading.project import Project
+
+
+def build_graph(
+    paths: Sequence[str], new_project: Callable[[Sequence[str]], Project]
+) -> tuple[Graph, Project]:
+    project = first = new_project(paths)
+    try:
+        nodes = _index(project)
+        is_unresolved = any(isinstance(error, Unresolved) for error in project.errors)
+    except Unresolved:
+        if not (is_unresolved := project.is_narrowed):
+            raise
+    if project.is_narrowed and is_unresolved:  # An `asset_ref` may name a node anywhere.
+        project = new_project([*paths, project.root])
+        nodes = _index(project)
+        project.answers.found.update(
+            {(s, True): first.find(s, True) for s, _ in first.answers.found}
+        )
+        project.answers.found.update(first.answers.found)
+    if project.is_narrowed:
+        nodes = _asked_for(first, nodes)
+    errors = [error.envelope for error in project.errors]
+    origin = Origin(
+        list(paths), first.files, project.sources, errors, project.reads, project.imported_at,
+        project.facts,
+    )  # fmt: skip
+    return Graph(nodes, origin), project
+
+
+def _index(project: Project) -> dict[str, NodeSpec]:
+    found = project.plugins.hook("barca_index")(project=project)
+    if found is None:
+        raise BarcaError("no indexer could read the project", "Enable the 'builtin' plugin.")
+    return project.kernel.link(found, project.report)
+
+
+def _asked_for(project: Project, nodes: dict[str, NodeSpec]) -> dict[str, NodeSpec]:
+    """The nodes of the files that a command named, and all that those need."""
+    asked = {
+        path
+        for (_, everywhere), found in project.answers.found.items()
+        if not everywhere
+        for path in found
+    }
+    for path in project.paths:
+        if not os.path.isdir(path) and path not in asked:
+            problem = f"{os.path.relpath(path)} is not a pipeline file or a folder"
+            raise UsageError(problem, "Check the path.")
+    files = {os.path.relpath(path, project.root) for path in asked}
+    own = [id for id, node in nodes.items() if node.file in files]
+    needed = Graph(nodes, Origin()).above(own)
+    return {id: node for id, node in nodes.items() if id in needed}

@@ -1,0 +1,117 @@
+"""Gives the current graph: from the cache if no source has changed, else by indexing."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import barca
+from barca.digests import digest
+from barca.model import Graph, NodeSpec, Origin, SourceFile, flatten_node, unflatten_node
+from barca.plugins import Cache
+from barca.reads import Files
+from barca_builtin.loading.discovery import candidates, discovered_name
+from barca_builtin.loading.project import Answers, Project
+
+if TYPE_CHECKING:
+    from barca import Kernel
+    from barca.protocols import NodeSource
+
+
+class _Loaded(NamedTuple):
+    graph: Graph
+    answers: Answers
+    setting: str  # A digest of all else that the graph depends on.
+
+
+class Loader:
+    """A `barca.protocols.GraphLoader`."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._cache = Cache(kernel.config.cache)
+        self._tolerant = kernel.tolerant
+        # What is cached is only as good as the code that found it.
+        self._version = digest(barca.__version__, kernel.plugins.digest())
+        self._files = Files(kernel.config.root)
+        # A load may wait for a worker, and a run that has every worker may need the rest of this.
+        self._loading = RLock()
+        self._lock = RLock()
+        self._loaded: dict[str, _Loaded] = {}
+        self._projects: dict[str, Project] = {}  # The latest of each name, for `sources`.
+        self._unsaved: dict[str, _Loaded] = {}
+
+    def _name(self, paths: Sequence[str]) -> str:
+        return f"graph {list(paths)} {self._tolerant} {self._version}"
+
+    def _project(self, paths: Sequence[str], expects_work: bool = False) -> Project:
+        parts = self._kernel, self._cache, self._version, paths
+        return Project(*parts, tolerant=self._tolerant, expects_work=expects_work)
+
+    def canonical(self, path: str) -> str:
+        return discovered_name(self._kernel.config, path)
+
+    def files(self, paths: Sequence[str], suffix: str) -> list[str]:
+        return candidates(self._kernel.config, paths, suffix)
+
+    def load(self, paths: Sequence[str], expects_work: bool = False) -> Graph:
+        """`paths` are absolute files and folders; none means the whole project."""
+        kernel, name = self._kernel, self._name(paths)
+        setting = digest(kernel.config.root, kernel.installed.state, *kernel.outer_path)
+        with self._loading:
+            known = self._loaded.get(name) or self._from_cache(name)
+            if known and not known.graph.origin.imported_at and known.setting == setting:
+                if known.answers.still_hold(kernel.config, paths, self._files):
+                    self._loaded[name] = known
+                    return known.graph
+            from barca_builtin.loading.build import build_graph
+
+            graph, project = build_graph(paths, lambda wanted: self._project(wanted, expects_work))
+            with self._lock:
+                self._loaded[name] = _Loaded(graph, project.answers, setting)
+                self._projects[name] = project
+                if not graph.origin.imported_at and not kernel.plugins.extra:
+                    self._unsaved[name] = self._loaded[name]
+            return graph
+
+    def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]:
+        """The source text of these nodes, which a cached graph does not come with."""
+        from barca.protocols import NodeSource
+
+        origin = graph.origin
+        with self._lock:
+            project = self._projects.get(name := self._name(origin.paths))
+            if not project or project.sources != origin.sources:
+                project = self._projects[name] = self._project(origin.paths)
+                project.sources, project.facts = dict(origin.sources), dict(origin.facts)
+            found = {node.id: NodeSource(node.code.source) for node in nodes}
+            for answer in self._kernel.plugins.hook("barca_sources")(project=project, nodes=nodes):
+                found.update(answer)
+            return found
+
+    def save(self) -> None:
+        """Write the caches. It is a step of its own, so that a refused command writes nothing."""
+        with self._lock:
+            if self._projects and os.path.isdir(self._kernel.config.home):
+                for project in self._projects.values():
+                    while project.unsaved:
+                        self._cache.save(*project.unsaved.popitem())
+                while self._unsaved:
+                    self._to_cache(*self._unsaved.popitem())
+
+    def _to_cache(self, name: str, loaded: _Loaded) -> None:
+        graph = loaded.graph
+        sources = {file: tuple(source) for file, source in graph.origin.sources.items()}
+        origin = {**graph.origin._asdict(), "sources": sources}
+        nodes = list(map(flatten_node, graph.nodes.values()))
+        self._cache.save(name, (nodes, origin, graph.digest, tuple(loaded.answers), loaded.setting))
+
+    def _from_cache(self, name: str) -> _Loaded | None:
+        if self._kernel.plugins.extra or not (cached := self._cache.load(name)):
+            return None
+        flat_nodes, origin, graph_digest, answers, setting = cached
+        origin["sources"] = {file: SourceFile(*flat) for file, flat in origin["sources"].items()}
+        nodes = {node.id: node for node in map(unflatten_node, flat_nodes)}
+        return _Loaded(Graph(nodes, Origin(**origin), graph_digest), Answers(*answers), setting)

@@ -1,0 +1,1 @@
+"""The Python interface: from names and functions to a request, and from a report to values."""

@@ -1,0 +1,66 @@
+"""Sends the branches of `parallel()` to other workers."""
+
+from __future__ import annotations
+
+from _thread import RLock
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from barca import BranchResultError, ParallelError, observe
+from barca.errors import StepFailed
+from barca.jobs import Batch, Call, Job, Outcome
+from barca.model import NodeSpec
+from barca.records import Blob
+from barca.values import Values
+from barca_builtin.runtime.recording import Recording
+
+UNSTORABLE = "unstorable"  # The value of a failed branch that did return.
+_one_at_a_time = RLock()  # A step's threads share its worker's channel.
+
+
+def run_elsewhere(
+    calls: Sequence[Callable[[], Any]],
+    caller: tuple[str, NodeSpec | None],
+    fan_out: Callable[[Batch], Sequence[Outcome]],
+    recording: Recording | None,
+    values: Values,
+    load: Callable[[Blob], Any],
+) -> list[Any]:
+    """`caller` is the id of the run, and the node whose step this is."""
+    run_id, node = caller
+    is_tracked = bool(recording and recording.everything) and not observe.paused.get()
+    with observe.untracked():
+        function = "barca_builtin.runtime.runtime:run_branch"
+        jobs = [
+            Job(ticket, node, call=Call(function, (_packed(call, values), is_tracked)))
+            for ticket, call in enumerate(calls)
+        ]
+        with _one_at_a_time:
+            outcomes = fan_out(Batch(run_id, jobs)) if jobs else []
+        results = []
+        for outcome in outcomes:
+            if recording and (outcome.reads or outcome.writes):
+                recording.adopt(outcome.reads, outcome.writes)
+            if not (failure := outcome.failure):
+                assert outcome.blob
+                results.append(load(outcome.blob))
+            elif outcome.value == UNSTORABLE:
+                problem = f"parallel() branch {outcome.ticket}: {failure.error}"
+                raise BranchResultError(problem, failure.remediation)
+            else:
+                results.append(ParallelError(f"{failure.error}\n{failure.traceback}".strip()))
+    return results
+
+
+def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
+    """A call with large arguments goes through the artifact store, as a large value does."""
+    import cloudpickle
+
+    try:
+        pickled: bytes = cloudpickle.dumps(call)
+    except Exception as error:
+        raise StepFailed(
+            f"a parallel() branch cannot be sent to a worker: {error}",
+            "Pass arguments that pickle, and open files and connections inside the branch.",
+        ) from error
+    return pickled if len(pickled) < 1 << 20 else values.dump(pickled, "pickle")

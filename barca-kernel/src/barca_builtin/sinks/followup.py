@@ -1,0 +1,98 @@
+"""All that joins sinks to a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from barca.errors import BarcaError
+from barca.jobs import Call, Failure, Outcome
+from barca.records import StepId
+from barca.runs import USABLE
+from barca_builtin.sinks.environments import Ownership
+from barca_builtin.sinks.notes import Note, table_of
+from barca_builtin.sinks.paths import refuse_overlaps, sinks_of
+from barca_builtin.sinks.update import Changed, Results, Update, after
+
+if TYPE_CHECKING:
+    from barca import Kernel
+    from barca.model import NodeSpec
+    from barca.protocols import RunContext
+    from barca.runs import NodeReport, Plan
+
+_LISTED = 5  # Files that a warning names.
+
+
+def check(kernel: Kernel, plan: Plan, writing: Collection[str]) -> None:
+    """Before anything runs, refuse the sinks of these nodes that would write over others."""
+    config = kernel.config
+    nodes = plan.graph.nodes.values()
+    sinks = [sink for node in nodes for sink in sinks_of(node, config.root, config.env)]
+    refuse_overlaps(sinks, writing)
+    for sink in () if config.is_scratch else sinks:
+        if sink.node.id in writing:
+            Ownership(kernel, sink).check(trusts_record=plan.request.is_tick)
+
+
+class Sinks:
+    """A `barca.protocols.Followup` that writes the sinks which do not hold the current result."""
+
+    def __init__(self, kernel: Kernel, run: RunContext) -> None:
+        self._kernel, self._run = kernel, run
+
+    def concerns(self, node: NodeSpec) -> bool:
+        return bool(node.options.sinks)
+
+    def start(self, node: NodeReport, done: Callable[[], None]) -> None:
+        steps, config = dict(node.steps) if node.has_keys else {}, self._run.config
+        results = Results(
+            values={key: step.values for key, step in steps.items()},
+            blobs={
+                key: s.result.blob for key, s in steps.items() if s.status in USABLE and s.result
+            },
+            is_whole=node.has_keys and node.spec.id not in self._run.plan.narrowed,
+        )
+        host, one_ended = _Host(self._run, node.spec.id), after(len(node.spec.options.sinks), done)
+        for sink in sinks_of(node.spec, config.root, config.env):
+            Update(self._kernel, host, sink, results, one_ended).start()
+
+
+class _Host:
+    """A `barca_builtin.sinks.update.Host`."""
+
+    def __init__(self, run: RunContext, node: str) -> None:
+        self.is_tick = run.plan.request.is_tick
+        self._run, self._node = run, node
+        self._table = table_of(node, run.config.checkout())
+        self._warnings: dict[str, list[str]] = {}
+
+    def notes(self) -> Mapping[str, Note]:
+        return self._table.read(self._run.state)
+
+    def put_note(self, name: str, note: Note | None) -> None:
+        self._run.state.put(self._table, name, note)
+
+    def call(
+        self,
+        function: str,
+        arguments: Sequence[object],
+        then: Callable[[Changed | None], None],
+        key: str | None = None,
+    ) -> None:
+        step = StepId(self._node, key or "")
+
+        def ended(outcome: Outcome) -> None:
+            if outcome.failure:
+                self._run.fail(step, outcome.failure)
+            then(None if outcome.failure else outcome.value)
+
+        self._run.call(step, Call(f"barca_builtin.sinks.export:{function}", arguments), ended)
+
+    def fail(self, error: BarcaError) -> None:
+        self._run.fail(StepId(self._node), Failure.of(error))
+
+    def warn(self, kind: str, message: str) -> None:
+        """A run keeps one warning of a kind for each node."""
+        (messages := self._warnings.setdefault(kind, [])).append(message)
+        more = [f"and {len(messages) - _LISTED} more"] if len(messages) > _LISTED else []
+        self._run.warn(kind, self._node, "; ".join(messages[:_LISTED] + more))

@@ -1,0 +1,168 @@
+"""The built-in kinds of read."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Sequence
+
+from barca import reads
+from barca.digests import digest
+from barca.reads import ABSENT, ReadKind, World
+from barca.records import FileState, Read
+
+_NOT_LISTED = frozenset({".barca", "__pycache__"})
+
+
+def listed(paths: list[str]) -> list[str]:
+    """Without what Barca and Python keep for themselves."""
+    return [path for path in paths if _NOT_LISTED.isdisjoint(path.split(os.sep))]
+
+
+def listing_digest(names: Sequence[str] | None, left_out: Collection[str] = ()) -> str:
+    return ABSENT if names is None else digest(*sorted(set(names).difference(left_out)))
+
+
+def names_in(read: Read) -> list[str]:
+    """The detail of a listing or a glob: the step's own files, which it leaves out."""
+    return list(map(str, read.detail)) if isinstance(read.detail, list) else []
+
+
+class _OfAPath(ReadKind):
+    noun = "file"
+    is_file = counts_in_version = True
+
+
+class Content(_OfAPath):
+    """Its detail is a stamp."""
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return world.files.state(name).digest
+
+    def look(self, world: World, kind: str, name: str) -> Read:
+        stamp, content = world.files.state(name)
+        return Read(kind, name, content, stamp)
+
+    def holds(self, world: World, read: Read) -> bool:
+        hint = FileState(str(read.detail), read.fingerprint)
+        return world.files.state(read.name, hint).digest == read.fingerprint
+
+
+class Existence(_OfAPath):
+    def fingerprint(self, world: World, name: str) -> str:
+        if (status := world.files.status(name)) is None:
+            return ABSENT
+        return "folder" if stat.S_ISDIR(status.st_mode) else "file"
+
+
+class Size(_OfAPath):
+    noun = "size of"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return str(status.st_size) if (status := world.files.status(name)) else ABSENT
+
+
+class Time(_OfAPath):
+    noun = "time of"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return str(status.st_mtime_ns) if (status := world.files.status(name)) else ABSENT
+
+
+class Link(_OfAPath):
+    noun = "link"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        path = world.files.path(name)
+        return os.readlink(path) if os.path.islink(path) else ABSENT
+
+
+class Listing(_OfAPath):
+    noun = "folder"
+
+    def entries(self, world: World, name: str) -> Sequence[str] | None:
+        try:
+            entries = os.listdir(world.files.path(name))
+        except (OSError, ValueError):
+            return None
+        prefix = "" if name == "." else os.path.join(name, "")
+        return [prefix + entry for entry in entries if entry not in _NOT_LISTED]
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return listing_digest(self.entries(world, name))
+
+    def holds(self, world: World, read: Read) -> bool:
+        return listing_digest(self.entries(world, read.name), names_in(read)) == read.fingerprint
+
+
+class Glob(Listing):
+    noun = "files matching"
+
+    def entries(self, world: World, name: str) -> Sequence[str]:
+        from barca_builtin.tracking.searches import Search
+
+        return listed(Search.named(name).matches(world.root))
+
+    def shown(self, name: str) -> str:
+        from barca_builtin.tracking.searches import shown
+
+        return shown(name)
+
+
+class Database(_OfAPath):
+    """A result keeps other facts in the place of this fingerprint: see `databases`."""
+
+    noun = "database"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        logs = [name + ending for ending in ("-wal", ".wal")]
+        used = [log for log in logs if (status := world.files.status(log)) and status.st_size]
+        return digest(*[world.files.state(part).digest for part in (name, *used)])
+
+
+class Variable(ReadKind):
+    noun = "variable"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return world.variable(name)
+
+
+class Package(ReadKind):
+    noun = "package"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return world.package_version(name)
+
+
+class Root(ReadKind):
+    noun = "root"
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return digest(world.root)
+
+
+class Once(ReadKind):
+    def fingerprint(self, world: World, name: str) -> str:
+        return ABSENT
+
+    def holds(self, world: World, read: Read) -> bool:
+        return False
+
+    def describe(self, read: Read) -> str:
+        return read.name
+
+
+READ_KINDS: dict[str, ReadKind] = {
+    reads.FILE: Content(),
+    reads.EXISTS: Existence(),
+    reads.SIZE: Size(),
+    reads.TIME: Time(),
+    reads.LINK: Link(),
+    reads.LISTING: Listing(),
+    reads.GLOB: Glob(),
+    reads.DATABASE: Database(),
+    reads.VARIABLE: Variable(),
+    reads.PACKAGE: Package(),
+    reads.ROOT: Root(),
+    reads.ONCE: Once(),
+}

@@ -1,0 +1,144 @@
+"""One node's history: its definitions, its materializations and what they read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from barca import reads
+from barca.errors import NotFound
+from barca.model import Graph, NodeSpec
+from barca.records import HELPER_PARTS, HELPER_SOURCES, Result
+from barca.runs import Request
+from barca_views import Document
+from barca_views.nodes import materialization, node_status
+from barca_views.times import timestamp
+
+if TYPE_CHECKING:
+    from barca import Kernel
+    from barca.protocols import Ledger
+
+
+class Snapshot(NamedTuple):
+    """One version of a node's code."""
+
+    node: str
+    definition: str
+    location: str
+    line: int
+    source: str
+    helpers: str = ""  # A key of `HELPER_PARTS`.
+    created: float | None = None  # None for live code that no run has recorded yet.
+
+
+def find_lineage(ledger: Ledger, graph: Graph, name: str) -> tuple[str, NodeSpec | None]:
+    """The id that a name stands for, and the live node if there is one."""
+    try:
+        node = graph.find(name)
+    except NotFound:
+        ids = [id for id in ledger.lineages() if name in (id, id.rpartition(":")[2])]
+        if len(ids) != 1 and name not in ids:
+            raise
+        return name if name in ids else ids[0], None
+    return node.id, node
+
+
+def inactive(ledger: Ledger, graph: Graph) -> list[Document]:
+    """The lineages that no file of the project defines any more."""
+    found = ledger.lineages().items()
+    return [{"id": id, "location": place} for id, (_, place) in found if id not in graph.nodes]
+
+
+def _observed(world: reads.World, result: Result) -> list[Document]:
+    """What its step read and wrote. A variable's fingerprint is left out, although it is salted."""
+    found = []
+    for kind, name, fingerprint, _ in result.reads:
+        is_installed = world.plugins.has("barca_read_kinds", kind)
+        entry = {"kind": kind, "name": world.kind(kind).shown(name) if is_installed else name}
+        found.append({**entry, "version": fingerprint} if kind == reads.PACKAGE else entry)
+    return found + [{"kind": write.kind, "name": write.name} for write in result.writes]
+
+
+def snapshots(kernel: Kernel, graph: Graph, id: str) -> list[Snapshot]:
+    """Newest first."""
+    found = [
+        Snapshot(id, old.definition, old.location, old.line, old.source, old.helpers, old.created)
+        for old in kernel.reader.definitions(id)
+    ]
+    node = graph.nodes.get(id)
+    recorded = found and (found[0].definition, found[0].location)
+    if node and recorded != (node.definition, node.location):
+        source = kernel.sources(graph, [node])[id].text
+        found.insert(0, Snapshot(id, node.definition, node.location, node.line, source))
+    return found
+
+
+def _helper_sources(kernel: Kernel, graph: Graph, snapshot: Snapshot) -> Mapping[str, str]:
+    """By label."""
+    if snapshot.created is None:
+        live = kernel.sources(graph, [graph.nodes[snapshot.node]])[snapshot.node].helpers()
+        return {label: source for label, (_, source) in live.items()}
+    parts = HELPER_PARTS.get(kernel.reader, snapshot.helpers) or {}
+    sources = HELPER_SOURCES.read(kernel.reader, list(parts.values()))
+    return {label: sources.get(part, "") for label, part in parts.items()}
+
+
+def source_changes(kernel: Kernel, graph: Graph, old: Snapshot, new: Snapshot) -> list[Document]:
+    """A unified diff of the function, then one of each helper."""
+    from difflib import unified_diff
+
+    before, after = ({"": s.source, **_helper_sources(kernel, graph, s)} for s in (old, new))
+    changes = []
+    for label in sorted({*before, *after}):
+        was, now = before.get(label, "").splitlines(), after.get(label, "").splitlines()
+        if lines := list(unified_diff(was, now, lineterm=""))[2:]:
+            change = "changed" if was and now else "added" if now else "removed"
+            name = label or new.location
+            changes.append({"name": name, "change": change, "diff": "\n".join(lines)})
+    return changes
+
+
+def lineage(kernel: Kernel, name: str, paths: Sequence[str] = (), limit: int = 100) -> Document:
+    graph = kernel.graph(paths)
+    id, node = find_lineage(kernel.reader, graph, name)
+    found: Document = {"id": id, "active": node is not None}
+    if node:
+        report = kernel.execute(Request("status", [id], graph=graph, every_key=False))
+        found.update(node_status(kernel, report, id))
+    return {**found, **past(kernel, graph, id, limit)}
+
+
+def past(kernel: Kernel, graph: Graph, id: str, limit: int) -> Document:
+    """The part of `lineage` that is on record, and so needs no look at the node's state."""
+    ledger, world = kernel.reader, kernel.world()
+    definitions: list[Document] = [
+        {
+            "definition_hash": snapshot.definition,
+            "location": snapshot.location,
+            "line": snapshot.line,
+            "source": snapshot.source,
+            "created_at": timestamp(snapshot.created),
+            "live": False,
+        }
+        for snapshot in snapshots(kernel, graph, id)
+    ]
+    if node := graph.nodes.get(id):
+        definitions[0].update(live=True, line=node.line)
+    results = ledger.history(id, limit=limit)
+    current = {(r.key, r.uid) for r in ledger.current([id], list({r.key for r in results}))}
+    materializations = [
+        {
+            **materialization(result),
+            "definition_hash": result.definition,
+            "current": (result.key, result.uid) in current,
+            "reads": _observed(world, result),
+        }
+        for result in results
+    ]
+    in_use = (read for entry in materializations if entry["current"] for read in entry["reads"])
+    unique = {(read["kind"], read["name"]): read for read in in_use}
+    return {
+        "definitions": definitions,
+        "materializations": materializations,
+        "reads": list(unique.values()),
+    }

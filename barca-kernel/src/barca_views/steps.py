@@ -1,0 +1,71 @@
+"""What a node's steps come to in a report. Every document that speaks of a node starts here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from barca.records import StepStatus
+from barca.runs import SEVERITY, NodeReport, Reason, StepReport
+
+PREVIEW = 20  # How many keys a document lists.
+_CACHED = StepStatus.CACHED
+
+
+class Tally:
+    """One pass over a node's steps, since a report makes each step's record anew when asked."""
+
+    __slots__ = ("attempts", "by_status", "elapsed", "not_cached", "outdated", "telling")
+
+    def __init__(self, node: NodeReport) -> None:
+        self.not_cached: list[str] = []  # Their keys.
+        self.outdated: list[str] = []  # The same, and the keys that were served although stale.
+        self.by_status: dict[StepStatus | None, int] = {}  # Of those that are not cached.
+        self.attempts = 0  # The most that any step took.
+        self.elapsed = 0.0
+        telling, highest = None, (-1, False)
+        steps = node.steps
+        for key in steps:
+            status = (step := steps[key]).status
+            if status is _CACHED:
+                if not step.cause:
+                    continue
+            else:
+                self.not_cached.append(key)
+                self.by_status[status] = self.by_status.get(status, 0) + 1
+            if status is not _CACHED or step.is_stale:
+                self.outdated.append(key)
+            if step.attempts:
+                self.attempts = max(self.attempts, step.attempts)
+                self.elapsed += step.elapsed
+            if status and (rank := (SEVERITY[status], not step.held_by)) > highest:
+                telling, highest = step, rank
+        # The step whose cause stands for the node's. A node that is up to date has none.
+        self.telling: StepReport | None = telling if node.status else None
+
+
+def simply_cached(node: NodeReport) -> StepReport | None:
+    """The one step of an unpartitioned node that is up to date.
+
+    Most nodes of a large graph are such, and they need no `Tally`.
+    """
+    if node.status is not _CACHED or node.spec.dimensions:
+        return None
+    step = node.steps[""]
+    return None if step.cause else step
+
+
+def reason_of(node: NodeReport, step: StepReport) -> str:
+    """The word for a step's cause. A node that always runs gives its kind."""
+    if not step.cause:
+        return ""
+    return node.spec.kind if step.cause.reason is Reason.ALWAYS_RUNS else str(step.cause.reason)
+
+
+def detail_of(step: StepReport) -> str:
+    return step.cause.detail if step.cause else ""
+
+
+def key_labels(keys: Iterable[str]) -> list[str]:
+    from barca.keys import labels  # A project without partitions does not pay for that module.
+
+    return labels(keys)

@@ -1,0 +1,71 @@
+"""What the server keeps in the ledger, so that a restart loses none of it.
+
+A schedule has three tables, each by its node's id. They are apart because each has other writers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from barca.records import OnRestore, StateTable, Subject
+from barca_views import Document
+
+BY_SCHEDULE, BY_API = "schedule", "api"  # The `triggered_by` of the server's own runs.
+
+
+class LastTick(NamedTuple):
+    checked: float = 0.0  # No tick is owed for the time up to this.
+    last_fired: float | None = None  # When it was due.
+    last_run: str | None = None
+    last_status: str | None = None
+    last_skipped: float | None = None
+    skip_reason: str | None = None  # None once a later tick has fired.
+    skipped_for: str | None = None  # The run that was in its way.
+    alerted: bool = False  # The webhook was last told that it is failing.
+
+
+class FailedTicks(NamedTuple):
+    """Ticks that failed in a row, and what they failed with: see `barca_serve.failures`."""
+
+    count: int  # type: ignore[assignment]  # It is stored under this name, which hides `tuple.count`.
+    nodes: Sequence[str]
+    sensors: Mapping[str, str]  # The version that each one gave.
+    basis: str  # A digest of the code above the nodes, and of the results that they read.
+    sources: str | None = None  # A digest of all source files, if an import failed.
+
+
+class Pause(NamedTuple):
+    until: float | None = None
+
+    def holds(self, now: float) -> bool:
+        return self.until is None or self.until > now
+
+
+class QueuedRun(NamedTuple):
+    """A request that a server has accepted, until its run has ended."""
+
+    options: Document  # Fields of a `Request`.
+    targets: Sequence[str]  # The ids that it names.
+    at: float
+    order: int  # Its place among those that were accepted at the same time.
+    crashes: int = 0  # How many servers have died while it ran.
+
+
+class KeptOutcome(NamedTuple):
+    outcome: Document
+    outputs: Mapping[
+        str, Mapping[str, Sequence[Any]]
+    ]  # By id and key label: a `ResultId`'s fields.
+
+
+# A restore repeats no tick, undoes no pause, and takes back no request.
+LAST_TICKS = StateTable("schedule", LastTick, on_restore=OnRestore.MERGE)
+PAUSES = StateTable("paused", Pause, on_restore=OnRestore.MERGE)
+QUEUE = StateTable("queue", QueuedRun, Subject.RUN, OnRestore.KEEP)
+FAILURES = StateTable("failures", FailedTicks)
+OUTCOMES = StateTable("outcome", KeptOutcome, Subject.RUN)
+# The status of each of a run's targets, under their digest: most ticks of a schedule have the same.
+TARGET_LISTS: StateTable[list[Document]] = StateTable("targets", list)
+
+TABLES: list[StateTable[Any]] = [LAST_TICKS, PAUSES, QUEUE, FAILURES, OUTCOMES, TARGET_LISTS]
