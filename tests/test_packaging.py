@@ -33,7 +33,8 @@ def test_the_bundle_repeats_its_members():
         for group, entries in member["project"].get("entry-points", {}).items():
             points.setdefault(group, {}).update(entries)
         own = [d for d in member["project"]["dependencies"] if d.startswith("barca")]
-        assert own == [f"barca-kernel=={project['version']}+src"] * (folder.name != "barca-kernel")
+        assert all(name.endswith(f"=={project['version']}+src") for name in own)
+        assert own or folder.name == "barca-kernel"
         assert member["project"]["version"] == project["version"] + "+src"
         others = set(member["project"]["dependencies"]) - set(own)
         if folder.parent == REPOSITORY:

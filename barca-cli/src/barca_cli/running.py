@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 
 from barca import Kernel, console
-from barca.errors import Unloadable, UsageError
+from barca.errors import BarcaError, Unloadable, UsageError
 from barca.runs import Request, RunReport
 from barca_cli import streams
 from barca_cli.parser import targets_and_paths

@@ -68,7 +68,7 @@ def unflatten_batch(flat: Flat) -> Batch:
 
 def flatten_outcome(outcome: Outcome) -> Flat:
     ticket, status, blob, content, reads, writes, *others = outcome
-    effects = reads and [tuple(read) for read in reads], writes and [tuple(w) for w in writes]
+    effects = list(map(tuple, reads)), list(map(tuple, writes))
     return ticket, str(status), blob and tuple(blob), content, *effects, *others
 
 
