@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf
-from typing import NamedTuple
 
 from barca import Kernel, reads
 from barca.config import FILE as SETTINGS
@@ -15,6 +14,7 @@ from barca.digests import stamp
 from barca.errors import BarcaError, UsageError
 from barca.records import FileState, Read, Result
 from barca.runs import NodeReport, Request, RunReport
+from barca.tuples import NamedTuple
 
 
 class Watched(NamedTuple):

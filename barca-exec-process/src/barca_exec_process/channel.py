@@ -6,8 +6,9 @@ import os
 from _pickle import dumps, loads  # `pickle` adds only its pure-Python twin, and a millisecond.
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
+from barca.tuples import NamedTuple
 from barca_exec_process.flat import (
     flatten_batch,
     flatten_outcome,

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from barca.errors import BarcaError, StepFailed, StorageError, UsageError
 from barca.plugins import Plugins
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.keys import KeyValue

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from barca.records import Definition, LogBlock, Result, RunRecord, StepRecord
+from barca.tuples import NamedTuple
 
 T = TypeVar("T")
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from barca.digests import digest
 from barca.errors import NotFound, UsageError, did_you_mean
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.keys import KeyValue

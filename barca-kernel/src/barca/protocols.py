@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from barca.jobs import StepRuntime as StepRuntime
 from barca.records import RunFilter, StateStore
+from barca.tuples import NamedTuple
 from barca.values import ArtifactStore as ArtifactStore
 from barca.values import Serializer as Serializer
 

@@ -6,10 +6,11 @@ import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from barca.errors import BarcaError, UsageError
 from barca.records import StepId, StepStatus
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.jobs import Failure, Outcome

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from croniter import CroniterError, croniter
 
 from barca.errors import UsageError
+from barca.tuples import NamedTuple
 
 
 class _Field(NamedTuple):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from barca.model import NodeSpec
+from barca.tuples import NamedTuple
 
 
 class Site(NamedTuple):

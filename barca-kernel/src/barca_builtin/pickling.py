@@ -13,8 +13,9 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import reduce
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
+from barca.tuples import NamedTuple
 from barca.values import reducers
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.errors import NotFound
 from barca.model import Graph, NodeSpec
 from barca.records import HELPER_PARTS, HELPER_SOURCES, Result
 from barca.runs import Request
+from barca.tuples import NamedTuple
 from barca_views import Document
 from barca_views.nodes import materialization, node_status
 from barca_views.times import timestamp

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple
 
 from barca import keys
 from barca.records import LAST_FAILURES, LastFailure, StateStore, StepStatus
 from barca.runs import NodeReport, Reason, StepReport
+from barca.tuples import NamedTuple
 from barca_views.steps import Tally, detail_of, reason_of
 
 

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from threading import Event
-from typing import NamedTuple
 
 from barca.records import Changes, RunRecord, RunStatus
 from barca.runs import Request, RunReport, new_run_id
+from barca.tuples import NamedTuple
 from barca_serve.state import BY_SCHEDULE, QueuedRun
 
 

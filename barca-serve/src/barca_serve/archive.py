@@ -10,13 +10,13 @@ import json
 from collections import OrderedDict
 from collections.abc import Mapping
 from threading import Lock
-from typing import NamedTuple
 
 from barca import Kernel, keys
 from barca.digests import digest
 from barca.errors import BarcaError, NotFound, UsageError
 from barca.records import Changes, Result, RunRecord, RunStatus, StepStatus
 from barca.runs import SEVERITY, RunReport
+from barca.tuples import NamedTuple
 from barca_serve.state import BY_SCHEDULE, OUTCOMES, TARGET_LISTS, KeptOutcome
 from barca_views import Document
 from barca_views.outcome import MANY_KEYS, outcome

@@ -10,7 +10,8 @@ import socket
 import struct
 import sys
 from ipaddress import ip_address
-from typing import NamedTuple
+
+from barca.tuples import NamedTuple
 
 _NETLINK_SOCK_DIAG = 4
 _SOCK_DIAG_BY_FAMILY = 20

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from barca.tuples import NamedTuple
 from barca_serve.state import FAILURES, LAST_TICKS, PAUSES, LastTick, Pause
 from barca_views import Document
 from barca_views.nodes import next_fire

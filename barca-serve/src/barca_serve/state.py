@@ -6,9 +6,10 @@ A schedule has three tables, each by its node's id. They are apart because each 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from barca.records import OnRestore, StateTable, Subject
+from barca.tuples import NamedTuple
 from barca_views import Document
 
 BY_SCHEDULE, BY_API = "schedule", "api"  # The `triggered_by` of the server's own runs.

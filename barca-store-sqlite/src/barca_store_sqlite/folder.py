@@ -13,9 +13,9 @@ import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
 from barca.files import is_alive
+from barca.tuples import NamedTuple
 
 _DAY = 86400
 # The folder may be shared with other programs, whose files are never listed, and so never deleted.

@@ -11,11 +11,12 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca.digests import digest_file
 from barca.errors import StorageError, UsageError
 from barca.files import copy_permissions
+from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import digest_in, files_of, is_empty, turn
 from barca_store_sqlite.copies import write_copy
 

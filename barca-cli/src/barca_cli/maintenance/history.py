@@ -8,7 +8,7 @@ from ast import literal_eval
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca.maintenance import Contents, Removal, StateEntry
 from barca.records import (
@@ -20,6 +20,7 @@ from barca.records import (
     Read,
     Subject,
 )
+from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import StateTables, batches, live_runs
 
 if TYPE_CHECKING:

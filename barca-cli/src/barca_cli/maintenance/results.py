@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.errors import BarcaError, StorageError
 from barca.maintenance import Removal, ResultId
 from barca.records import RunStatus
 from barca.runs import Request
+from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import batches, copies_of_writes
 
 if TYPE_CHECKING:

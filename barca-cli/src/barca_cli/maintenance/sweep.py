@@ -17,11 +17,12 @@ import shutil
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca.digests import digest_file
 from barca.errors import StorageError
 from barca.records import Changes
+from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import HELD_FILES, copies_of_writes, digest_in, live_runs
 
 if TYPE_CHECKING:

@@ -7,11 +7,12 @@ those. It reads nothing else, and changes nothing.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from barca.digests import digest
 from barca.records import StepId, StepStatus
 from barca.runs import Cause, Reason, Treatment
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec

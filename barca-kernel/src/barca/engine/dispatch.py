@@ -6,12 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from barca.engine.batching import Arguments, can_share_a_batch, for_worker, successors
 from barca.engine.progress import Node, Step
 from barca.jobs import Batch, BatchSizer, Call, Job, JobStatus, Outcome, Output
 from barca.records import StepId, StepStatus
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.engine.journal import Journal

@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.records import LOG_DRAFTS, LogBlock, StepId, storable
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.engine.events import Events

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from barca.digests import digest
 from barca.engine.decide import Decision, PlannedNode
 from barca.records import StepId, StepStatus
 from barca.runs import SEVERITY
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.jobs import Outcome

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from barca.digests import stamp
+from barca.tuples import NamedTuple
 
 IMPORTED_AT = time.time()  # Every plugin imports this module, so none was loaded before then.
 # The hooks that register parts by name, and what each calls a part.

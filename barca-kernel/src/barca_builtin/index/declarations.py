@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from barca.errors import UsageError
 from barca.model import Code, NodeSpec, Signature
 from barca.nodes import SINKS, Declaration
 from barca.plugins import Plugins
+from barca.tuples import NamedTuple
 from barca_builtin.facts import Facts
 from barca_builtin.index import specs
 from barca_builtin.index.functions import Describer

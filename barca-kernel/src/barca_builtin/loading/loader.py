@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from _thread import RLock
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import barca
 from barca.digests import digest
 from barca.model import Graph, NodeSpec, Origin, SourceFile, flatten_node, unflatten_node
 from barca.plugins import Cache
 from barca.reads import Files
+from barca.tuples import NamedTuple
 from barca_builtin.loading.discovery import candidates, discovered_name
 from barca_builtin.loading.project import Answers, Project
 

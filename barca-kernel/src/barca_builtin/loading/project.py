@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from barca.digests import digest_bytes, settled_stamp
 from barca.errors import UsageError
 from barca.model import Graph, Origin
 from barca.reads import Files
 from barca.records import FileState
+from barca.tuples import NamedTuple
 from barca_builtin.loading.discovery import candidates
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
 
 from barca.digests import digest_file
 from barca.errors import StepFailed, UsageError
+from barca.tuples import NamedTuple
 from barca_builtin.sinks.disk import Disk, files_in
 from barca_builtin.sinks.places import Place, folders_above, is_temporary
 

@@ -7,10 +7,10 @@ files are its own (see `dataset`), and `environments` keeps its record outside a
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from barca.digests import digest
 from barca.records import OnRestore, StateTable
+from barca.tuples import NamedTuple
 from barca_builtin.sinks.paths import Sink
 
 

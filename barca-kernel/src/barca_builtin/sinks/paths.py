@@ -6,13 +6,14 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from barca import keys
 from barca.digests import digest
 from barca.errors import UsageError
 from barca.model import NodeSpec
+from barca.tuples import NamedTuple
 
 ENV = "{env}"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

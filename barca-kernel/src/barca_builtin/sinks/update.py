@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from barca.digests import digest
 from barca.errors import BarcaError, StorageError
 from barca.records import Blob
+from barca.tuples import NamedTuple
 from barca_builtin.sinks import notes
 from barca_builtin.sinks.dataset import Dataset, Earlier
 from barca_builtin.sinks.environments import Ownership

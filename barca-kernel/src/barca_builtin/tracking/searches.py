@@ -10,7 +10,8 @@ import json
 import os
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+
+from barca.tuples import NamedTuple
 
 _SEPARATOR = "\0"
 

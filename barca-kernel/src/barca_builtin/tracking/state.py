@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from barca.records import OnRestore, StateTable, Subject
+from barca.tuples import NamedTuple
 
 
 class FirstWriter(NamedTuple):

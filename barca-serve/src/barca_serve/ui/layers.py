@@ -9,7 +9,8 @@ from bisect import bisect, insort
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
-from typing import NamedTuple
+
+from barca.tuples import NamedTuple
 
 _BEND_HEIGHT = 0.2  # A node is one row high.
 _BEND_STIFFNESS = 3  # How much more a long edge wants to be straight than a short one.

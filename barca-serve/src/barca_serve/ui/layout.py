@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 from math import ceil, sqrt
-from typing import NamedTuple
 
+from barca.tuples import NamedTuple
 from barca_serve.ui import layers
 from barca_serve.ui.layers import Columns, Point
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from distributed import Security

@@ -13,10 +13,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import barca
 from barca.errors import BarcaError
+from barca.tuples import NamedTuple
 from barca_exec_dask.receiving import Site, settle
 from barca_exec_process.channel import Message, Say
 from barca_exec_process.pool import EXIT_SECONDS

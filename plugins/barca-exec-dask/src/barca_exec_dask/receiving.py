@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from typing import NamedTuple
 from zipfile import ZipFile
 
 from barca.errors import BarcaError, StorageError
 from barca.jobs import Context
 from barca.plugins import Plugins
 from barca.protocols import ArtifactStore, RemoteStore
+from barca.tuples import NamedTuple
 from barca_exec_dask.shipping import Parcel, matches
 from barca_exec_dask.watching import WatchEveryStep
 

@@ -13,7 +13,6 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import escape, glob
 from threading import Lock
-from typing import NamedTuple
 from zipfile import ZipFile, ZipInfo
 
 from barca.digests import digest, digest_file, stamp
@@ -22,6 +21,7 @@ from barca.jobs import Context
 from barca.model import SourceFile
 from barca.plugins import Installed
 from barca.protocols import ArtifactStore
+from barca.tuples import NamedTuple
 from barca_exec_dask.settings import Settings
 
 _UPLOAD_LASTS = 600  # Seconds. No result refers to the archive, so `barca gc` may delete it.

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from barca.tuples import NamedTuple
 
 _TOKENS = re.compile(
     r"""\s+ | --[^\n]* | /\*.*?\*/

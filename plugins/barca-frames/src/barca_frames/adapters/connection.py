@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 import duckdb
 
 from barca import observe
+from barca.tuples import NamedTuple
 from barca_frames import step
 from barca_frames.sql_text import identifier, literal
 

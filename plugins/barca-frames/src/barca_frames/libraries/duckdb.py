@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from barca.tuples import NamedTuple
 from barca_frames import arrow_files
 from barca_frames.arrow_types import cast, leaves
 from barca_frames.labels import Label

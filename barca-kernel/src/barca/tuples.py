@@ -1,0 +1,63 @@
+"""`typing.NamedTuple`, except that a class costs almost nothing until it is first called.
+
+Every command defines dozens of records and makes few of them. The standard class compiles each
+field's annotation and a constructor at once, which takes a sixth of a cached `barca get`.
+"""
+
+from collections import namedtuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+_MOST_FIELDS = 32
+_Widest = namedtuple("_Widest", [f"field{place}" for place in range(_MOST_FIELDS)])  # type: ignore[misc]
+_GETTERS = [getattr(_Widest, f"field{place}") for place in range(_MOST_FIELDS)]
+
+
+class _Record(tuple[Any, ...]):
+    __slots__ = ()
+    _fields: tuple[str, ...]
+    _field_defaults: dict[str, Any]
+
+    def __new__(cls, /, *values: Any, **named: Any) -> Any:
+        """It runs once for each class, to put the standard constructor in its own place."""
+        standard = namedtuple(cls.__name__, cls._fields, defaults=cls._field_defaults.values())  # type: ignore[misc]
+        cls.__new__ = staticmethod(standard.__new__)  # type: ignore[method-assign]
+        return cls(*values, **named)
+
+    @classmethod
+    def _make(cls, values: Iterable[Any]) -> Any:
+        return cls(*values)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def _replace(self, /, **changes: Any) -> Any:
+        changed = tuple.__new__(type(self), map(changes.pop, self._fields, self))
+        if changes:
+            raise TypeError(f"{type(self).__name__} has no field {min(changes)}")
+        return changed
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return tuple(self)
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"{type(self).__name__}({fields})"
+
+
+class _Declaring(type):
+    def __new__(cls, name: str, _bases: tuple[type, ...], body: dict[str, Any]) -> type:
+        """The module has to have `from __future__ import annotations`."""
+        fields = tuple(body["__annotations__"])
+        defaults = {field: body[field] for field in fields if field in body}
+        getters = dict(zip(fields, _GETTERS[: len(fields)], strict=True))
+        about = dict(__slots__=(), __match_args__=fields, _fields=fields, _field_defaults=defaults)
+        return type(name, (_Record,), {**body, **getters, **about})
+
+
+if TYPE_CHECKING:
+    from typing import NamedTuple
+else:
+    NamedTuple = type.__new__(_Declaring, "NamedTuple", (), {})
+
+__all__ = ["NamedTuple"]
