@@ -53,7 +53,7 @@ class Observer:
 
     def write(self, write: Write) -> None:
         if self.recording:
-            self.recording.other_writes.append(write)
+            self.recording.written.reported.append(write)
 
     def _name(self, path: Any) -> str | None:
         """How a path is recorded, or None if it is Barca's, Python's or a library's."""
@@ -119,17 +119,23 @@ class Observer:
             self.recording.searched(matches, places)
         return matches
 
-    def wrote(self, path: Any, replaces: bool = True, appends: bool = False) -> None:
-        """`replaces` means that nothing of what was there before is left."""
+    def wrote(
+        self, path: Any, replaces: bool = True, appends: bool = False, before: str | None = None
+    ) -> None:
+        """The step is about to write to a path. With `replaces`, nothing that was there is left.
+
+        A source that tells of it afterwards gives the stamp that the path had `before`, or "".
+        """
         if recording := self.recording:
             with untracked():
                 if (name := self._name(path)) is not None:
-                    recording.wrote(name, replaces and not os.path.isdir(path), appends)
+                    before = recording.written.stamp(name) if before is None else before
+                    recording.wrote(name, replaces and not os.path.isdir(path), appends, before)
 
     def made_temporary(self, path: Any) -> None:
         with untracked():
             if self.recording and (name := self._name(path)):
-                self.recording.temporary.add(name)
+                self.recording.written.temporary.add(name)
 
     def moved(self, source: Any, target: Any) -> None:
         if not (recording := self.recording):
@@ -137,7 +143,7 @@ class Observer:
         with untracked():
             name = self._name(source)
             inside = [os.path.join(f, n) for f, _, names in os.walk(source) for n in names]
-        ours = name is None or recording.is_own(name)
+        ours = name is None or recording.written.is_own(name)
         self.read_path(reads.EXISTS, source)
         self.wrote(source, replaces=False)
         self.wrote(target, replaces=ours)
@@ -160,13 +166,7 @@ class Observer:
             self.read_path(reads.DATABASE, path)
 
     def finish(self, recording: Recording) -> list[Read]:
-        if not (
-            recording.first
-            or recording.written
-            or recording.other_writes
-            or recording.searches
-            or recording.spool
-        ):
+        if not (recording.first or recording.written or recording.searches or recording.spool):
             return recording.adopted
         with untracked():
             final = recording.finish(self.database_writers)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.reads import World
 from barca.records import Read, Write
+from barca_builtin.runtime.written import Written
 from barca_builtin.tracking.kinds import listed, listing_digest, names_in
 from barca_builtin.tracking.searches import Search
 
@@ -47,31 +48,22 @@ class Recording:
         self.everything = everything  # Otherwise only what other steps may come to depend on.
         self.first: dict[Key, Read] = {}  # Each read, as it was when first made.
         self.places: dict[Place, set[Key]] = {}  # Reads made in code that outlives the step.
-        self.written: dict[str, bool] = {}  # Whether each file was only appended to.
-        self.own: set[str] = set()  # Files and folders that hold nothing but what the step wrote.
-        self.temporary: set[str] = set()  # Folders that `tempfile` made for it.
+        self.written = Written(world.files)
         self.searches: list[tuple[Matches, list[Place]]] = []
-        self.other_writes: list[Write] = []  # Of kinds that plugins report.
         self.adopted: list[Read] = []
         self.owners: list[tuple[Callable[[], object], Key]] = []  # Library objects that read.
         self.spool: Spool | None = None
 
-    def is_own(self, name: str) -> bool:
-        return _is_under(name, self.own)
-
     def counts(self, kind: str, name: str) -> bool:
         """Not a file that the step has just written, unless it did so for want of one: that file
         is the next run's input. A folder that it made counts, since others may add to it."""
-        if name in self.own and kind not in (reads.LISTING, reads.GLOB, reads.DATABASE):
+        if name in self.written.own and kind not in (reads.LISTING, reads.GLOB, reads.DATABASE):
             return (reads.EXISTS, name) in self.first
-        return not _is_under(name, self.temporary)
+        return not self.written.is_temporary(name)
 
-    def wrote(self, name: str, replaces: bool, appends: bool) -> None:
-        if self.spool and self.spool.forward("wrote", name, replaces, appends):
-            return
-        if replaces:
-            self.own.add(name)
-        self.written[name] = appends and self.written.get(name, True)
+    def wrote(self, name: str, replaces: bool, appends: bool, before: str) -> None:
+        if not (self.spool and self.spool.forward("wrote", name, replaces, appends, before)):
+            self.written.add(name, replaces, appends, before)
 
     def add(self, kind: str, name: str) -> None:
         if (kind, name) in self.first:
@@ -98,25 +90,16 @@ class Recording:
 
     def adopt(self, found: Iterable[Read], writes: Iterable[Write]) -> None:
         """Take on what a `parallel()` branch read and wrote."""
-        for write in writes:
-            if write.kind == reads.WROTE:
-                self.written.setdefault(write.name, bool(write.detail))
-            else:
-                self.other_writes.append(write)
+        self.written.adopt(writes)
         for read in found:
             if read.kind == reads.DATABASE:
                 self.first.setdefault((read.kind, read.name), read)
-            elif not self._is_file(read.kind) or not self.is_own(read.name):
+            elif not self._is_file(read.kind) or not self.written.is_own(read.name):
                 self.adopted.append(read)
 
     def writes(self) -> list[Write]:
         """What it has left behind. Call `finish` first."""
-        left = [
-            Write(reads.WROTE, name, "", appended)
-            for name, appended in self.written.items()
-            if self.world.look(reads.EXISTS, name).fingerprint == "file"
-        ]
-        return left + self.other_writes
+        return self.written.writes()
 
     def finish(self, database_writers: set[str]) -> dict[Key, Read]:
         """The reads as they are to be kept."""
@@ -134,7 +117,7 @@ class Recording:
         for key, read in self.first.items():
             kind, name = key
             changed = False
-            if self._is_file(kind) and self._was_scratch(name):
+            if self._is_file(kind) and self.written.was_scratch(name):
                 continue
             if kind == reads.DATABASE:
                 if os.path.exists(self.world.files.path(name + "-wal")):
@@ -145,14 +128,14 @@ class Recording:
                 )
                 read = read._replace(detail=(after, wrote))
                 if wrote:
-                    self.written[name] = False
+                    self.written.add(name, False, False, "")
             elif kind in (reads.LISTING, reads.GLOB):
                 read, changed = self._listing(read)
             elif self._is_file(kind):
                 if (reads.DATABASE, name) in self.first:
                     continue  # The rules for databases cover the file too.
                 now = self.world.look(kind, name)
-                ours = name in self.written or self.is_own(name)
+                ours = name in self.written or self.written.is_own(name)
                 changed = not ours and (
                     now.fingerprint != read.fingerprint
                     or (bool(read.detail) and now.detail != read.detail)
@@ -164,29 +147,14 @@ class Recording:
                 final[reads.ONCE, why] = Read(reads.ONCE, why)
         return final
 
-    def _was_scratch(self, name: str) -> bool:
-        """Whether a name is inside a folder that the step made and has removed again."""
-        while self.own and (name := os.path.dirname(name)) not in ("", "/"):
-            if name in self.own:
-                return not os.path.exists(self.world.files.path(name))
-        return False
-
     def _listing(self, read: Read) -> tuple[Read, bool]:
         kind, name, before = read.kind, read.name, names_in(read)
         after = self._entries(kind, name)
         touched = {*before, *(after or ())}
-        ours = {n for n in touched if n in self.written or self.is_own(os.path.normpath(n))}
+        ours = {n for n in touched if n in self.written or self.written.is_own(os.path.normpath(n))}
         changed = set(before) - ours != set(after or ()) - ours
         # Only what it left there is left out: a file that it took away counts if it comes back.
         left = sorted(
             n for n in ours.intersection(after or ()) if os.path.normpath(n) in self.written
         )
         return Read(kind, name, listing_digest(after, left), left), changed
-
-
-def _is_under(name: str, names: set[str]) -> bool:
-    while names and name not in ("", "/"):
-        if name in names:
-            return True
-        name = os.path.dirname(name)
-    return False

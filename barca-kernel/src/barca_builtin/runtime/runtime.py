@@ -235,7 +235,7 @@ class Runtime:
             os.chdir(self.context.root)
             self.importer.environment.restore()
             found = observer.finish(recording)
-            writes = recording.writes() if recording.written or recording.other_writes else ()
+            writes = recording.writes() if recording.written else ()
             observer.recording, shared.sites = outer
         if not (found or writes or shared.reads or shared.unhashed or node.code.packages):
             return outcome
