@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from _pickle import dumps, loads  # `pickle` adds only its pure-Python twin, and a millisecond.
+from _thread import RLock
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
@@ -34,8 +35,8 @@ class Say(IntEnum):
     REFUSED = 10  # It would not give what a new worker would, so it has started none of the batch.
     PAUSED = 11  # It leaves the rest of the batch undone.
     RETIRING = 12  # The job that is about to end has made it unfit for another.
+    OUTPUT = 13  # The name of a stream, and bytes. The pool's side makes those of what it prints.
     # What the pool's side adds to those.
-    OUTPUT = 13  # The name of a stream, and bytes.
     DIED = 14  # Why, as text. It is the last message.
 
 
@@ -63,12 +64,14 @@ class Channel:
         self.reading = reading
         self.writing = writing
         self._buffer = bytearray()
+        self._sending = RLock()  # Any of a step's threads may report its progress.
 
     def send(self, kind: Say, body: object = None) -> None:
         pickled = dumps((int(kind), _FLATTEN[kind](body) if kind in _FLATTEN else body), 5)
         data = memoryview(len(pickled).to_bytes(8, "little") + pickled)
-        while data:
-            data = data[os.write(self.writing, data) :]
+        with self._sending:
+            while data:
+                data = data[os.write(self.writing, data) :]
 
     def receive(self) -> list[Message]:
         """Read once, and return the messages that are now whole. Raises `EOFError` at the end."""

@@ -30,8 +30,8 @@ def flatten_batch(batch: Batch) -> Flat:
         return flat
 
     jobs = [
-        (ticket, id(node), key, list(map(flatten, arguments)), follows, call and tuple(call))
-        for ticket, node, key, arguments, follows, call in batch.jobs
+        (ticket, id(node), key, list(map(flatten, given)), follows, call and tuple(call), attempt)
+        for ticket, node, key, given, follows, call, attempt in batch.jobs
     ]
     flat_nodes = {number: node and flatten_node(node) for number, node in nodes.items()}
     return batch.run_id, flat_nodes, jobs, batch.in_one_call
@@ -59,9 +59,10 @@ def unflatten_batch(flat: Flat) -> Batch:
                 list(map(unflatten, arguments)),
                 follows,
                 call and Call(*call),
+                attempt,
             ),
         )
-        for ticket, node, key, arguments, follows, call in flat_jobs
+        for ticket, node, key, arguments, follows, call, attempt in flat_jobs
     ]
     return Batch(run_id, jobs, in_one_call)
 

@@ -91,7 +91,7 @@ class _Worker:
 
     def _open(self, context: Context) -> None:
         atexit._clear()  # A forked worker has the coordinator's.
-        host = Host(owns_process=True, fan_out=self._fan_out, on_start=self._started)
+        host = Host(True, fan_out=self._fan_out, on_start=self._started, report=self._report)
         self.runtime = open_runtime(context, host)
         gc.freeze()
         gc.enable()
@@ -99,6 +99,10 @@ class _Worker:
     def _started(self) -> None:
         if self._has_timeout:
             self._channel.send(Say.STARTED)
+
+    def _report(self, stream: str, data: bytes) -> None:
+        if os.getpid() == self._pid:  # A child that a step has forked has no channel.
+            self._channel.send(Say.OUTPUT, (stream, data))
 
     def _run(self, batch: Batch, by_token: bool) -> None:
         send, left = self._channel.send, len(batch.jobs)

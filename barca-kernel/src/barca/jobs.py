@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from barca.keys import KeyValue
     from barca.model import NodeSpec, SourceFile
     from barca.plugins import PluginEntry
-    from barca.records import Blob, Read, Write
+    from barca.records import Blob, Json, Read, Write
     from barca.values import ArtifactStore, Values
 
 INSIDE_STEP = "BARCA_INSIDE_STEP"  # Set in workers, and so in any command that a step starts.
@@ -73,6 +73,7 @@ class Job(NamedTuple):
     arguments: Sequence[Argument] = ()
     follows: bool = False  # It is to run only if the job before it has succeeded.
     call: Call | None = None
+    attempt: int = 1
 
 
 class Batch(NamedTuple):
@@ -132,10 +133,11 @@ class Outcome(NamedTuple):
     failure: Failure | None = None
     started: float = 0.0
     elapsed: float = 0.0
+    notes: Mapping[str, Json] | None = None  # What the step wants kept with its result.
 
 
 class Output(NamedTuple):
-    """Bytes that a job wrote to "stdout" or "stderr"."""
+    """Bytes that a job wrote to "stdout" or "stderr", or gave to `Host.report`."""
 
     ticket: int
     stream: str
@@ -152,6 +154,8 @@ class Host(NamedTuple):
     fan_out: Callable[[Batch], Sequence[Outcome]] | None = None
     on_start: Callable[[], None] | None = None  # A step's imports are done, and its time starts.
     on_failure: Callable[[BaseException], None] | None = None  # Its frames are still there.
+    # Makes an `Output` of a stream's name and bytes, ahead of all that the job prints afterwards.
+    report: Callable[[str, bytes], None] | None = None
 
 
 class StepRuntime(Protocol):

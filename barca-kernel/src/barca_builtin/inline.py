@@ -64,6 +64,7 @@ class InlineSession:
         self.context = context
         self.news: list[Outcome | Output] = []
         self.runtime: StepRuntime | None = None
+        self.ticket = 0  # Of the job that is running.
         self.live = False  # The runtime is for the caller's own functions, as in a notebook.
 
     def has_room(self, weight: int) -> bool:
@@ -74,10 +75,11 @@ class InlineSession:
         if self.runtime and (live != self.live or not self.runtime.can_run(batch)):
             self.close()
         self.live = live
-        host = Host(runs_live_nodes=live, on_failure=self._failed)
+        host = Host(runs_live_nodes=live, on_failure=self._failed, report=self._report)
         self.runtime = self.runtime or open_runtime(self.context, host)
         outcomes = self.runtime.run(batch)
         for job in batch.jobs:
+            self.ticket = job.ticket
             with ExitStack() as stack:
                 for redirect, stream in (redirect_stdout, "stdout"), (redirect_stderr, "stderr"):
                     raw: Any = _Capture(self, job[0], stream)
@@ -85,6 +87,9 @@ class InlineSession:
                     stack.enter_context(redirect(text))
                 outcome = next(outcomes)
             self.news.append(outcome)
+
+    def _report(self, stream: str, data: bytes) -> None:
+        self.news.append(Output(self.ticket, stream, data))
 
     def _failed(self, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt):

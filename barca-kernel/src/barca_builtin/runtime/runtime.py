@@ -142,7 +142,7 @@ class Runtime:
             outcome = Outcome(0, JobStatus.LOST, failure=Failure(lost.problem, digest=lost.digest))
         except BaseException as error:
             outcome = self._failed(error)
-        _, status, blob, content, found_reads, writes, value, failure, _, _ = outcome
+        _, status, blob, content, found_reads, writes, value, failure, *_ = outcome
         parts = status, blob, content, found_reads, writes, value, failure
         return Outcome(job.ticket, *parts, started, time.perf_counter() - clock)
 
