@@ -18,7 +18,7 @@ from harness import REPOSITORY
 
 from barca import BarcaError, Kernel, hookimpl, hookspecs, track
 from barca.config import Config
-from barca.digests import digest
+from barca.digests import digest, digest_bytes
 from barca.errors import UsageError
 from barca.jobs import Call, Outcome
 from barca.keys import key_id
@@ -469,6 +469,30 @@ def test_barca_sources(new_project, barca_kernel):
 # Freshness and keys
 
 
+def test_a_policy_needs_no_settings_to_have_ticks(new_project, barca_kernel):
+    class Soon(FreshnessPolicy):
+        def next_fire(self, settings, after):
+            return after + timedelta(seconds=200)
+
+    new_project.pipeline("""
+        from barca.nodes import Freshness
+        @asset(freshness=Freshness("soon"))
+        def milk(): pass
+    """)
+    mine = plugin(barca_freshness_policies={"soon": Soon()})
+    (node,) = barca_kernel(new_project.root, plugins=[mine], clock=Clock()).status()["nodes"]
+    assert node["schedule"]["next_fire"].startswith("1970-01-01T00:20:00")
+
+
+def test_a_graph_names_what_a_watch_has_to_follow(new_project, barca_kernel):
+    mine = plugin(barca_node_kinds={"template": Template()})
+    mine.barca_index = index_templates
+    new_project.pipeline(ONE)
+    new_project.write("letter.txt", "{to}")
+    origin = barca_kernel(new_project.root, plugins=[mine]).graph().origin
+    assert origin.other_files["letter.txt"] == digest_bytes(b"{to}")
+
+
 class Clock:
     now = 1000.0
 
@@ -478,9 +502,12 @@ class Clock:
 
 @pytest.mark.parametrize("keys", ["None", "{'n': partitions([1, 2])}"])
 def test_a_policy_may_make_a_result_stale(new_project, barca_kernel, keys):
-    class Lasts(FreshnessPolicy):
+    class GoesOff:
         def why_stale(self, settings, result, now):
             return "it has gone off" if now - result.created > settings["seconds"] else None
+
+    class Lasts(GoesOff, FreshnessPolicy):
+        pass
 
     new_project.pipeline(f"""
         from barca.nodes import Freshness

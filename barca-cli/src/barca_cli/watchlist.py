@@ -95,10 +95,9 @@ class Watchlist:
 
     def after_run(self, before: Snapshot, report: RunReport | None) -> tuple[Snapshot, set[str]]:
         """How things stand now, and what changed during the run other than by its own steps."""
-        seen, suffixes = _Seen(self.kernel, self.world, report), tuple(self._suffixes)
+        seen = _Seen(self.kernel, self.world, report)
         if report:
-            self._suffixes.update(os.path.splitext(f)[1] for f in report.plan.graph.origin.files)
-            self._suffixes.discard("")
+            self._suffixes.update(report.plan.graph.origin.suffixes)
             if not report.error:  # One that failed has not got to all that it needs.
                 self.known = {}
         relied_on = {Watched.of(read): read for read in seen.relied_on}
@@ -109,6 +108,7 @@ class Watchlist:
         if report:
             changed.update(self._changed_databases(report, seen))
         # The rest is compared with how it was. Only a source file can be new without being known.
+        suffixes = tuple(self._suffixes)
         for watched in after.keys() - relied_on.keys():
             is_source = watched not in self.known and watched.name.endswith(suffixes)
             if (watched in before or is_source) and before.get(watched) != after[watched]:
@@ -155,8 +155,9 @@ class _Seen:
         self._world = world
         if not report:
             return
-        sources = report.plan.graph.origin.sources.items()
-        self.relied_on += [Read(reads.FILE, file, source.digest, "") for file, source in sources]
+        origin = report.plan.graph.origin
+        indexed = {**origin.other_files, **{f: each.digest for f, each in origin.sources.items()}}
+        self.relied_on += [Read(reads.FILE, file, digest, "") for file, digest in indexed.items()]
         self.relied_on += self._of_files(report.planning_reads)
         for id, node in report.nodes.items():
             # The report leaves out the steps of a node in which nothing has changed.

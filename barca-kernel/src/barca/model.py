@@ -175,6 +175,8 @@ class Origin(NamedTuple):
     reads: Sequence[Read] = ()  # What importing the project read.
     imported_at: float = 0.0  # The `time.monotonic()` of that import; 0 if there was none.
     facts: Mapping[str, Json] = {}  # What indexers have noted for themselves.
+    suffixes: Sequence[str] = ()  # The endings of the files that indexers looked for.
+    other_files: Mapping[str, str] = {}  # The digest of each file that they read, beside `sources`.
 
 
 class Graph:

@@ -55,10 +55,10 @@ class FreshnessPolicy:
     pinned = False  # Served as it is until it is refreshed by name. No tick runs it.
     follows = True  # A tick that reaches it brings it up to date.
     passes = True  # A tick goes on to the nodes below it.
-    expires = False  # Set for each class that has a `why_stale` of its own.
+    expires = False  # Set for each class in which `why_stale` is overridden.
 
     def __init_subclass__(cls) -> None:
-        cls.expires = cls.expires or "why_stale" in vars(cls)
+        cls.expires = cls.why_stale is not FreshnessPolicy.why_stale
 
     def check(self, settings: Settings) -> None:
         """Raise `UsageError` if the settings are wrong."""

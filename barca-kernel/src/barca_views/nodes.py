@@ -41,8 +41,6 @@ def describe(node: NodeSpec) -> Document:
 def next_fire(kernel: Kernel, node: NodeSpec) -> datetime | None:
     """By this machine's clocks. A server may have been given another time zone."""
     policy, settings = node.options.freshness
-    if not settings:
-        return None
     now = datetime.fromtimestamp(kernel.clock()).astimezone()
     return kernel.plugins.policy(policy).next_fire(settings, now)
 

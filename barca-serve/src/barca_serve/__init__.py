@@ -44,8 +44,10 @@ def barca_run_ending(report: RunReport, state: State) -> None:
 def barca_node_status(
     kernel: Kernel, nodes: Sequence[NodeSpec]
 ) -> Mapping[str, Mapping[str, Json]]:
-    if not (with_settings := [node for node in nodes if node.options.freshness.settings]):
+    from barca_views.nodes import next_fire
+
+    if not (with_ticks := [node for node in nodes if next_fire(kernel, node)]):
         return {}
     from barca_serve.schedules import status_fields
 
-    return status_fields(kernel, with_settings)
+    return status_fields(kernel, with_ticks)

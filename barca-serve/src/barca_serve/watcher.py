@@ -40,13 +40,13 @@ class Watcher:
         return min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
     def _stamps(self) -> dict[str, str]:
-        """Of the files that may hold nodes, those that they import, and those that are broken."""
+        """Of the files that may hold nodes, those that indexers read, and those that are broken."""
         source, kernel = self.source, self.source.kernel
         origin = source.graph.origin
         broken = [str(error["file"]) for error in source.errors if error.get("file")]
-        files = [*origin.files, *origin.sources, *broken]
+        files = [*origin.files, *origin.sources, *origin.other_files, *broken]
         with suppress(UsageError, OSError):  # A path that was named is gone, as during a deploy.
-            for suffix in {".py", *(os.path.splitext(file)[1] for file in origin.files)} - {""}:
+            for suffix in origin.suffixes:
                 files += kernel.source_files(source.paths, suffix)
         stamps = {}
         for path in {os.path.join(kernel.config.root, file) for file in files}:

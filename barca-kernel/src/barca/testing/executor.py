@@ -279,15 +279,15 @@ class IsolatedExecutorContract(ExecutorContract):
     def test_a_timeout_ends_the_step_and_its_children(self, kernel: Kernel) -> None:
         write(kernel, _STUCK.format(timeout=1))
         events = listen(kernel)
-        with pytest.raises(StepFailed, match=r"(?i)timeout"):
+        with pytest.raises(StepFailed, match=r"(?i)timeout|timed out"):
             kernel.get("stuck")
         assert_ends(lines(events)[0])
         assert kernel.get("healthy") == 1
 
     def test_cancelling_ends_the_step_and_its_children(self, kernel: Kernel) -> None:
-        write(kernel, _STUCK.format(timeout=120))
+        write(kernel, _STUCK.format(timeout=30))
         events = listen(kernel)
         report = kernel.execute(Request(targets=["stuck"], cancelled=lambda: bool(lines(events))))
-        assert report.status == "cancelled"
+        assert report.status == "cancelled", "a job's output has to arrive while the job runs"
         assert_ends(lines(events)[0])
         assert kernel.get("healthy") == 1

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from barca.errors import BarcaError, Unresolved, UsageError
 from barca.model import Graph, NodeSpec, Origin
+from barca.reads import Files
 from barca_builtin.loading.project import Project
 
 
@@ -23,17 +24,26 @@ def build_graph(
     if project.is_narrowed and is_unresolved:  # An `asset_ref` may name a node anywhere.
         project = new_project([*paths, project.root])
         nodes = _index(project)
-        project.answers.found.update(
-            {(s, True): first.find(s, True) for s, _ in first.answers.found}
-        )
+        # The cached graph is checked against the paths that were named, and the whole project.
+        for suffix, _ in project.answers.found:
+            first.find(suffix)
+            first.find(suffix, everywhere=True)
         project.answers.found.update(first.answers.found)
     if project.is_narrowed:
         nodes = _asked_for(first, nodes)
-    errors = [error.envelope for error in project.errors]
+    name = Files(project.root).name
+    read = {name(path): digest for path, (_, digest) in project.answers.read.items()}
     origin = Origin(
-        list(paths), first.files, project.sources, errors, project.reads, project.imported_at,
-        project.facts,
-    )  # fmt: skip
+        paths=list(paths),
+        files=first.files,
+        sources=project.sources,
+        errors=[error.envelope for error in project.errors],
+        reads=project.reads,
+        imported_at=project.imported_at,
+        facts=project.facts,
+        suffixes=sorted({suffix for suffix, _ in project.answers.found}),
+        other_files={file: digest for file, digest in read.items() if file not in project.sources},
+    )
     return Graph(nodes, origin), project
 
 
