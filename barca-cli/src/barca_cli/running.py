@@ -92,6 +92,7 @@ def _attempt(
         partition=arguments.partition,
         dry_run=arguments.dry_run,
         every_key=False,
+        all_causes=arguments.dry_run,
         distrusted=distrusted,
         listener=progress,
         listens_to=progress.listens_to,

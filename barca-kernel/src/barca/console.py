@@ -21,7 +21,7 @@ _VISIBLE_IN_LINES = {code: text for code, text in _VISIBLE.items() if chr(code) 
 _COLOURS = {
     **dict.fromkeys(("cached", "success", "ran", "ok"), "green"),
     **dict.fromkeys(("stale", "partial", "run", "running", "blocked", "skipped"), "yellow"),
-    **dict.fromkeys(("failed", "error", "interrupted", "cancelled"), "red"),
+    **dict.fromkeys(("failed", "error", "interrupted", "cancelled", "broken"), "red"),
     **dict.fromkeys(("never_run", "unknown", "always_runs", "inactive"), "cyan"),
 }
 _CODES = {"red": 31, "green": 32, "yellow": 33, "cyan": 36, "dim": 2, "bold": 1}

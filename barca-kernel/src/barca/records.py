@@ -109,8 +109,17 @@ class StepStatus(StrEnum):
     FAILED = "failed"
 
 
+class StepInProgress(NamedTuple):
+    """A step that had started and not ended when its run's record was last written."""
+
+    node: str
+    key: str
+    started: float
+    elapsed: float
+
+
 class RunRecord(NamedTuple):
-    """A run. Its later record replaces its earlier one."""
+    """A run. Its later record replaces its earlier one, and its counts grow as it goes."""
 
     run_id: str
     command: str
@@ -132,6 +141,12 @@ class RunRecord(NamedTuple):
     def lease(self) -> str:
         """Held for as long as the run goes on. If it is free, the run's process has died."""
         return f"run {self.run_id}"
+
+    @property
+    def in_progress(self) -> list[StepInProgress]:
+        """The first of its steps that are running, or that were when it was stopped."""
+        steps: Any = self.detail.get("in_progress", ())
+        return list(map(StepInProgress._make, steps))
 
 
 class RunFilter(NamedTuple):
@@ -267,6 +282,7 @@ class LastFailure(NamedTuple):
     run_id: str
     run_hash: str  # The attempt's cache key.
     at: float
+    was_refresh: bool = False  # It was asked for, and so need not have been stale.
 
 
 class FileState(NamedTuple):

@@ -56,11 +56,12 @@ class Request(NamedTuple):
     cascade: bool = True
     partition: SelectionText = None
     unpin: bool = False  # Bring `Manual` targets up to date, rather than serve them as they are.
+    skip_blocked: bool = False  # Run what can run, although a `Manual` node has no result.
     dry_run: bool = False
 
     verify: bool = True  # Check the targets' stored bytes, since the caller will use them.
     every_key: bool = True  # Without it, an unchanged node's report may leave out its steps.
-    all_causes: bool = False  # Find every cause of each target's staleness, and not just the first.
+    all_causes: bool = False  # Find every cause of each node's staleness, and not just the first.
     distrusted: Mapping[str, str] = {}  # By digest: why the caller could not load a result.
     run_id: str = ""  # For a run that was accepted earlier.
     first_seq: int = 0  # Where its steps and log lines go on from, if it was started before.

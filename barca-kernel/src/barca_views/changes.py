@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from barca import keys
 from barca.model import Graph
 from barca.records import Result
-from barca.runs import NodeReport, Reason, Request
+from barca.runs import NodeReport, Reason
 from barca_views import Document
 from barca_views.lineage import snapshots, source_changes
-from barca_views.nodes import materialization, node_status
-from barca_views.steps import PREVIEW
+from barca_views.nodes import concerning, materialization, node_status
+from barca_views.states import survey
 
 if TYPE_CHECKING:
     from barca import Kernel
@@ -22,8 +21,7 @@ def changes(kernel: Kernel, name: str, paths: Sequence[str] = ()) -> Document:
     """Keys may have results of different ages. The code is compared with the newest stale one's."""
     graph = kernel.graph(paths)
     spec = graph.find(name)
-    request = Request("status", [spec.id], graph=graph, every_key=False, all_causes=True)
-    report = kernel.execute(request)
+    report = survey(kernel, graph, [spec.id])
     node, current = report.nodes[spec.id], kernel.reader.current([spec.id])
     outdated = [result for result in current if result.key in node.causes]
     if not (outdated or spec.dimensions) and (served := node.steps[""].result):
@@ -50,14 +48,7 @@ def _grouped(node: NodeReport, *reasons: Reason) -> list[Document]:
     for key, causes in node.causes.items():
         for detail in dict.fromkeys(cause.detail for cause in causes if cause.reason in reasons):
             concerned.setdefault(detail, []).append(key)
-    return [
-        {
-            "detail": detail,
-            "keys": [keys.label(key) for key in some[:PREVIEW] if key],
-            "steps": len(some),
-        }
-        for detail, some in concerned.items()
-    ]
+    return [concerning(detail, some) for detail, some in concerned.items()]
 
 
 def _code(kernel: Kernel, graph: Graph, since: Result) -> list[Document]:

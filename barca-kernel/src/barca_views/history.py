@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from barca import keys
 from barca.errors import NotFound
@@ -16,6 +17,7 @@ from barca.records import (
     StepRecord,
     StepStatus,
 )
+from barca.tuples import NamedTuple
 from barca_views import Document
 from barca_views.times import precise, timestamp
 
@@ -36,22 +38,76 @@ def settled(ledger: Ledger, run: RunRecord) -> RunRecord:
     return run._replace(status=RunStatus.INTERRUPTED) if run.status == RunStatus.RUNNING else run
 
 
+def live_runs(ledger: Ledger) -> list[RunRecord]:
+    """Those that some process is carrying out now."""
+    runs = (settled(ledger, run) for run in ledger.runs(RunFilter(status=[RunStatus.RUNNING])))
+    return [run for run in runs if run.status == RunStatus.RUNNING]
+
+
+class Interruption(NamedTuple):
+    """A time that a run was cut short, and then resumed. Its `detail` lists them."""
+
+    started: float  # When the part that was cut short began.
+    at: float
+    why: str
+    executed: int  # The steps that had run by then, and that the next part finds in the cache.
+
+
+def interruptions(run: RunRecord) -> list[Interruption]:
+    found: Any = run.detail.get("interruptions", ())
+    return list(map(Interruption._make, found))
+
+
+def whole(run: RunRecord) -> RunRecord:
+    """A resumed run's record is of its last part. This counts the parts before it too."""
+    if not (earlier := interruptions(run)):
+        return run
+    started, executed = earlier[0].started, earlier[-1].executed
+    return run._replace(
+        started=started,
+        elapsed=None if run.elapsed is None else run.started + run.elapsed - started,
+        steps_executed=(run.steps_executed or 0) + executed,
+        steps_cached=max(0, (run.steps_cached or 0) - executed),
+    )
+
+
+def _note(run: RunRecord) -> str | None:
+    """What its status leaves unsaid."""
+    later = "queued again" if run.status == RunStatus.PENDING else "resumed"
+    notes = [
+        f"interrupted at {timestamp(cut.at)} UTC ({cut.why}), and {later}"
+        for cut in interruptions(run)[-3:]
+    ]
+    if run.status == RunStatus.INTERRUPTED:
+        at = timestamp(run.started + (run.elapsed or 0))
+        notes.append(f"interrupted at {at} UTC (its process died)")
+    if blocked := run.detail.get("blocked"):
+        notes.append(str(blocked))
+    return "; ".join(notes) or None
+
+
 def run_entry(run: RunRecord) -> Document:
+    run = whole(run)
+    elapsed = None if run.status in UNFINISHED else run.elapsed
+    is_blocked = run.status == RunStatus.SUCCESS and "blocked" in run.detail
     return {
         "run_id": run.run_id,
         "command": run.command,
         "target": run.target,
         "job": run.job,
         "status": str(run.status),
+        "state": "blocked" if is_blocked else str(run.status),
+        "note": _note(run),
         "triggered_by": run.triggered_by,
         "files": run.detail.get("files", []),
         "started_at": timestamp(run.started),
-        "finished_at": None if run.elapsed is None else timestamp(run.started + run.elapsed),
-        "elapsed_seconds": run.elapsed,
+        "finished_at": None if elapsed is None else timestamp(run.started + elapsed),
+        "elapsed_seconds": elapsed,
         "steps_total": run.steps_total or 0,
         "steps_executed": run.steps_executed or 0,
         "steps_cached": run.steps_cached or 0,
         "attempts": run.attempts or 0,
+        "interruptions": [{"at": precise(cut.at), "why": cut.why} for cut in interruptions(run)],
         "client_run_id": None,
         "scheduled_at": run.detail.get("scheduled_at"),
         "schedule_id": run.detail.get("schedule_id"),
@@ -106,13 +162,34 @@ def step_entry(step: StepRecord) -> Document:
     }
 
 
+def unfinished_steps(run: RunRecord, ended: Iterable[StepRecord] = ()) -> list[Document]:
+    """The steps that are running, or that were when the run was stopped, as `step_entry` has them."""
+    is_running, over = run.status == RunStatus.RUNNING, {(step.node, step.key) for step in ended}
+    status = str(run.status) if run.status != RunStatus.ERROR else str(RunStatus.CANCELLED)
+    entries = []
+    for node, key, started, elapsed in run.in_progress:
+        if (node, key) not in over:
+            so_far = max(elapsed, time.time() - started) if is_running else elapsed
+            step = StepRecord(
+                run.run_id, 0, node, key, StepStatus.PENDING, "", "", 1, started, so_far
+            )
+            entries.append({**step_entry(step), "status": status})
+    return entries
+
+
 def run_detail(ledger: Ledger, run_id: str | None, limit: int | None = 1000) -> Document:
     run = find_run(ledger, run_id)
     steps = ledger.steps_of_run(run.run_id, None if limit is None else limit + 1)
     shown = [step_entry(step) for step in steps[:limit]]
     truncated = len(shown) < len(steps)
     page = {"total": run.steps_executed if truncated else len(shown), "truncated": truncated}
-    return {"run": run_entry(run), "steps": shown, "truncated": truncated, "steps_page": page}
+    return {
+        "run": run_entry(run),
+        "steps": shown,
+        "unfinished_steps": unfinished_steps(run, steps),
+        "truncated": truncated,
+        "steps_page": page,
+    }
 
 
 def drafts(ledger: Ledger, run_id: str) -> list[LogBlock]:

@@ -9,7 +9,11 @@ from barca_views import Document
 
 MOST_ROWS = 200
 # Mid tones, which can be read on a light page and on a dark one.
-_COLOURS = {"cached": "#2da44e", "stale": "#bf8700", "partial": "#bf8700", "failed": "#e5534b"}
+_COLOURS = {
+    "cached": "#2da44e",
+    **dict.fromkeys(("stale", "partial", "blocked"), "#bf8700"),
+    **dict.fromkeys(("failed", "broken"), "#e5534b"),
+}
 
 
 class Status(dict[str, Any]):
@@ -46,18 +50,23 @@ COLUMNS = ("Node", "State", "Keys", "Last result (UTC)", "Why")
 
 
 def needs_attention(node: Document) -> bool:
-    return "last_failure" in node or node["cache"]["state"] not in ("cached", "always_runs")
+    settled = "cached", "always_runs", "running"
+    is_troubled = node.get("schedule", {}).get("state") not in (None, "active")
+    return node["state"] not in settled or node["cache"]["state"] not in settled or is_troubled
 
 
 def row(node: Document) -> tuple[str | None, ...]:
-    cache, parts, last = node["cache"], node.get("partitions"), node["last_materialization"]
-    state, why = cache["state"], cache["detail"] if needs_attention(node) else None
-    if failure := node.get("last_failure"):
-        state, why = "failed", ": ".join(filter(None, (failure["partition"], failure["error"])))
+    parts, last = node.get("partitions"), node["last_materialization"]
+    state, why = node["state"], node.get("why")
+    if of_schedule := node.get("schedule", {}).get("why"):
+        why = f"{why}; " * bool(why) + of_schedule
     keys = parts and f"{parts['cached']}/{parts['total']}"
     return node["id"], state, keys, last and last["created_at"], why
 
 
 def summary(status: Document) -> str:
-    counts = [f"{n} {state.replace('_', ' ')}" for state, n in status["summary"].items() if n]
-    return ", ".join(counts) or "no nodes"
+    def listed(counts: Document) -> str:
+        return ", ".join(f"{n} {state.replace('_', ' ')}" for state, n in counts.items() if n)
+
+    conditions = listed(status["conditions"])
+    return (listed(status["summary"]) or "no nodes") + f" ({conditions})" * bool(conditions)

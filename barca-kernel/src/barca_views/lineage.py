@@ -9,15 +9,18 @@ from barca import reads
 from barca.errors import NotFound
 from barca.model import Graph, NodeSpec
 from barca.records import HELPER_PARTS, HELPER_SOURCES, Result
-from barca.runs import Request
+from barca.runs import NodeReport
 from barca.tuples import NamedTuple
 from barca_views import Document
 from barca_views.nodes import materialization, node_status
+from barca_views.states import served, survey
 from barca_views.times import timestamp
 
 if TYPE_CHECKING:
     from barca import Kernel
     from barca.protocols import Ledger
+
+_MOST_RELATIVES = 5
 
 
 class Snapshot(NamedTuple):
@@ -66,12 +69,13 @@ def snapshots(kernel: Kernel, graph: Graph, id: str) -> list[Snapshot]:
         Snapshot(id, old.definition, old.location, old.line, old.source, old.helpers, old.created)
         for old in kernel.reader.definitions(id)
     ]
-    node = graph.nodes.get(id)
-    recorded = found and (found[0].definition, found[0].location)
-    if node and recorded != (node.definition, node.location):
-        source = kernel.sources(graph, [node])[id].text
-        found.insert(0, Snapshot(id, node.definition, node.location, node.line, source))
-    return found
+    if not (node := graph.nodes.get(id)):
+        return found
+    source = kernel.sources(graph, [node])[id].text
+    if found and (found[0].definition, found[0].location) == (node.definition, node.location):
+        # Options and comments are in no hash, so they may have changed since it was recorded.
+        return [found[0]._replace(line=node.line, source=source or found[0].source), *found[1:]]
+    return [Snapshot(id, node.definition, node.location, node.line, source), *found]
 
 
 def _helper_sources(kernel: Kernel, graph: Graph, snapshot: Snapshot) -> Mapping[str, str]:
@@ -103,15 +107,42 @@ def lineage(kernel: Kernel, name: str, paths: Sequence[str] = (), limit: int = 1
     graph = kernel.graph(paths)
     id, node = find_lineage(kernel.reader, graph, name)
     found: Document = {"id": id, "active": node is not None}
-    if node:
-        report = kernel.execute(Request("status", [id], graph=graph, every_key=False))
+    report = survey(kernel, graph, [id]) if node else None
+    if report:
         found.update(node_status(kernel, report, id))
-    return {**found, **past(kernel, graph, id, limit)}
+    return {**found, **past(kernel, graph, id, limit, report.nodes[id] if report else None)}
 
 
-def past(kernel: Kernel, graph: Graph, id: str, limit: int) -> Document:
-    """The part of `lineage` that is on record, and so needs no look at the node's state."""
-    ledger, world = kernel.reader, kernel.world()
+def _in_use(ledger: Ledger, id: str, keys: list[str], node: NodeReport | None) -> list[Result]:
+    """What `get` would serve for these keys. After an undo, that is not the ledger's current result."""
+    if node and node.has_keys and node.steps:
+        return [result for key in keys if key in node.steps and (result := served(node.steps[key]))]
+    return ledger.current([id], keys)
+
+
+def _relatives(ledger: Ledger, graph: Graph, id: str, own: Sequence[Snapshot]) -> list[Document]:
+    """The lineages that this one seems to have moved from or to.
+
+    A node with no `name=` gets a new id when it moves. Of the two, only one is live, and they have
+    the same code or the same function name.
+    """
+    definitions = {snapshot.definition for snapshot in own}
+    names = {snapshot.location.rpartition(":")[2] for snapshot in own}
+    if is_live := id in graph.nodes:
+        others = {other: at for other, at in ledger.lineages().items() if other not in graph.nodes}
+    else:
+        others = {n.id: (n.definition, n.location) for n in graph.nodes.values()}
+    alike = [
+        {"id": other, "location": location, "relation": "moved_from" if is_live else "moved_to"}
+        for other, (definition, location) in others.items()
+        if definition in definitions or location.rpartition(":")[2] in names
+    ]
+    return alike[:_MOST_RELATIVES]
+
+
+def past(kernel: Kernel, graph: Graph, id: str, limit: int, node: NodeReport | None) -> Document:
+    """The part of `lineage` that is on record. `node` is from a `survey`, if it is live."""
+    ledger, world, own = kernel.reader, kernel.world(), snapshots(kernel, graph, id)
     definitions: list[Document] = [
         {
             "definition_hash": snapshot.definition,
@@ -121,12 +152,13 @@ def past(kernel: Kernel, graph: Graph, id: str, limit: int) -> Document:
             "created_at": timestamp(snapshot.created),
             "live": False,
         }
-        for snapshot in snapshots(kernel, graph, id)
+        for snapshot in own
     ]
-    if node := graph.nodes.get(id):
-        definitions[0].update(live=True, line=node.line)
+    if id in graph.nodes:
+        definitions[0]["live"] = True
     results = ledger.history(id, limit=limit)
-    current = {(r.key, r.uid) for r in ledger.current([id], list({r.key for r in results}))}
+    serving = _in_use(ledger, id, list({result.key for result in results}), node)
+    current = {(result.key, result.uid) for result in serving}
     materializations = [
         {
             **materialization(result),
@@ -136,10 +168,11 @@ def past(kernel: Kernel, graph: Graph, id: str, limit: int) -> Document:
         }
         for result in results
     ]
-    in_use = (read for entry in materializations if entry["current"] for read in entry["reads"])
+    in_use = (read for result in serving for read in _observed(world, result))
     unique = {(read["kind"], read["name"]): read for read in in_use}
     return {
         "definitions": definitions,
+        "related": _relatives(ledger, graph, id, own),
         "materializations": materializations,
         "reads": list(unique.values()),
     }

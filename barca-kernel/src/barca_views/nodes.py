@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.model import Graph, NodeSpec
-from barca.records import LastFailure, Result
-from barca.runs import NodeReport, RunReport
+from barca.records import LastFailure, Result, RunFilter, RunStatus
+from barca.runs import Cause, NodeReport, RunReport, refresh_command
 from barca_views import Document
 from barca_views.outcome import warnings
-from barca_views.states import UP_TO_DATE, State, last_failures, node_state
-from barca_views.steps import PREVIEW, simply_cached
+from barca_views.states import (
+    UP_TO_DATE,
+    Blocker,
+    Condition,
+    Failures,
+    State,
+    blocker,
+    failure_detail,
+    last_failures,
+    latest_key,
+    newest_served,
+    node_state,
+    served,
+    standing_failures,
+)
+from barca_views.steps import PREVIEW, causes_of, simply_cached
 from barca_views.times import timestamp
 
 if TYPE_CHECKING:
     from barca import Kernel
+    from barca.protocols import Ledger
+
+_MOST_CAUSES = 100
 
 
 def describe(node: NodeSpec) -> Document:
@@ -69,10 +87,19 @@ def materialization(result: Result) -> Document:
     return {**entry, "partition": keys.label(result.key)} if result.key else entry
 
 
-def node_statuses(kernel: Kernel, report: RunReport, ids: Iterable[str]) -> list[Document]:
-    """These nodes' entries in `barca status`, from the report of a dry run."""
-    nodes, failures = [report.nodes[id] for id in ids], last_failures(kernel.reader)
-    entries = {n.spec.id: _node_status(kernel, n, failures.get(n.spec.id, {})) for n in nodes}
+def node_statuses(
+    kernel: Kernel, report: RunReport, ids: Iterable[str], running: Mapping[str, str] = {}
+) -> list[Document]:
+    """These nodes' entries in `barca status`, from a `survey`.
+
+    `running` adds to `running_nodes`, for a server that knows of its own steps before the ledger.
+    """
+    ledger, nodes = kernel.reader, [report.nodes[id] for id in ids]
+    failures = last_failures(ledger)
+    entries = {node.spec.id: _node_status(ledger, report, node, failures) for node in nodes}
+    for id, run_id in {**running_nodes(ledger), **running}.items():
+        if id in entries:
+            entries[id].update(state=str(Condition.RUNNING), why="it is running", running=run_id)
     if kernel.plugins.implemented("barca_node_status"):
         specs = [node.spec for node in nodes]
         for added in kernel.plugins.hook("barca_node_status")(kernel=kernel, nodes=specs):
@@ -85,16 +112,28 @@ def node_status(kernel: Kernel, report: RunReport, id: str) -> Document:
     return node_statuses(kernel, report, [id])[0]
 
 
-def _node_status(kernel: Kernel, node: NodeReport, last: Mapping[str, LastFailure]) -> Document:
-    entry, cached = describe(node.spec), simply_cached(node)
-    found = UP_TO_DATE if cached and node.kind.cached else node_state(node, last)
-    entry["cache"] = {"state": str(found.state), "reason": found.reason, "detail": found.detail}
+def running_nodes(ledger: Ledger) -> dict[str, str]:
+    """By node id, a run of any process in which one of its steps is running."""
+    if not ledger.count_runs(RunFilter(status=[RunStatus.RUNNING])):
+        return {}
+    from barca_views.history import live_runs
+
+    return {step.node: run.run_id for run in live_runs(ledger) for step in run.in_progress}
+
+
+def _node_status(
+    ledger: Ledger, report: RunReport, node: NodeReport, failures: Failures
+) -> Document:
+    entry, last, cached = describe(node.spec), failures.get(node.spec.id, {}), simply_cached(node)
+    found = UP_TO_DATE if cached and node.kind.cached and not last else node_state(node, last)
+    entry["state"] = state = str(found.state)
+    entry["cache"] = {"state": state, "reason": found.reason, "detail": found.detail}
     entry["shape"] = None
     if not node.spec.dimensions:
         step = cached or node.steps[""]
-        latest, entry["cache"]["run_hash"] = step.current, step.cache_key or None
+        latest, entry["cache"]["run_hash"] = served(step), step.cache_key or None
     else:
-        latest = next(iter(kernel.reader.history(node.spec.id, limit=1)), None)
+        latest = newest_served(ledger, node)
         if node.has_keys:
             entry["partitions"] = {
                 "total": node.step_count,
@@ -102,24 +141,72 @@ def _node_status(kernel: Kernel, node: NodeReport, last: Mapping[str, LastFailur
                 "missing": len(found.missing),
                 "missing_keys": keys.labels(found.missing[:PREVIEW]),
             }
-    if found.failures:
-        failure = found.failures[key := found.latest_failed_key]
-        entry["last_failure"] = {
-            "error": failure.error,
-            "run_id": failure.run_id,
-            "created_at": timestamp(failure.at),
-            "partition": keys.label(key) or None,
-            "failed_steps": len(found.failures),
-        }
     entry["last_materialization"] = materialization(latest) if latest else None
+    if found.telling and node.kind.cached:
+        entry["why"], entry["cache"]["causes"] = found.detail, _causes(node, found.missing)
+    if held := blocker(report, found.telling, failures):
+        entry.update(_blocked(report.plan.graph, held))
+    if last:
+        entry.update(_failed(node, found.failures, last))
     return entry
 
 
-def status(kernel: Kernel, report: RunReport) -> Document:
-    nodes = node_statuses(kernel, report, report.nodes)
+def _causes(node: NodeReport, outdated: Iterable[str]) -> list[Document]:
+    """Each cause once, with the first keys that it concerns."""
+    concerned: dict[Cause, list[str]] = {}
+    for key in outdated:
+        for cause in dict.fromkeys(causes_of(node, node.steps[key])):
+            concerned.setdefault(cause, []).append(key)
+    return [
+        {"reason": str(cause.reason), **concerning(cause.detail, some)}
+        for cause, some in islice(concerned.items(), _MOST_CAUSES)
+    ]
+
+
+def concerning(detail: str, steps: Sequence[str]) -> Document:
+    """A cause, given the keys of the steps that it concerns."""
+    labels = [keys.label(key) for key in steps[:PREVIEW] if key]
+    return {"detail": detail, "keys": labels, "steps": len(steps)}
+
+
+def _blocked(graph: Graph, held: Blocker) -> Document:
+    spec = graph.nodes[held.id.node]
+    blocked_by = {
+        "id": spec.id,
+        "name": spec.label,
+        "partition": keys.label(held.id.key) or None,
+        "remedy": refresh_command(graph, spec) if held.is_pinned else None,
+    }
+    return {"state": str(Condition.BLOCKED), "why": held.detail, "blocked_by": blocked_by}
+
+
+def _failed(
+    node: NodeReport, open: Mapping[str, LastFailure], last: Mapping[str, LastFailure]
+) -> Document:
+    if not (failures := open or standing_failures(node, last)):
+        return {}
+    failure = failures[key := latest_key(failures)]
+    last_failure = {
+        "error": failure.error,
+        "run_id": failure.run_id,
+        "created_at": timestamp(failure.at),
+        "partition": keys.label(key) or None,
+        "failed_steps": len(failures),
+        "undone": not open,
+    }
+    shown = {"state": str(Condition.FAILED), "why": failure_detail(key, failure)} if open else {}
+    return {**shown, "last_failure": last_failure}
+
+
+def status(kernel: Kernel, report: RunReport, nodes: list[Document] | None = None) -> Document:
+    """`nodes` are the entries of the report's nodes, if the caller has made them."""
+    nodes = node_statuses(kernel, report, report.nodes) if nodes is None else nodes
+    conditions = dict.fromkeys(map(str, Condition), 0)
     summary = dict.fromkeys((*map(str, State), "unsynced"), 0)
     for entry in nodes:
         summary[entry["cache"]["state"]] += 1
+        if entry["state"] in conditions:
+            conditions[entry["state"]] += 1
     named = list(report.plan.named)
     return {
         "root": kernel.config.root,
@@ -127,6 +214,7 @@ def status(kernel: Kernel, report: RunReport) -> Document:
         "targets": named,
         "nodes": nodes,
         "summary": summary,
+        "conditions": conditions,
         "total": len(nodes),
         "truncated": False,
     }

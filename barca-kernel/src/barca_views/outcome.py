@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from barca.records import Blob, Result, StepStatus
 from barca.runs import NodeReport, RunReport, StepReport
 from barca_views import Document
-from barca_views.steps import PREVIEW, Tally, detail_of, key_labels, reason_of, simply_cached
+from barca_views.steps import (
+    PREVIEW,
+    Tally,
+    detail_of,
+    every_detail,
+    key_labels,
+    reason_of,
+    simply_cached,
+)
 
 if TYPE_CHECKING:
     from barca import Kernel
@@ -141,7 +149,7 @@ def _entry(node: NodeReport, tally: Tally) -> Document:
     spec, step = node.spec, tally.telling
     entry: Document = {"id": spec.id, "kind": spec.kind}
     if step and step.cause:
-        entry["reason"], entry["detail"] = reason_of(node, step), step.cause.detail
+        entry["reason"], entry["detail"] = reason_of(node, step), every_detail(node, step)
     if not spec.dimensions:
         entry["run_hash"] = (step or node.steps[""]).cache_key or None
     elif node.has_keys:

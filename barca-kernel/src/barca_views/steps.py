@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from barca.records import StepStatus
-from barca.runs import SEVERITY, NodeReport, Reason, StepReport
+from barca.runs import SEVERITY, Cause, NodeReport, Reason, StepReport
 
 PREVIEW = 20  # How many keys a document lists.
+_MOST_DETAILS = 5
 _CACHED = StepStatus.CACHED
+_RECODED = Cause(Reason.CHANGED, "its code changed")
+_OF_AN_INPUT = (Reason.UPSTREAM_STALE, Reason.UPSTREAM_UNKNOWN, Reason.BLOCKED)
 
 
 class Tally:
@@ -63,6 +66,31 @@ def reason_of(node: NodeReport, step: StepReport) -> str:
 
 def detail_of(step: StepReport) -> str:
     return step.cause.detail if step.cause else ""
+
+
+def causes_of(node: NodeReport, step: StepReport) -> list[Cause]:
+    """Each way in which a step differs from its last result, or else the one cause that it has."""
+    last, first = step.result or step.current, step.cause
+    found = list(node.causes.get(step.id.key, ()))
+    if not (first and last):
+        return [first] if first else []
+    if last.definition != node.spec.definition:
+        return [first if first.reason is Reason.CHANGED else _RECODED, *found]
+    if first.reason is Reason.CHANGED:  # They name each thing that it sums up.
+        return found or [first]
+    above = [cause for cause in found if cause.reason is Reason.UPSTREAM_STALE]
+    if len(above) == 1 and first.reason in _OF_AN_INPUT:  # It speaks of that same input.
+        found.remove(above[0])
+    elif above and first.reason is Reason.UPSTREAM_STALE:
+        return found
+    return list(dict.fromkeys([first, *found]))
+
+
+def every_detail(node: NodeReport, step: StepReport) -> str:
+    """All of a step's causes, as one sentence."""
+    details = list(dict.fromkeys(cause.detail for cause in causes_of(node, step)))
+    more = len(details) - _MOST_DETAILS
+    return "; ".join(details[:_MOST_DETAILS]) + f"; and {more} more" * (more > 0)
 
 
 def key_labels(keys: Iterable[str]) -> list[str]:

@@ -6,7 +6,6 @@ import barca
 from barca import Kernel
 from barca.errors import BarcaError
 from barca.records import RunFilter, RunStatus
-from barca.runs import Request
 from barca_serve.accepted import Stop
 from barca_serve.errors import as_barca_error
 from barca_serve.feed import Feed
@@ -21,6 +20,7 @@ from barca_serve.state import BY_API, BY_SCHEDULE
 from barca_serve.webhook import Webhook
 from barca_views import Document, history
 from barca_views.nodes import node_statuses
+from barca_views.states import survey
 from barca_views.times import precise
 
 
@@ -95,12 +95,12 @@ class Service:
         }
 
     def state(self) -> list[Document]:
-        report = self.kernel.execute(Request("status", graph=self.source.load(), every_key=False))
+        report = survey(self.kernel, self.source.load())
         due = {job["id"]: job["next_fire"] for job in self.scheduler.entries()}
         running = self.runner.running_nodes()
         return [
-            {**entry, "next_run": due.get(entry["id"]), "running": running.get(entry["id"])}
-            for entry in node_statuses(self.kernel, report, report.nodes)
+            {"running": None, **entry, "next_run": due.get(entry["id"])}
+            for entry in node_statuses(self.kernel, report, report.nodes, running)
         ]
 
     def _notice_other_runs(self) -> None:

@@ -70,18 +70,21 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     if arguments.json:
         console.print_json(document)
         return 0
+    runs = [document["run"]] if arguments.run else document["runs"]
     rows = [
-        (r["run_id"], r["command"], r["target"], r["status"], r["steps_executed"], r["steps_cached"],
+        (r["run_id"], r["command"], r["target"], r["state"], r["steps_executed"], r["steps_cached"],
          console.seconds(r["elapsed_seconds"]), r["started_at"])
-        for r in ([document["run"]] if arguments.run else document["runs"])
+        for r in runs
     ]  # fmt: skip
     console.print_table(
         ("RUN", "COMMAND", "TARGET", "STATUS", "RAN", "CACHED", "TIME", "STARTED (UTC)"),
         rows,
         status=3,
     )
-    if document.get("steps"):
-        _print_steps(document["steps"])
+    for noted in (r for r in runs if r["note"]):
+        print(console.safe(f"{noted['run_id']}: {noted['note']}"))
+    if steps := [*document.get("steps", ()), *document.get("unfinished_steps", ())]:
+        _print_steps(steps)
     console.print_hint(document)
     return 0
 

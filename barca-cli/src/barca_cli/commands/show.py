@@ -42,8 +42,11 @@ def _heading(text: str) -> None:
 
 def _print_state(node: Document) -> None:
     cache = node.get("cache", {"state": "inactive", "detail": "no file defines it any more"})
-    title, state = console.paint(console.safe(node["id"]), "bold"), cache["state"]
-    print(f"{title}  {console.paint(state, state)}: {console.safe(cache['detail'])}")
+    title = console.paint(console.safe(node["id"]), "bold")
+    state, why = node.get("state", cache["state"]), node.get("why", cache["detail"])
+    print(f"{title}  {console.paint(state, state)}: {console.safe(why)}")
+    for other in node.get("related", ()):
+        print(console.safe(f"{other['relation'].replace('_', ' ')} {other['id']}, it seems"))
 
 
 def _print_changes(node: Document) -> None:

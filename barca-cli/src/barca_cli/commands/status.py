@@ -4,14 +4,13 @@ from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
 from barca.errors import unknown
-from barca.runs import Request
 from barca_cli.parser import targets_and_paths
 from barca_views import html as table
 from barca_views.nodes import status
-from barca_views.states import State
+from barca_views.states import Condition, State, survey
 
-STATES = list(map(str, State))
-_MAY_LACK = ("partitions", "description", "tags", "last_failure", "schedule")
+STATES = [*map(str, State), *map(str, Condition)]
+_MAY_LACK = "partitions description tags last_failure schedule why blocked_by running".split()
 EXAMPLES = {
     "--problems": "show what is stale, has failed or has never run",
     "total": "show `total` and all that it needs",
@@ -36,8 +35,8 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     wanted = arguments.state or STATES
     for state in set(wanted) - {*STATES, "unsynced"}:
         raise unknown("state", state, STATES)
-    document = status(kernel, kernel.execute(Request("status", targets, paths, every_key=False)))
-    nodes = [node for node in document["nodes"] if node["cache"]["state"] in wanted]
+    document = status(kernel, survey(kernel, kernel.graph(paths), targets))
+    nodes = [n for n in document["nodes"] if n["state"] in wanted or n["cache"]["state"] in wanted]
     document["nodes"] = list(filter(table.needs_attention, nodes)) if arguments.problems else nodes
     if arguments.state or arguments.problems:
         asked = {"states": arguments.state, "problems": arguments.problems}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from barca.engine.decide import BASIS
 from barca.engine.inputs import shared_versions, version_names
+from barca.model import Role
 from barca.records import HELPER_PARTS
 from barca.runs import USABLE, Cause, Reason
 
@@ -50,7 +51,11 @@ class Explainer:
         """Give the node the causes for each step that is not up to date."""
         if node.has_keys:
             steps = [step for step in node.steps.values() if step.decision.cause]
-            node.causes = {s.key: self._all_causes(s, s.current) for s in steps if s.current}
+            node.causes = {
+                step.key: self._all_causes(step, last)
+                for step in steps
+                if (last := node.pins.get(step.key) or step.current)
+            }
         else:  # Its keys wait for a stale source, so any of its results may be concerned.
             results = self._journal.current([node.spec.id])
             node.causes = {last.key: self._all_causes(node.only, last) for last in results}
@@ -66,11 +71,11 @@ class Explainer:
         causes = [Cause(Reason.CHANGED, detail) for detail in details]
         # Of a partitioned input, only the keys that this step takes count.
         taken = {given.upstream: s for given, s in zip(node.mapped, step.sources, strict=False)}
-        for _, upstream in node.inputs:
-            if any(part.status not in USABLE for part in taken.get(upstream, [upstream])):
-                causes.append(
-                    Cause(Reason.UPSTREAM_STALE, f"input {upstream.spec.label} is not up to date")
-                )
+        for edge, upstream in node.inputs:
+            parts: Sequence[Step | Node] = taken.get(upstream, [upstream])
+            if edge.role is not Role.GATES and any(part.status not in USABLE for part in parts):
+                detail = f"input {upstream.spec.label} is not up to date"
+                causes.append(Cause(Reason.UPSTREAM_STALE, detail))
         return [*causes, *self._evidence.problems(node.spec, last)]
 
     def _code_change(self, node: NodeSpec, definition: str) -> str:

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from itertools import count
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 from barca.engine.decide import CHANGED
-from barca.records import RunRecord, RunStatus, StepId, StepRecord, StepStatus, storable
+from barca.records import (
+    RunRecord,
+    RunStatus,
+    StepId,
+    StepInProgress,
+    StepRecord,
+    StepStatus,
+    storable,
+)
 from barca.runs import USABLE
 
 if TYPE_CHECKING:
@@ -20,6 +28,8 @@ if TYPE_CHECKING:
     from barca.runs import Plan
 
 _LISTED_FILES = 20
+_LISTED_STEPS = 200
+_HEARTBEAT_SECONDS = 5  # If the run's process dies, its record is no older than this.
 
 
 def opening_record(run_id: str, plan: Plan, now: float) -> RunRecord:
@@ -55,14 +65,31 @@ class History:
         self._run_id, self._is_tick = run_id, plan.request.is_tick
         self._journal, self._events, self._explain, self._counts = journal, events, explain, counts
         self._unsuccessful: dict[StepId, Outcome | None] = {}  # Those on record.
+        self._starts: dict[Step, float] = {}  # Of the steps that may still be running.
+        self._has_news, self._noted_at = False, time.monotonic()
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether `in_progress` has more to tell than when it was last asked."""
+        return self._has_news or time.monotonic() - self._noted_at > _HEARTBEAT_SECONDS
+
+    def in_progress(self) -> list[StepInProgress]:
+        self._has_news, self._noted_at, now = False, time.monotonic(), time.time()
+        self._starts = {step: at for step, at in self._starts.items() if not step.status}
+        first = islice(self._starts.items(), _LISTED_STEPS)
+        return [StepInProgress(*step.id, at, now - at) for step, at in first]
+
+    def start_over(self) -> None:
+        self._starts.clear()
 
     def started(self, step: Step) -> None:
+        self._starts[step], self._has_news = time.time(), True
         if self._events.are_heard("step_started"):
             self._emit("step_started", step, attempt=step.attempts + 1)
 
     def settled(self, step: Step) -> None:
         """Record a step that was not served from the cache, unless an earlier pass has."""
-        status, outcome = step.status, step.outcome
+        status, outcome, self._has_news = step.status, step.outcome, True
         if step.node.is_forecast or step.is_recorded or not self._is_news(step):
             return
         assert status
@@ -82,7 +109,7 @@ class History:
         self._journal.changes.steps.append(record)
         if self._events.are_heard("step_finished"):
             ended = dict(status=str(status), elapsed_seconds=elapsed, error=error or None)
-            self._emit("step_finished", step, ok=status in USABLE, **ended)
+            self._emit("step_finished", step, ok=status in USABLE, started=record.started, **ended)
 
     def _is_news(self, step: Step) -> bool:
         if step.status is StepStatus.RAN:

@@ -37,7 +37,7 @@ def make_plan(
     plan = _Planner(graph, request, rules, stored, overrides).plan()
     if request.partition:
         plan = _narrowed(plan)
-    if not request.is_tick and request.command != "status":
+    if not (request.is_tick or request.skip_blocked) and request.command != "status":
         _check_pins(plan, stored)
     return plan
 

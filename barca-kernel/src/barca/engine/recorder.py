@@ -66,8 +66,10 @@ class Recorder:
     def _record_failure(self, step: Step, outcome: Outcome) -> None:
         failure, name = outcome.failure, f"{step.node.spec.id}\n{step.key}"
         assert failure
+        cache_key, cause = step.decision.cache_key, step.decision.cause
+        was_refresh = cause is not None and cause.reason is Reason.REFRESH
         last = LastFailure(
-            failure.error[:1000], self._run.run_id, step.decision.cache_key, self._run.now()
+            failure.error[:1000], self._run.run_id, cache_key, self._run.now(), was_refresh
         )
         self._journal.put(LAST_FAILURES, name, last)
         self._failed.add(name)

@@ -66,6 +66,7 @@ class Tally:
     ) -> None:
         self.cached = 0
         self.failed: list[Step] = []
+        self.outdated: dict[Node, None] = {}  # The cached nodes that have a step with a cause.
         self._blocked: list[Step] = []
         self._stale: dict[Node, Step] = {}  # The first stale step of each pinned node.
         self._plan = plan
@@ -81,6 +82,8 @@ class Tally:
             self.cached += step.status is StepStatus.CACHED
             if (cause := step.decision.cause) is None:
                 continue
+            if node.kind.cached:
+                self.outdated[node] = None
             if cause is CHANGED and step.status:
                 explain(step)
             if step.status is StepStatus.FAILED and node.spec.id not in self._plan.optional:
@@ -93,7 +96,8 @@ class Tally:
     def error(self, failures: Sequence[StepReport], run_id: str) -> BarcaError | None:
         if failures:
             return step_error(failures[0], run_id)
-        if not self._blocked or self._plan.request.command not in ("get", "run"):
+        request = self._plan.request
+        if not self._blocked or request.skip_blocked or request.command not in ("get", "run"):
             return None
         first, *others = self._blocked
         key = "" if any(other.node is first.node for other in others) else first.key

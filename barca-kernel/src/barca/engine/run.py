@@ -25,7 +25,7 @@ from barca.engine.report import (
 )
 from barca.engine.walk import Restart, Walk
 from barca.errors import Cancelled
-from barca.records import RECORDED_GRAPH, StepId, StepStatus, storable
+from barca.records import RECORDED_GRAPH, RunRecord, StepId, StepStatus, storable
 from barca.runs import USABLE, Plan, RunReport, new_run_id
 
 if TYPE_CHECKING:
@@ -155,13 +155,30 @@ class Run:
             # Commit when the alternative is to wait. That costs more than a quick step does.
             has_uncommitted = journal.has_uncommitted
             heard = dispatcher.receive(0.003 if has_uncommitted else 0.02)
-            if has_uncommitted and (not heard or journal.is_overdue):
+            is_due = has_uncommitted and (not heard or journal.is_overdue)
+            if is_due or (not heard and self._history.is_outdated):
+                journal.changes.runs.append(self._record_so_far())
                 journal.flush()
         if not dispatcher.is_draining:
             self._walk.advance()
 
+    def _record_so_far(self) -> RunRecord:
+        """It tells other processes how far the run is, and stands if this one dies."""
+        supervisor, detail = self._supervisor, self._record.detail
+        if steps := self._history.in_progress():
+            detail = {**detail, "in_progress": steps}
+        return self._record._replace(
+            elapsed=time.monotonic() - self._began,
+            steps_total=self._walk.known_steps,
+            steps_executed=supervisor.executed if supervisor else 0,
+            steps_cached=self._walk.cached_steps,
+            attempts=supervisor.attempts if supervisor else 0,
+            detail=detail,
+        )
+
     def _start_over(self) -> None:
         self._journal.flush()
+        self._history.start_over()
         for node in self._walk.nodes.values():
             self.executed |= {s.id: s for s in node.steps.values() if s.attempts and s.status}
         self._walk = self._new_walk(trusts_summaries=False)
@@ -211,17 +228,13 @@ class Run:
         plan, nodes, supervisor = self._plan, self._walk.nodes, self._supervisor
         tally = Tally(plan, nodes, self._explain)
         if plan.request.all_causes:
-            for id in plan.targets:
-                self._explainer.find_all_causes(nodes[id])
+            for node in tally.outdated:
+                self._explainer.find_all_causes(node)
         failures = list(map(step_report, [*self._late_failures, *tally.failed]))
         error = as_error(problem) if problem else tally.error(failures, self._id)
-        record = self._record._replace(
+        record = self._record_so_far()._replace(
             status=status_of(error, broke_off=bool(problem)),
-            elapsed=time.monotonic() - self._began,
-            steps_total=self._walk.known_steps,
-            steps_executed=supervisor.executed if supervisor else 0,
             steps_cached=tally.cached,
-            attempts=supervisor.attempts if supervisor else 0,
             error=storable(error.error) if error else None,
             failed_node=failures[0].id.node if failures else None,
         )

@@ -68,7 +68,7 @@ class Walk:
         self.plan, self.rules, self.journal = plan, rules, journal
         self.nodes: dict[str, Node] = {}
         self.known_steps = len(plan.treatments)  # Grows as partitioned nodes find their keys.
-        self.settled_steps = 0
+        self.settled_steps = self.cached_steps = 0
         self._evidence, self._driver, self._trusts_summaries = evidence, driver, trusts_summaries
         self._followups = driver.followups
         self._to_open: deque[Node] = deque()
@@ -163,6 +163,7 @@ class Walk:
             self._release(node.keyed_consumers)
         if node.summarized_version:
             self.settled_steps += node.step_count
+            self.cached_steps += 0 if node.is_forecast else node.step_count
         if not node.steps:
             self._finish(node)
         elif node.has_keys and node.treatment != Treatment.OVERRIDE:
@@ -244,9 +245,11 @@ class Walk:
         self.settled_steps += 1
         if status is not _CACHED:
             self._driver.settled(step)
-        elif result and result is not step.current and not node.is_forecast:
-            if node.treatment == Treatment.SERVE_OR_RUN and step.key not in node.pins:
-                self.journal.changes.current.append(result)  # An earlier result is current again.
+        elif not node.is_forecast:
+            self.cached_steps += 1
+            if result and result is not step.current and step.key not in node.pins:
+                if node.treatment == Treatment.SERVE_OR_RUN:  # An earlier result is current again.
+                    self.journal.changes.current.append(result)
         for follower in step.followers or ():
             follower.waiting -= 1
             if not follower.waiting:

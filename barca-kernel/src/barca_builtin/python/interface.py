@@ -63,7 +63,8 @@ class Interface:
     ) -> dict[str, Any]:
         from barca_views.outcome import forecast
 
-        request = self._request("get", target, files, options)._replace(dry_run=True)
+        request = self._request("get", target, files, options)
+        request = request._replace(dry_run=True, all_causes=True)
         if request.targets and request.graph:
             kind = self._kernel.plugins.kind(request.graph.find(request.targets[0]).kind)
             request = request._replace(command=kind.command)
@@ -72,8 +73,11 @@ class Interface:
     def status(self, target: Any, files: Sequence[Path]) -> dict[str, Any]:
         from barca_views.html import Status
         from barca_views.nodes import status
+        from barca_views.states import survey
 
-        report = self._kernel.execute(self._request("status", target, files, {}))
+        request = self._request("status", target, files, {})
+        assert request.graph
+        report = survey(self._kernel, request.graph, request.targets)
         return Status(status(self._kernel, report))
 
     def history(self, limit: int | None) -> list[dict[str, Any]]:

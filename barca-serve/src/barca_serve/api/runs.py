@@ -171,7 +171,8 @@ def _add_reading(app: FastAPI, service: Service) -> None:
     def run_status(id: str) -> Reply:
         """A run in brief, for the scripts that poll this after one of the short forms."""
         record = runner.record(id)
-        status, started, elapsed = record.status, record.started, record.elapsed
+        status, started = record.status, record.started
+        elapsed = None if status in history.UNFINISHED else record.elapsed
         outcome = runner.archive.summary(record).outcome if status == RunStatus.SUCCESS else None
         return Reply(
             {

@@ -24,7 +24,7 @@ RECENT_STEPS = 60
 
 def detail(kernel: Kernel, graph: Graph, name: str, results: int) -> Document:
     id, node = find_lineage(kernel.reader, graph, name)
-    found = past(kernel, graph, id, results + 1)
+    found = past(kernel, graph, id, results + 1, None)
     made = found["materializations"]
     if node:
         about = {
