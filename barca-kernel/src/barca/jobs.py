@@ -134,6 +134,7 @@ class Outcome(NamedTuple):
     started: float = 0.0
     elapsed: float = 0.0
     notes: Mapping[str, Json] | None = None  # What the step wants kept with its result.
+    import_seconds: float = 0.0  # Spent on importing its file, before `started`.
 
 
 class Output(NamedTuple):

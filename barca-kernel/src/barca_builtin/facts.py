@@ -34,14 +34,15 @@ class Facts(NamedTuple):
     @classmethod
     def of(cls, node: NodeSpec) -> Facts:
         flat: tuple[Any, ...] = node.code.facts
-        if not flat:
+        if not flat or flat[0] != _OURS:
             return _NONE
-        sites, *others = flat
+        _, sites, *others = flat
         return cls(tuple([Site(*site) for site in sites]), *others)
 
     def flatten(self) -> tuple[object, ...]:
         sites, *others = self
-        return (tuple(map(tuple, self.sites)), *others) if sites or any(others) else ()
+        return (_OURS, tuple(map(tuple, self.sites)), *others) if sites or any(others) else ()
 
 
 _NONE = Facts()
+_OURS = "barca.python"  # Another plugin's indexer may leave facts of its own.

@@ -21,7 +21,7 @@ class Functions:
         self._generated: dict[str, dict[str, Declaration]] = {}
         self._closures: dict[int, str] = {}
 
-    def of(self, node: NodeSpec, facts: Facts) -> Callable[..., Any]:
+    def of(self, node: NodeSpec) -> Callable[..., Any]:
         if node.code.in_process:
             return LIVE[node.definition].function
         if node.file in self.broken:
@@ -31,20 +31,20 @@ class Functions:
         except BaseException as error:
             self.broken[node.file] = error
             raise
-        if not facts.is_generated:
+        if not (facts := Facts.of(node)).is_generated:
             return getattr(module, node.name)  # type: ignore[no-any-return]
-        function = self.declaration(node, facts).function
+        function = self.declaration(node).function
         if self._closures[id(function)] != facts.closure:
             self.drifted.add(node.id)
         return function
 
-    def declaration(self, node: NodeSpec, facts: Facts) -> Declaration:
+    def declaration(self, node: NodeSpec) -> Declaration:
         """What the decorator recorded. The node's file has been imported."""
         if node.code.in_process:
             return LIVE[node.definition]
         layout = self._importer.layout
         declared = DECLARED.get(layout.absolute(node.file), [])
-        if not facts.is_generated:
+        if not Facts.of(node).is_generated:
             return next(found for found in declared if found.line >= node.line)
         if node.file not in self._generated:
             from barca_builtin.index.declarations import Placed

@@ -14,6 +14,7 @@ from barca_builtin.index.declarations import Placed, build_all, layers
 from barca_builtin.index.functions import Describer
 from barca_builtin.layout import Layout
 from barca_builtin.runtime.failures import import_error
+from barca_builtin.runtime.inherited import all_import_reads
 from barca_builtin.runtime.runtime import Runtime
 
 # By file: the first line, last line and name of each function that its top level defines once.
@@ -41,9 +42,9 @@ def import_project(
                 )
             else:
                 placed.append(Placed.generated(declaration, file))
-    describer = Describer(runtime.hash_value, layout)
+    describer = Describer(runtime.steps.storing.hash_value, layout)
     nodes = list(build_all(placed, {}, describer, runtime.plugins, errors.append))
-    return nodes, [*errors, *_stray_sinks(placed, layout)], runtime.shared_reads()
+    return nodes, [*errors, *_stray_sinks(placed, layout)], all_import_reads(runtime.importer)
 
 
 def _stray_sinks(placed: Sequence[Placed], layout: Layout) -> Iterator[UsageError]:

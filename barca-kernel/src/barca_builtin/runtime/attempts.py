@@ -1,0 +1,83 @@
+"""Does a step's work under the observer, and makes an outcome of what it gave, read and wrote."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import get_ident
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from barca import reads
+from barca.jobs import Host, JobStatus, Outcome
+from barca.model import NodeSpec
+from barca.observe import paused
+from barca.values import Lost
+from barca_builtin.facts import Facts
+from barca_builtin.runtime import environment
+from barca_builtin.runtime.globals import Globals
+from barca_builtin.runtime.importer import Importer
+from barca_builtin.runtime.inherited import inherited_reads
+from barca_builtin.runtime.recording import MODULE, Recording
+from barca_builtin.runtime.storing import Stored
+
+
+class Attempts:
+    def __init__(self, importer: Importer, host: Host) -> None:
+        self._importer, self._observer, self._host = importer, importer.observer, host
+        self._plugins = importer.plugins
+        self._globals = Globals()
+        self._wraps = self._plugins.implemented("barca_wrap_step")
+
+    def failed(self, error: BaseException) -> Outcome:
+        from barca_builtin.runtime.failures import failure_of
+
+        if self._host.on_failure:
+            self._host.on_failure(error)
+        failure = failure_of(error, self._importer.layout, self._plugins.code_paths())
+        return Outcome(0, JobStatus.FAILED, failure=failure)
+
+    def observed(self, node: NodeSpec, everything: bool, work: Callable[[], Stored]) -> Outcome:
+        """Without `everything`, only the reads that other steps may come to depend on count."""
+        importer, observer, shared = self._importer, self._observer, self._observer.shared
+        facts = Facts.of(node)
+        outer = observer.recording, shared.sites
+        shared.sites = [site for site in facts.sites if site.memoises or site.objects]
+        shared.thread = get_ident()
+        if shared.variables:
+            environment.apply(shared.variables_at_sites())
+        recording = observer.recording = Recording(observer.world, everything)
+        before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
+        token = paused.set(False)
+        try:
+            for read in inherited_reads(importer, node) if shared.reads else ():
+                if read.kind == reads.DATABASE:  # A connection that was opened earlier.
+                    observer.read(read.kind, read.name)
+            if managers := self._wraps and self._plugins.hook("barca_wrap_step")(node=node):
+                with ExitStack() as stack:
+                    for manager in managers:
+                        stack.enter_context(manager)
+                    stored = self._globals.isolated(node.file, facts.seeds, work)
+            else:
+                stored = self._globals.isolated(node.file, facts.seeds, work)
+            outcome = Outcome(0, JobStatus.OK, *stored)
+        except Lost:
+            raise
+        except BaseException as error:
+            observer.recording = None
+            outcome = self.failed(error)
+        finally:
+            paused.reset(token)
+            observer.recording = None
+            sys.stdout, sys.stderr, sys.stdin, sys.path[:] = before
+            os.chdir(importer.layout.root)
+            importer.environment.restore()
+            found = observer.finish(recording)
+            writes = recording.writes() if recording.written else ()
+            observer.recording, shared.sites = outer
+        if not (found or writes or shared.reads or shared.unhashed or node.code.packages):
+            return outcome
+        own = [read for read in found if read.kind != MODULE]
+        inherited = inherited_reads(importer, node, found) if everything else ()
+        own += [read for read in inherited if read.kind != reads.DATABASE]
+        return outcome._replace(reads=own, writes=writes)

@@ -1,0 +1,95 @@
+"""Runs one step, or one branch of `parallel()`: its function, its inputs, the call and the value."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from barca import reads
+from barca.jobs import Host, Job, Outcome
+from barca.model import NodeSpec
+from barca.records import Blob, Read
+from barca.values import Values
+from barca_builtin.runtime import leftovers
+from barca_builtin.runtime.attempts import Attempts
+from barca_builtin.runtime.calling import Caller
+from barca_builtin.runtime.functions import Functions
+from barca_builtin.runtime.importer import Importer
+from barca_builtin.runtime.inputs import Inputs
+from barca_builtin.runtime.storing import Stored, Storing
+
+
+class Steps:
+    def __init__(self, importer: Importer, values: Values, host: Host, stack: ExitStack) -> None:
+        self.storing = Storing(values, importer)
+        self.functions = Functions(importer, self.storing.hash_value)
+        self.inputs = Inputs(values, importer)
+        self.attempts = Attempts(importer, host)
+        self.import_seconds = 0.0  # Spent on the project's imports since this was last set.
+        self._importer, self._values, self._host = importer, values, host
+        self._caller = Caller(stack)
+
+    def function(self, node: NodeSpec) -> Callable[..., Any]:
+        start = time.perf_counter()
+        try:
+            return self._importer.plugins.kind(node.kind).function(node) or self.functions.of(node)
+        finally:
+            self.import_seconds += time.perf_counter() - start
+
+    def step(self, job: Job) -> Outcome:
+        node = job.node
+        assert node
+        kind, function = self._importer.plugins.kind(node.kind), self.function(node)
+        if self._host.on_start:
+            self._host.on_start()
+        threads = leftovers.threads()
+
+        def work() -> Stored:
+            given = self.inputs.load(node, function, job.arguments) if job.arguments else {}
+            for dimension, value in zip(node.dimensions, job.key, strict=True):
+                if kind.takes_keys or dimension.name in node.signature.parameters:
+                    given[dimension.name] = value
+            returned = kind.result(self._caller.call(function, given))
+            return self.storing.store(node, returned, kind.polled)
+
+        outcome = self.attempts.observed(node, kind.cached, work)
+        if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
+            self._importer.observer.retire_worker()
+        if node.id in self.functions.drifted:
+            why = "its closure is different each time the project is imported"
+            return outcome._replace(reads=[*outcome.reads, Read(reads.ONCE, why)])
+        return outcome
+
+    def fan_out(
+        self, run_id: str, node: NodeSpec | None, calls: Sequence[Callable[[], Any]]
+    ) -> list[Any] | None:
+        """Run the branches of the running step elsewhere. None if that cannot be done."""
+        observer = self._importer.observer
+        if not self._host.fan_out or observer.is_importing:
+            return None
+        from barca_builtin.runtime.branches import run_elsewhere
+
+        caller, recording = (run_id, node), observer.recording
+        return run_elsewhere(
+            calls, caller, self._host.fan_out, recording, self._values, self.inputs.value
+        )
+
+    def branch(self, node: NodeSpec, packed: bytes | Blob, is_tracked: bool) -> Outcome:
+        from pickle import loads
+
+        from barca_builtin.runtime.branches import UNSTORABLE
+
+        self.function(node)
+        pickled = packed if isinstance(packed, bytes) else self._values.load(packed)
+        has_returned = False
+
+        def work() -> Stored:
+            nonlocal has_returned
+            value = self._caller.call(loads(pickled), {})
+            has_returned = True
+            return Stored(self.storing.dump(value, None))
+
+        outcome = self.attempts.observed(node, is_tracked, work)
+        return outcome._replace(value=UNSTORABLE) if has_returned and outcome.failure else outcome
