@@ -47,9 +47,12 @@ class _Record(tuple[Any, ...]):
 
 class _Declaring(type):
     def __new__(cls, name: str, _bases: tuple[type, ...], body: dict[str, Any]) -> type:
-        """The module has to have `from __future__ import annotations`."""
-        fields = tuple(body["__annotations__"])
+        if "__annotate_func__" in body:  # Python 3.14 would hide the fields.
+            raise TypeError(f"{name}'s module needs `from __future__ import annotations`")
+        fields = tuple(body.get("__annotations__", ()))
         defaults = {field: body[field] for field in fields if field in body}
+        if defaults and not defaults.keys() >= set(fields[-len(defaults) :]):
+            raise TypeError(f"in {name}, a field with no default follows one that has a default")
         getters = dict(zip(fields, _GETTERS[: len(fields)], strict=True))
         about = dict(__slots__=(), __match_args__=fields, _fields=fields, _field_defaults=defaults)
         return type(name, (_Record,), {**body, **getters, **about})
