@@ -65,7 +65,8 @@ def test_results_are_served_and_still_follow_their_files(old):
     assert (writer.reads_json, writer.writes[1]) == ("", Write("wrote", "side é.txt", "", False))
 
     (old.root / "side é.txt").unlink(), (old.root / "total.json").unlink()
-    assert (old.get("total"), calls(old), int(old.read("total.json"))) == (TOTAL, ["writer"], TOTAL)
+    assert (old.get("total"), int(old.read("total.json"))) == (TOTAL, TOTAL)
+    assert calls(old) == ["reader", "total", "writer"]  # The file is now part of its result.
     with closing(sqlite3.connect(old.root / "shop.db")) as db, db:
         db.execute("INSERT INTO sales VALUES (2)")
     old.write("note.txt", "changed")

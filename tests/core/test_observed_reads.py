@@ -237,12 +237,12 @@ LEFT_BEHIND = """
 """
 
 
-def test_a_file_that_another_step_reads_is_made_again(project, kernel):
+def test_a_file_that_another_step_reads_is_put_back(project, kernel):
     project.pipeline(LEFT_BEHIND), kernel.get("reader"), (project.root / "shared").unlink()
     assert (kernel.get("reader"), kernel.get("reader"), project.calls()) == (
         "A",
         "A",
-        ["writer"] * 2,
+        ["writer"],
     )
 
 

@@ -14,6 +14,9 @@ from barca_builtin.memory import open_ledger
 class Bench:
     """It is the executor, its session, the supervisor and the clock."""
 
+    def starting(self, steps):
+        pass
+
     mixes_nodes = True
 
     def __init__(self, size=1, admissions=()):

@@ -163,7 +163,7 @@ def test_barca_ledgers(new_project, barca_kernel):
     mine = plugin(barca_ledgers={"mine": lambda config, create: ledger})
     assert Kernel(new_project.root, plugins=[mine]).get("one") == 1
     assert ledger.has_results("pipeline.py:one")
-    assert not list(new_project.root.rglob("*.db"))
+    assert not list(new_project.root.glob(".barca/env/**/*.db"))
 
 
 def test_barca_artifact_stores(project, tmp_path):
@@ -726,9 +726,13 @@ def test_barca_tracker(new_project, kernel_with):
     class Suspicious:
         """It trusts no result whose step has read a file."""
 
-        before_work = world_changed = lambda self: None
+        commit = close = world_changed = lambda self: None
+        overtaken = frozenset
 
-        def record(self, step, outcome, uid, overlapped):
+        def before_attempts(self, steps):
+            return True
+
+        def record(self, step, outcome, overlapped):
             files = [read for read in outcome.reads if read.kind == "file"]
             return Effects(json.dumps(files) if files else "")
 

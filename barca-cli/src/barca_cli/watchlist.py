@@ -12,8 +12,9 @@ from barca.config import FILE as SETTINGS
 from barca.config import shell_folder
 from barca.digests import stamp
 from barca.errors import BarcaError, UsageError
-from barca.records import FileState, Read, Result
-from barca.runs import NodeReport, Request, RunReport
+from barca.jobs import Outcome
+from barca.records import FileState, Read, Result, expanded
+from barca.runs import NodeReport, Reason, Request, RunReport
 from barca.tuples import NamedTuple
 
 
@@ -104,9 +105,8 @@ class Watchlist:
         self.known |= {Watched.of(read): read for read in seen.others} | relied_on
         after = self.look()  # First, so that a save from here on shows against it.
         own = {name for name, until in seen.written.items() if self._modified(name) <= until}
-        changed = {Watched.of(read) for read in seen.relied_on if not self._holds(read, own)}
-        if report:
-            changed.update(self._changed_databases(report, seen))
+        differing = {Watched.of(read) for read in seen.relied_on if not self.world.holds(read)}
+        changed = self._counted(differing, seen, report) if differing and report else set()
         # The rest is compared with how it was. Only a source file can be new without being known.
         suffixes = tuple(self._suffixes)
         for watched in after.keys() - relied_on.keys():
@@ -119,29 +119,25 @@ class Watchlist:
         status = self.world.files.status(name)
         return status.st_mtime if status else inf
 
-    def _holds(self, read: Read, own: set[str]) -> bool:
-        world = self.world
-        if read.kind == reads.DATABASE or world.holds(read):
-            return True
-        if world.kind(read.kind).entries(world, read.name) is None:
-            return False
-        left_out = read.detail if isinstance(read.detail, Sequence) else ()  # Its step's own files.
-        return world.holds(read._replace(detail=[*left_out, *own]))
-
-    def _changed_databases(self, report: RunReport, seen: _Seen) -> list[Watched]:
-        """Steps write to databases too. Only the engine knows whose change it was, so ask it."""
-        if not (readers := sorted(seen.database_readers)):
-            return []
+    def _counted(self, differing: set[Watched], seen: _Seen, report: RunReport) -> set[Watched]:
+        """Steps change what others have read too. Only the engine knows which changes count."""
+        readers = sorted({id for watched in differing for id in seen.readers.get(watched, ())})
         request = Request("status", readers, graph=report.plan.graph, every_key=False)
         try:
-            now = self.kernel.execute(request._replace(all_causes=True))
+            now = self.kernel.execute(request._replace(all_causes=True)).nodes if readers else {}
         except UsageError:  # The run has ended with the same error, and that was printed.
-            return []
-        causes = (now.nodes[id].causes.values() for id in readers)
-        details = {cause.detail for by_key in causes for found in by_key for cause in found}
-        kind = self.world.kind(reads.DATABASE)
-        databases = [read for read in seen.relied_on if read.kind == reads.DATABASE]
-        return [Watched.of(read) for read in databases if kind.describe(read) in details]
+            return set()
+        causes = {id: [c for found in now[id].causes.values() for c in found] for id in readers}
+        return {
+            watched
+            for watched in differing
+            if watched not in seen.readers
+            or any(
+                cause.reason is Reason.READ_CHANGED and self._shown(watched) in cause.detail
+                for id in seen.readers[watched]
+                for cause in causes[id]
+            )
+        }
 
 
 class _Seen:
@@ -151,8 +147,8 @@ class _Seen:
         self.relied_on: list[Read] = []  # These held during the run.
         self.others: list[Read] = []  # Of results that are stale or were not reached.
         self.written: dict[str, float] = {}  # When the last step to write each file ended.
-        self.database_readers: set[str] = set()
-        self._world = world
+        self.readers: dict[Watched, set[str]] = {}  # The nodes whose results rely on each.
+        self._world, self._ledger = world, kernel.reader
         if not report:
             return
         origin = report.plan.graph.origin
@@ -179,16 +175,23 @@ class _Seen:
                 for write in outcome.writes:
                     ended = outcome.started + outcome.elapsed
                     self.written[write.name] = max(ended, self.written.get(write.name, 0))
-                if not step.result:  # A result has the reads in their final form.
-                    self.relied_on += self._of_files(outcome.reads)
-        relied_on = self._of_files(_distinct_reads(served))
-        if any(read.kind == reads.DATABASE for read in relied_on):
-            self.database_readers.add(node.spec.id)
+                if (
+                    not step.result and outcome.failure
+                ):  # A result has the reads in their final form.
+                    self.relied_on += self._of_failure(outcome)
+        relied_on = self._of_files(self._distinct_reads(served))
+        for read in relied_on:
+            self.readers.setdefault(Watched.of(read), set()).add(node.spec.id)
         self.relied_on += relied_on
-        self.others += self._of_files(_distinct_reads(unused))
+        self.others += self._of_files(self._distinct_reads(unused))
 
+    def _of_failure(self, outcome: Outcome) -> list[Read]:
+        """What other steps may have changed is only watched from now on."""
+        found = self._of_files(outcome.reads)
+        self.others += found
+        return [read for read in found if read.kind == reads.FILE and read.fingerprint]
 
-def _distinct_reads(results: Iterable[Result]) -> list[Read]:
-    """Many keys have the same reads, which are parsed once."""
-    distinct = {result.reads_json: result for result in results}
-    return [read for result in distinct.values() for read in result.reads]
+    def _distinct_reads(self, results: Iterable[Result]) -> list[Read]:
+        """Many keys have the same reads, which are parsed once."""
+        distinct = {result.reads_json: result for result in results}
+        return expanded([read for r in distinct.values() for read in r.reads], self._ledger)

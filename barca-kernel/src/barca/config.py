@@ -20,6 +20,7 @@ _SCHEMA: Schema = {
     "disable_plugins": list,
     "discovery": {"include": list, "exclude": list},
     "execution": {"pool_size": int, "capacity": int},
+    "outputs": {"max_size": str},
     "server": {
         "drain_timeout": float,
         "max_runs": int,
@@ -57,6 +58,7 @@ class Config:
         self.exclude: list[str] = table.get("discovery", {}).get("exclude", [])
         self.pool_size = self._count("pool_size") or _cores()
         self.capacity = self._count("capacity") or self.pool_size
+        self.largest_outputs = _bytes(table.get("outputs", {}).get("max_size"))
         self.home = os.path.join(self.root, ".barca")
         self.state = os.path.join(self.home, "env", self.env)
         # Only a process that has run no user code, such as the command line, may set this.
@@ -143,6 +145,15 @@ def duration(given: Any) -> float:
     if type(seconds) not in (int, float) or not seconds >= 0:
         raise UsageError(f"{given!r} is not a duration", "Write it like 90s, 15m, 1h or 7d.")
     return float(seconds)
+
+
+def _bytes(given: str | None) -> int:
+    if given is None:
+        return 10**9
+    if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(i?)b?", given.strip().lower())):
+        problem = f"{FILE}: outputs.max_size is {given!r}"
+        raise UsageError(problem, 'Write it like "500MB" or "2GB".')
+    return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
 
 
 def _cores() -> int:

@@ -51,6 +51,14 @@ def blocks_of(path: str) -> Iterator[bytes]:
             os.close(fd)
 
 
+def is_database(path: str) -> bool:
+    """Whether it is a SQLite or a DuckDB file."""
+    try:
+        return _starts_a_database(next(blocks_of(path), b""))
+    except OSError:
+        return False
+
+
 def _starts_a_database(block: bytes) -> bool:
     return block.startswith(b"SQLite format 3\0") or block[8:12] == b"DUCK"
 

@@ -36,6 +36,8 @@ class Context(NamedTuple):
     formats: Sequence[str]  # The serializers, in the order in which they are offered a value.
     plugins: Sequence[PluginEntry]
     extra_plugins: Sequence[object]
+    env: str = "default"
+    largest_outputs: int = 10**9  # In bytes: past this, no copy of a step's outputs is kept.
 
 
 class Form(StrEnum):

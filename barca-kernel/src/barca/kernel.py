@@ -287,6 +287,8 @@ class Kernel:
             formats=self._formats,
             plugins=self.plugins.table,
             extra_plugins=self.plugins.extra,
+            env=self.config.env,
+            largest_outputs=self.config.largest_outputs,
         )
 
     def call(self, graph: Graph, node: NodeSpec | None, call: Call) -> Any:

@@ -93,6 +93,8 @@ class Options(NamedTuple):
     cutoff: bool = False
     deterministic: bool = True
     max_age: float | None = None
+    outputs: tuple[str, ...] = ()  # Paths or patterns, with `{env}` and `{DIMENSION}` to fill in.
+    keeps_outputs: bool = True
     sinks: tuple[SinkSpec, ...] = ()
     extra: Mapping[str, Json] = {}  # The options that belong to a plugin's kind.
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from datetime import timedelta
     from os import PathLike
     from types import CodeType
-    from typing import TypedDict, Unpack
+    from typing import Literal, TypedDict, Unpack
 
     class Options(TypedDict, total=False):
         name: str | None
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         cutoff: bool
         deterministic: bool
         max_age: str | float | timedelta | None
+        outputs: Sequence[str | PathLike[str]] | Literal[False] | None
 
 
 F = TypeVar("F", bound="Callable[..., Any]")

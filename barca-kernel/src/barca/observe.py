@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import update_wrapper
@@ -22,6 +22,7 @@ class Observer(Protocol):
     """What a step runtime installs as `observer`, to hear of all this."""
 
     owns_process: bool
+    is_branch: bool  # The running job is one of a step's `parallel()` calls.
 
     @property
     def is_importing(self) -> bool: ...
@@ -32,6 +33,7 @@ class Observer(Protocol):
     def write(self, write: Write) -> None: ...
     def wrote(self, path: StrPath) -> None: ...
     def database(self, path: StrPath, writes: bool) -> None: ...
+    def sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None: ...
     def watch_everything(self) -> None: ...
     def retire_worker(self) -> None: ...
     @property
@@ -108,9 +110,19 @@ def wrote(path: StrPath) -> None:
 
 
 def database(path: StrPath, writes: bool = False) -> None:
-    """Say that the step is about to open a database file, or with `writes`, to change it."""
+    """Say that the step is about to read any table of a database file, and perhaps to write any."""
     if observer:
         observer.database(path, writes)
+
+
+def sql(text: str, files: Mapping[str, str], searches_all: bool = False) -> None:
+    """Say that the step is about to run SQL; or with no text, to open these database files.
+
+    They are given by alias. A name that has no alias is in the file under "", or with
+    `searches_all`, in any of them.
+    """
+    if observer:
+        observer.sql(text, files, searches_all)
 
 
 def retire_worker() -> None:

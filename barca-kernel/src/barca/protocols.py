@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from barca.jobs import StepRuntime as StepRuntime
@@ -399,11 +399,28 @@ class Tracker(Protocol):
 
     def summary_holds(self, node: NodeSpec, reads: Sequence[Read]) -> bool: ...
 
-    def before_work(self) -> None:
-        """The run is about to start its first job."""
+    def has_to_put_back(self, result: Result) -> bool:
+        """The result is about to be served. Whether anything that its step wrote is out of place."""
 
-    def record(self, step: StepId, outcome: Outcome, uid: int, overlapped: bool) -> Effects:
+    def put_back(self, result: Result) -> str:
+        """The step's lease is held now. Returns why it could not be done, or ""."""
+
+    def before_attempts(self, steps: Mapping[StepId, Result | None]) -> bool:
+        """These steps, with these current results, start when it returns.
+
+        False says that a step above them has to run first, and the run is to decide all again.
+        """
+
+    def record(self, step: StepId, outcome: Outcome, overlapped: bool) -> Effects:
         """Take in an attempt, even a failed one. `overlapped` says that other jobs ran beside it."""
+
+    def overtaken(self) -> Collection[StepId]:
+        """Every step is settled. These have to be decided again, for what was written since."""
+
+    def commit(self) -> None:
+        """The run's results are about to be committed."""
+
+    def close(self) -> None: ...
 
     def advice(self, current: Result) -> str:
         """A remedy for a failed attempt at a step that has this result, if it knows one."""

@@ -29,8 +29,11 @@ VARIABLE = "variable"
 PACKAGE = "package"
 ROOT = "root"  # The result spells out the project's path, so it is no good to a copy elsewhere.
 ONCE = "once"  # It never holds, so the result is good for one run. Its name says why.
-# And its kind of write: a file that the step left behind.
-WROTE = "wrote"
+PROGRAM = "program"  # Another program that the step has started.
+# And its kinds of write.
+LEFT = "left"  # A file or a folder, as the step left it.
+TABLES = "tables"  # The tables of one database file.
+WROTE = "wrote"  # A file, in a result from store format 1.
 
 ABSENT = ""  # The fingerprint of what is not there.
 # A step may read a few bytes of a larger file, which so counts by its size and its time.

@@ -311,7 +311,11 @@ SUMMARIES = StateTable("seal", Summary, Subject.NODE)
 LAST_FAILURES = StateTable("failed", LastFailure, Subject.NODE)  # By node, a line break, and key.
 # The lines that a run's steps are still drawing: each is a `LogBlock`'s fields.
 LOG_DRAFTS: StateTable[Sequence[Sequence[Json]]] = StateTable("drafts", list, Subject.RUN)
-# Reads that many results share, stored once. A read of the kind "shared" has one's key as its name.
+# By a node, a line break and another node: the first reads what the second writes, and waits for
+# it. A node that names itself runs alone.
+FOUND_DEPENDENCIES = StateTable("found", bool, Subject.NODE)
+# Reads that many results share, stored once. A read of the kind `SHARED` has one's key as its name.
+SHARED = "shared"
 READ_SETS: StateTable[Sequence[Sequence[Json]]] = StateTable("read_sets", list)
 # Under "recorded": the digest of the last graph whose definitions are all on record.
 RECORDED_GRAPH = StateTable("graph", str)
@@ -320,8 +324,16 @@ HELPER_PARTS: StateTable[dict[str, str]] = StateTable("parts", dict)
 HELPER_SOURCES = StateTable("source", str)
 ENGINE_TABLES: Sequence[StateTable[Any]] = (
     FILE_STATES, COMPUTED_KEYS, ENTRIES, SUMMARIES, LAST_FAILURES, LOG_DRAFTS, READ_SETS,
-    RECORDED_GRAPH, HELPER_PARTS, HELPER_SOURCES,
+    FOUND_DEPENDENCIES, RECORDED_GRAPH, HELPER_PARTS, HELPER_SOURCES,
 )  # fmt: skip
+
+
+def expanded(reads: Sequence[Read], store: StateStore) -> list[Read]:
+    """A result's reads, with the members of each shared set in its place."""
+    names = [read.name for read in reads if read.kind == SHARED]
+    sets = READ_SETS.read(store, names).values() if names else ()
+    members = [Read._make(fields) for found in sets for fields in found]
+    return [read for read in reads if read.kind != SHARED] + members
 
 
 class Changes:

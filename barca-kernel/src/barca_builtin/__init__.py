@@ -118,7 +118,7 @@ def barca_hash_definition(node: NodeSpec) -> str:
     inputs = sorted([_how_taken(edge) for edge in node.inputs if edge.role is not Role.GATES])
     dimensions = sorted([dimension.name for dimension in node.dimensions])
     code, options = node.code, node.options
-    extra = repr(options.extra) if options.extra else ""
+    extra = (repr(options.extra) if options.extra else "") + "\n".join(options.outputs)
     return digest(
         node.kind, code.body, code.helpers, options.serializer or "", extra, *inputs, *dimensions
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from barca.rules import NodeKind
 
-_UNCACHED = NodeKind.options - {"cutoff", "deterministic", "max_age"}
+_UNCACHED = NodeKind.options - {"cutoff", "deterministic", "max_age", "outputs"}
 
 
 class Sensor(NodeKind):

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.errors import NotFound
 from barca.model import Graph, NodeSpec
-from barca.records import HELPER_PARTS, HELPER_SOURCES, Result
+from barca.records import HELPER_PARTS, HELPER_SOURCES, Result, StateStore, Write, expanded
 from barca.runs import NodeReport
 from barca.tuples import NamedTuple
+from barca.writes import FileWrite, TablesRead, TablesWrite
 from barca_views import Document
 from barca_views.nodes import materialization, node_status
 from barca_views.states import served, survey
@@ -53,14 +54,35 @@ def inactive(ledger: Ledger, graph: Graph) -> list[Document]:
     return [{"id": id, "location": place} for id, (_, place) in found if id not in graph.nodes]
 
 
-def _observed(world: reads.World, result: Result) -> list[Document]:
+def _observed(world: reads.World, ledger: StateStore, result: Result) -> list[Document]:
     """What its step read and wrote. A variable's fingerprint is left out, although it is salted."""
     found = []
-    for kind, name, fingerprint, _ in result.reads:
+    for read in sorted(expanded(result.reads, ledger), key=lambda read: (read.kind, read.name)):
+        kind, name, fingerprint, detail = read
         is_installed = world.plugins.has("barca_read_kinds", kind)
-        entry = {"kind": kind, "name": world.kind(kind).shown(name) if is_installed else name}
-        found.append({**entry, "version": fingerprint} if kind == reads.PACKAGE else entry)
-    return found + [{"kind": write.kind, "name": write.name} for write in result.writes]
+        entry: Document = {
+            "kind": kind,
+            "name": world.kind(kind).shown(name) if is_installed else name,
+        }
+        if kind == reads.PACKAGE:
+            entry["version"] = fingerprint
+        elif kind == reads.DATABASE and isinstance(detail, list):
+            entry["tables"] = TablesRead.of(read).tables
+        found.append(entry)
+    return found + list(map(_written, result.writes))
+
+
+def _written(write: Write) -> Document:
+    if write.kind == reads.LEFT:
+        left = FileWrite.of(write)
+        return {"kind": reads.WROTE, "name": left.name, "role": str(left.role), "bytes": left.size}
+    if write.kind == reads.TABLES:
+        return {
+            "kind": reads.WROTE,
+            "name": write.name,
+            "tables": sorted(TablesWrite.of(write).changes),
+        }
+    return {"kind": write.kind, "name": write.name}
 
 
 def snapshots(kernel: Kernel, graph: Graph, id: str) -> list[Snapshot]:
@@ -164,11 +186,11 @@ def past(kernel: Kernel, graph: Graph, id: str, limit: int, node: NodeReport | N
             **materialization(result),
             "definition_hash": result.definition,
             "current": (result.key, result.uid) in current,
-            "reads": _observed(world, result),
+            "reads": _observed(world, ledger, result),
         }
         for result in results
     ]
-    in_use = (read for result in serving for read in _observed(world, result))
+    in_use = (read for result in serving for read in _observed(world, ledger, result))
     unique = {(read["kind"], read["name"]): read for read in in_use}
     return {
         "definitions": definitions,

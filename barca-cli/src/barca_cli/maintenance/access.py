@@ -81,9 +81,8 @@ def copies_of_writes(result: Result) -> list[str]:
 
 
 def files_of(result: Result) -> list[str]:
-    """The artifacts that a result cannot do without."""
-    own = [result.blob.artifact] if result.blob.data is None else []
-    return own + copies_of_writes(result)
+    """The artifacts that a result cannot do without. A missing copy of a write is made again."""
+    return [result.blob.artifact] if result.blob.data is None else []
 
 
 def digest_in(artifact: str) -> str:

@@ -17,7 +17,7 @@ from barca.digests import digest_file
 from barca.errors import StorageError, UsageError
 from barca.files import copy_permissions
 from barca.tuples import NamedTuple
-from barca_cli.maintenance.access import digest_in, files_of, is_empty, turn
+from barca_cli.maintenance.access import copies_of_writes, digest_in, files_of, is_empty, turn
 from barca_store_sqlite.copies import write_copy
 
 if TYPE_CHECKING:
@@ -33,14 +33,16 @@ class Inventory(NamedTuple):
     results: int
     runs: int
     files: list[str]  # The artifacts that the results need.
+    copies: list[str]  # Those of files that their steps wrote, which may or may not be kept.
 
     @classmethod
     def of(cls, contents: Contents) -> Inventory:
-        results, files = 0, set()
+        results, files, copies = 0, set(), set()
         for result in contents.results:
             results += 1
             files.update(files_of(result))
-        return cls(results, sum(1 for _ in contents.runs), sorted(files))
+            copies.update(copies_of_writes(result))
+        return cls(results, sum(1 for _ in contents.runs), sorted(files), sorted(copies))
 
     def counts(self, lost: Collection[str]) -> dict[str, int]:
         return {
@@ -70,6 +72,8 @@ def backup(kernel: Kernel, destination: str | None = None) -> Document:
             inventory = Inventory.of(contents)
         os.mkdir(os.path.join(folder, ARTIFACTS))
         lost = [f for f in inventory.files if not _copy_artifact(kernel.artifacts, f, folder)]
+        for name in inventory.copies:
+            _copy_artifact(kernel.artifacts, name, folder)
         _sync(os.path.join(folder, ARTIFACTS))
         size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
     return {"path": destination, **inventory.counts(lost), "bytes": size, "missing": lost}

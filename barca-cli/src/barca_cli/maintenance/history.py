@@ -16,6 +16,7 @@ from barca.records import (
     HELPER_SOURCES,
     READ_SETS,
     RECORDED_GRAPH,
+    SHARED,
     SUMMARIES,
     Read,
     Subject,
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 # About what each takes in the ledger, without its text.
 _ROW_BYTES = 250  # A run or a step.
 _LOG_BLOCK_BYTES = 100
-_SHARED = "shared"  # The kind of read that names an entry of `READ_SETS`.
 
 
 class EndedRun(NamedTuple):
@@ -77,7 +77,7 @@ class Leftovers(NamedTuple):
             used, read_sets = set(), set()
             for result in contents.results:
                 used.add((result.node, result.definition))
-                if f'"{_SHARED}"' in result.reads_json:
+                if f'"{SHARED}"' in result.reads_json:
                     read_sets.update(_read_sets(result.reads_json))
             kept, old = self._sort_definitions(contents.definitions, used)
             # A run in progress may have seen a read set, and be about to record a result with it.
@@ -135,5 +135,5 @@ class Leftovers(NamedTuple):
 def _read_sets(reads_json: str) -> list[str]:
     with suppress(ValueError, TypeError):  # Garbled reads never hold.
         reads = [Read(*fields) for fields in json.loads(reads_json)]
-        return [read.name for read in reads if read.kind == _SHARED]
+        return [read.name for read in reads if read.kind == SHARED]
     return []

@@ -44,6 +44,8 @@ def restore(kernel: Kernel, source: str) -> Document:
         ledger = kernel.ledger
         with turn(ledger):
             lost = [f for f in inventory.files if not _put_back(kernel.artifacts, f, source)]
+            for name in inventory.copies:
+                _put_back(kernel.artifacts, name, source)
             # In one transaction, so that nothing is recorded too late for the copy and then lost.
             with ledger.contents(exclusive=True) as present:
                 if not is_empty(ledger):

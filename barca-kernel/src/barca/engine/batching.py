@@ -21,7 +21,6 @@ def for_worker(spec: NodeSpec) -> NodeSpec:
     """Without what only the coordinator needs, which can be large."""
     dimensions = tuple([d._replace(keys=d.keys and ()) for d in spec.dimensions])
     id, name, kind, file, line, _, _, options, signature, code, definition = spec
-    code = code._replace(source="") if code.source else code
     return NodeSpec(
         id, name, kind, file, line, (), dimensions, options, signature, code, definition
     )
@@ -43,6 +42,7 @@ def successors(node: Node) -> list[Step]:
         if consumer.waiting == 1
         and can_share_a_batch(consumer)
         and not consumer.planned.lacks_inputs
+        and any(upstream is node for _, upstream in consumer.inputs)
         and all(
             edge.take is Take.WHOLE if upstream is node else upstream.status in USABLE
             for edge, upstream in consumer.inputs

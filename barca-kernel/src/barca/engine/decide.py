@@ -164,7 +164,7 @@ def _forced(
         # It may have run before this run was interrupted and resumed.
         if not decision.cache_key:
             return Decision(StepStatus.UNKNOWN)
-        if current.cache_key == decision.cache_key and not evidence.lost(current):
+        if current.cache_key == decision.cache_key and not evidence.problem(node.spec, current):
             return decision._replace(status=_CACHED, result=current)
     if node.is_forecast and node.kind.polled and current:  # Assume that it sees the same again.
         return decision._replace(status=_CACHED, result=current, cause=_why_forced(node))

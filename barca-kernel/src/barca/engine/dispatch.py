@@ -39,7 +39,10 @@ class Supervisor(Protocol):
         """Decide the steps whose inputs have just settled."""
 
     def still_to_run(self, node: Node, steps: list[Step]) -> list[Step]:
-        """Their leases are held now. Settle those that another run has done meanwhile."""
+        """Their leases are held now. Settle those that can be served after all."""
+
+    def starting(self, steps: Sequence[Step]) -> None:
+        """They are about to be sent. This may start the run over."""
 
     def started(self, step: Step) -> None: ...
     def printed(self, step: StepId, output: Output) -> None: ...
@@ -192,6 +195,7 @@ class Dispatcher:
             steps += self._companions(steps[0])
         arguments = Arguments(self._rules, self._supervisor.steps_of)
         all_arguments = [arguments.of(step) for step in steps]  # This may start the run over.
+        self._supervisor.starting(steps)
         self._overlapping, spec, jobs = bool(self._running), for_worker(node.spec), []
         for step, its_arguments in zip(steps, all_arguments, strict=True):
             its_spec = spec if step.node is node else for_worker(step.node.spec)
@@ -217,7 +221,7 @@ class Dispatcher:
                 ours.append(step)
             else:
                 self._delayed.append((self._monotonic() + LEASE_RETRY_SECONDS, step))
-        if not (ours and self._journal.epoch):
+        if not (ours and (self._journal.epoch or any(step.decision.status for step in ours))):
             return ours
         left = self._supervisor.still_to_run(node, ours)
         for step in set(ours).difference(left):
@@ -235,7 +239,7 @@ class Dispatcher:
         for _ in range(self._sizers[None].next(1 << 30, workers) - 1):
             if successor := next(filter(self._can_go_ahead, successors(last.node)), None):
                 chosen[last := successor] = True
-            elif share and (ready := self._queue[0].ready) and self._can_join(self._queue[0]):
+            elif share and (ready := self._queue[0].ready) and self._is_to_run_with(ready[0]):
                 share -= 1
                 self._queue.popleft()
                 chosen[last := ready.popleft()] = False
@@ -245,6 +249,10 @@ class Dispatcher:
 
     def _can_join(self, node: Node) -> bool:
         return can_share_a_batch(node) and not (self._admissions and self._admissions_of(node))
+
+    def _is_to_run_with(self, step: Step) -> bool:
+        """One that has a status waits only to have its outputs put back."""
+        return not step.decision.status and self._can_join(step.node)
 
     def _can_go_ahead(self, step: Step) -> bool:
         """One that is still coming back from behind an earlier attempt must not be out twice."""

@@ -41,9 +41,17 @@ class StoredEvidence:
         """Made on first use: many projects read nothing."""
         return self._new_tracker()
 
+    @property
+    def has_tracker(self) -> bool:
+        return "tracker" in vars(self)
+
     def world_changed(self) -> None:
-        if "tracker" in vars(self):
+        if self.has_tracker:
             self.tracker.world_changed()
+
+    def commit(self) -> None:
+        if self.has_tracker:
+            self.tracker.commit()
 
     def lost(self, result: Result) -> str:
         """As far as is known without reading the bytes."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from barca.errors import StorageError
@@ -24,6 +24,7 @@ class Journal:
         self.writable = writable
         self.changes = Changes()
         self.epoch = 0  # Grows whenever someone else is seen to have changed a current result.
+        self.before_commit: Callable[[], None] = lambda: None
         self._revision = ledger.revision()
         self._flushed_at = time.monotonic()
         self._held: set[str] = set()
@@ -104,6 +105,7 @@ class Journal:
             self.ledger.commit(opening)
 
     def flush(self) -> None:
+        self.before_commit()
         if self.writable and (changes := self.changes):
             changes.summaries_revision = -1 if self.epoch else self._revision
             self._notice(self.ledger.commit(changes))

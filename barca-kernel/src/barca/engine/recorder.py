@@ -6,7 +6,6 @@ import time
 from typing import TYPE_CHECKING
 
 from barca.digests import digest
-from barca.protocols import Effects
 from barca.records import LAST_FAILURES, LastFailure, Result
 from barca.runs import Reason
 
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     from barca.jobs import Outcome
     from barca.protocols import RunContext
     from barca.rules import Rules
-
-_NO_EFFECTS = Effects()
 
 
 class Recorder:
@@ -33,9 +30,7 @@ class Recorder:
         spec, kind, current, blob = step.node.spec, step.node.kind, step.current, outcome.blob
         uid = max(time.time_ns(), current.uid + 1 if current else 0)
         self._evidence.world_changed()
-        effects = _NO_EFFECTS
-        if outcome.reads or outcome.writes or (spec.code.packages and kind.cached):
-            effects = self._evidence.tracker.record(step.id, outcome, uid, overlapped)
+        effects = self._evidence.tracker.record(step.id, outcome, overlapped)
         if blob is None or outcome.failure:
             return self._record_failure(step, outcome)
         self._clear_failure(step)

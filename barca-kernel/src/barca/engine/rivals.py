@@ -20,11 +20,11 @@ class Rivals:
         self._journal, self._evidence = journal, evidence
         self._catch_ups = 0
 
-    def settle_done(self, walk: Walk, node: Node, steps: list[Step]) -> list[Step]:
-        """Settle the steps that have got a result which stands, and return the others."""
+    def redecide(self, walk: Walk, node: Node, steps: list[Step]) -> None:
+        """Decide again those steps whose current result is no longer the one that they had."""
         epoch = self._journal.epoch
         if not (old := [step for step in steps if max(step.epoch, node.epoch) != epoch]):
-            return steps
+            return
         results = self._journal.current([node.spec.id], [step.key for step in old])
         current = {result.key: result for result in results}
         moved = [step for step in old if current.get(step.key) != step.current]
@@ -32,10 +32,6 @@ class Rivals:
             step.epoch, step.current = epoch, current.get(step.key)
         self._evidence.world_changed()
         walk.redecide(node, moved)
-        for step in moved:
-            if status := step.decision.status:
-                walk.settle(step, status)
-        return [step for step in steps if not step.status]
 
     def catch_up(self, walk: Walk, task: Node) -> bool:
         """Keep a slow tick from acting on a sensor's old value once another run has a newer one.

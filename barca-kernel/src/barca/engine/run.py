@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from barca.reads import World
     from barca.values import Values
 
+MOST_EXTRA_PASSES = 5  # Steps that read what one another write may never come to rest.
+
 
 class Parts(Protocol):
     """What a run needs of a kernel."""
@@ -81,6 +83,7 @@ class Run:
         self._evidence = StoredEvidence(
             context, plugins, lambda: plugins.hook("barca_tracker")(run=context), request.distrusted
         )
+        journal.before_commit = self._evidence.commit
         self._events = Events(self._id, request, subscribers)
         if plugins.implemented("barca_event") and not request.is_dry:
             self._events.last = lambda event: plugins.hook("barca_event")(event=event)
@@ -91,6 +94,8 @@ class Run:
         self._planning_reads = list(plan.graph.origin.reads)
         self._late_failures: list[Step] = []
         self._graph_is_kept = False
+        self._overtaken: set[StepId] = set()
+        self._extra_passes = 0
 
         self.variable, self.settled = world.variable, self._history.settled
         self.executed: dict[StepId, Step] = {}
@@ -116,6 +121,8 @@ class Run:
             report = self._end(problem)
         finally:
             self._journal.close()
+            if self._evidence.has_tracker:
+                self._evidence.tracker.close()
         self._events.emit("run_finished", status=str(report.status), ok=not report.error)
         if problem and not isinstance(problem, Cancelled):
             raise problem
@@ -134,7 +141,9 @@ class Run:
             self._walk.advance()
             while self._dispatcher and self._dispatcher.has_work:
                 self._turn(self._dispatcher)
-            return not (self._dispatcher and self._dispatcher.is_draining) and self._is_complete()
+            if self._dispatcher and (self._dispatcher.is_draining or self._find_overtaken()):
+                return False
+            return self._is_complete()
         except Restart:
             while self._dispatcher and self._dispatcher.is_busy:
                 self._dispatcher.is_draining = True
@@ -181,10 +190,19 @@ class Run:
         self._history.start_over()
         for node in self._walk.nodes.values():
             self.executed |= {s.id: s for s in node.steps.values() if s.attempts and s.status}
+        while self._overtaken:
+            self.executed.pop(self._overtaken.pop(), None)
         self._walk = self._new_walk(trusts_summaries=False)
         if self._dispatcher and self._supervisor:
             self._dispatcher.start_over()
             self._supervisor.walk = self._walk
+
+    def _find_overtaken(self) -> bool:
+        """Whether some step has written what another, with no edge from it, had already read."""
+        if self._evidence.has_tracker and self._extra_passes < MOST_EXTRA_PASSES:
+            self._overtaken = set(self._evidence.tracker.overtaken())
+            self._extra_passes += bool(self._overtaken)
+        return bool(self._overtaken)
 
     def _is_complete(self) -> bool:
         """Whether the caller can have all that it will ask for."""
@@ -275,7 +293,6 @@ class Run:
 
         parts, journal, plugins = self._parts, self._journal, self._parts.plugins
         journal.announce()
-        self._evidence.tracker.before_work()
         specs, origin = [node.spec for node in self._walk.nodes.values()], self._plan.graph.origin
         # Keys that could differ each time are computed by a worker that imports the project anew.
         needs_new_worker = any(spec.code.steady_keys == "" for spec in specs)

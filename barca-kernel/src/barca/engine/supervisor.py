@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from barca.engine.rivals import Rivals
+from barca.engine.walk import Restart
 from barca.jobs import Failure, Outcome
 
 if TYPE_CHECKING:
@@ -49,7 +50,15 @@ class RunSupervisor:
         if self._rivals.catch_up(self.walk, node):
             self._start_over()
             return []
-        return self._rivals.settle_done(self.walk, node, steps)
+        self._rivals.redecide(self.walk, node, steps)
+        for step in steps:
+            if status := step.decision.status:
+                self.walk.serve(step, status)
+        return [step for step in steps if not step.status]
+
+    def starting(self, steps: Sequence[Step]) -> None:
+        if not self._evidence.tracker.before_attempts({step.id: step.current for step in steps}):
+            raise Restart
 
     def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None:
         self.attempts += 1

@@ -11,8 +11,8 @@ from barca.engine.decide import Inputs, PlannedNode, decide, reconsider
 from barca.engine.inputs import inputs_of, shared_versions
 from barca.engine.progress import Input, Node, Step
 from barca.model import Role, Take
-from barca.records import StepId, StepStatus
-from barca.runs import USABLE, Treatment
+from barca.records import FOUND_DEPENDENCIES, StepId, StepStatus
+from barca.runs import USABLE, Cause, Reason, Treatment
 
 if TYPE_CHECKING:
     from barca.engine.evidence import StoredEvidence
@@ -113,10 +113,13 @@ class Walk:
             node.epoch = epoch
             for edge in present:
                 self._join(node, Input(edge, nodes[edge.upstream]))
-            if not node.waiting:
-                self._to_open.append(node)
             if not spec.dimensions:
                 node.steps[""] = Step(node, "", ())
+        if not is_dry and (found := self.journal.state(FOUND_DEPENDENCIES.name)):
+            from barca.engine.found import add_found_dependencies
+
+            add_found_dependencies(nodes, found)
+        self._to_open.extend([node for node in nodes.values() if not node.waiting])
         for result in self.journal.current([id for id, node in nodes.items() if node.steps]):
             if not result.key:
                 nodes[result.node].only.current = result
@@ -175,12 +178,32 @@ class Walk:
     def _decide(self, node: Node, steps: Sequence[Step]) -> None:
         self.redecide(node, steps)
         for step in steps:
-            if status := step.decision.status:
+            status, result = step.decision.status, step.result
+            if result and result.writes_json and status is _CACHED and self._has_to_put_back(step):
+                self._driver.start(step)  # That is done under its lease: see `serve`.
+            elif status:
                 self.settle(step, status)
             elif node.is_forecast:
                 self.settle(step, StepStatus.PENDING)
             else:
                 self._driver.start(step)
+
+    def _has_to_put_back(self, step: Step) -> bool:
+        assert step.result
+        is_dry = self.plan.request.is_dry
+        return not is_dry and self._evidence.tracker.has_to_put_back(step.result)
+
+    def serve(self, step: Step, status: StepStatus) -> None:
+        """Settle a step whose lease is held, with its outputs put back. If that fails, it runs."""
+        if step.result and step.result.writes_json and status is _CACHED:
+            if problem := self._evidence.tracker.put_back(step.result):
+                cause, node = Cause(Reason.ARTIFACT_MISSING, problem), step.node
+                if node.treatment is Treatment.SERVE_OR_RUN and step.key not in node.pins:
+                    step.decision = step.decision._replace(status=None, result=None, cause=cause)
+                    step.result = None
+                    return
+                step.decision = step.decision._replace(cause=cause)
+        self.settle(step, status)
 
     def redecide(self, node: Node, steps: Sequence[Step]) -> None:
         """Give each step its decision. Their inputs are settled, and their current results read."""

@@ -1,4 +1,4 @@
-"""Makes `sqlite3` report the database files that a step opens, attaches and changes.
+"""Makes `sqlite3` report the database files that a step opens, and the SQL that it runs on them.
 
 It goes by the text of each statement. An authorizer would know more, but SQLite calls one while
 it holds the connection's mutex, which deadlocks threads that share the connection.
@@ -15,14 +15,11 @@ from typing import Any
 from barca import observe
 from barca.observe import stand_in
 
-_QUERY = re.compile(r"\s*(select|values)\b", re.IGNORECASE)
-_CHANGE = re.compile(
-    r"\b(insert|update|delete|replace|create|drop|alter|vacuum|reindex|analyze|pragma)\b",
+_ATTACH = re.compile(
+    r"""\battach\b(?:\s+database\b)?\s*(?:(['"])((?:(?!\1).|\1\1)*)\1\s*as\s*["`[]?(\w*))?""",
     re.IGNORECASE,
 )
-_ATTACH = re.compile(
-    r"""\battach\b(?:\s+database\b)?\s*(?:(['"])((?:(?!\1).|\1\1)*)\1)?""", re.IGNORECASE
-)
+
 _STATEMENT_METHODS = ("execute", "executemany", "executescript")
 _DISGUISE = {"__module__": "sqlite3", "_barca_watched": True}
 _NATIVE_CONNECTION, _NATIVE_CURSOR = sqlite3.Connection, sqlite3.Cursor
@@ -63,33 +60,34 @@ def _database_file(name: Any, uri: bool) -> str | None:
     return os.path.abspath(text) if text not in ("", ":memory:") else None
 
 
-def _use(files: list[str], name: Any, uri: bool) -> None:
-    if (file := _database_file(name, uri)) and file not in files:
-        files.append(file)
-        with observe.untracked():
-            is_new = not os.path.exists(file)
-        observe.database(file, writes=is_new)
+def _use(files: dict[str, str], alias: str, name: Any, uri: bool) -> None:
+    if (file := _database_file(name, uri)) and files.get(alias) != file:
+        files[alias] = file
+        observe.sql("", {alias: file})
+
+
+def _whole(connection: Any, writes: bool) -> None:
+    for file in getattr(connection, "_barca_files", {}).values():
+        observe.database(file, writes)
 
 
 def _running(method: Any) -> Any:
-    is_script = method.__name__ == "executescript"
-
     def run(self: Any, sql: Any, /, *parameters: Any) -> Any:
-        if not isinstance(sql, str) or (not is_script and _QUERY.match(sql)):
+        if not isinstance(sql, str):
             return method(self, sql, *parameters)
         connection = self.connection
-        files: list[str] = getattr(connection, "_barca_files", [])
+        files: dict[str, str] = getattr(connection, "_barca_files", {})
         attached = _ATTACH.findall(sql) if "attach" in sql.lower() else []
-        for quote, name in attached:
-            _use(files, name.replace(quote * 2, quote), uri=True)
-        if files and _CHANGE.search(sql):
-            for file in files:
-                observe.database(file, writes=True)
+        for quote, name, alias in attached:
+            _use(files, alias.lower() or name, name.replace(quote * 2, quote), uri=True)
+        if files:
+            observe.sql(sql, files, searches_all=True)
         returned = method(self, sql, *parameters)
         if attached:  # Its name may have been a parameter, or an expression.
-            listing = "select cast(file as blob) from pragma_database_list"
-            for (name,) in _NATIVE_CURSOR(connection).execute(listing).fetchall():
-                _use(files, name or "", uri=False)
+            listing = "select name, cast(file as blob) from pragma_database_list where seq"
+            for alias, name in _NATIVE_CURSOR(connection).execute(listing).fetchall():
+                _use(files, alias.lower(), name or "", uri=False)
+            observe.sql(sql, files, searches_all=True)
         return returned
 
     run.__name__, run.__doc__ = method.__name__, method.__doc__
@@ -119,19 +117,27 @@ def _watched_connection(factory: Any) -> Any:
         return _watched(factory, _NATIVE_CONNECTION, _watched_connection)
 
     def __init__(self: Any, database: Any, *arguments: Any, **options: Any) -> None:
-        self._barca_files = []
+        self._barca_files = {}  # By alias.
         if isinstance(database, str | bytes | os.PathLike):
             uri = arguments[6] if len(arguments) > 6 else options.get("uri", False)
-            _use(self._barca_files, database, uri)
+            _use(self._barca_files, "main", database, uri)
         _NATIVE_CONNECTION.__init__(self, database, *arguments, **options)
 
     def cursor(self: Any, factory: Any = _NATIVE_CURSOR) -> Any:
         return _NATIVE_CONNECTION.cursor(self, _watched_cursor(factory))
 
     def backup(self: Any, target: Any, **options: Any) -> None:
-        for file in getattr(target, "_barca_files", ()):
-            observe.database(file, writes=True)
+        _whole(self, writes=False)
+        _whole(target, writes=True)
         _NATIVE_CONNECTION.backup(self, target, **options)
+
+    def serialize(self: Any, **options: Any) -> bytes:
+        _whole(self, writes=False)
+        return _NATIVE_CONNECTION.serialize(self, **options)
+
+    def blobopen(self: Any, *arguments: Any, **options: Any) -> Any:
+        _whole(self, writes=not options.get("readonly"))
+        return _NATIVE_CONNECTION.blobopen(self, *arguments, **options)
 
     def through_cursor(name: str) -> Any:
         def method(self: Any, /, *arguments: Any) -> Any:
@@ -142,4 +148,5 @@ def _watched_connection(factory: Any) -> Any:
 
     members = {name: through_cursor(name) for name in _STATEMENT_METHODS}
     members.update(__init__=__init__, cursor=cursor, backup=backup)
+    members.update(serialize=serialize, blobopen=blobopen)
     return type("Connection", (factory,), {**members, **_DISGUISE})

@@ -100,6 +100,8 @@ def build(
     if sinks:
         options["sinks"] = tuple(_sink(sink, plugins) for sink in sinks)
     declared = Options(**options) if options else NO_OPTIONS
+    if declared.outputs:
+        _check_output_fields(node.name, declared.outputs, dimensions)
     if declared.freshness.name in kind.refused_freshness:
         raise UsageError(
             f"{node.name}: a {declaration.kind} cannot be {declared.freshness.name.title()}",
@@ -125,6 +127,8 @@ def _add_option(options: dict[str, Any], option: str, value: Any, plugins: Plugi
         options[option] = Choice(value.policy, dict(value.settings))
     elif option == "max_age":
         options[option] = duration(value)
+    elif option == "outputs":
+        options.update({"keeps_outputs": False} if value is False else {option: _outputs(value)})
     elif option in _RULES:
         if option == "serializer":
             _check_serializer(value, plugins)
@@ -134,6 +138,28 @@ def _add_option(options: dict[str, Any], option: str, value: Any, plugins: Plugi
     else:
         remedy = "Use text, numbers, lists and dicts."
         raise UsageError(f"{option}={value!r} is not plain data", remedy)
+
+
+def _outputs(given: Any) -> tuple[str, ...]:
+    is_list = isinstance(given, list | tuple)
+    if not is_list or not all(isinstance(path, str | os.PathLike) and path for path in given):
+        raise UsageError(f"outputs={given!r} is not valid", "Make it a list of paths, or False.")
+    return tuple(sorted(map(os.fspath, given)))
+
+
+def _check_output_fields(
+    node: str, outputs: Sequence[str], dimensions: Sequence[Dimension]
+) -> None:
+    fields = dict.fromkeys(["env", *(dimension.name for dimension in dimensions)], "")
+    for path in outputs:
+        try:
+            path.format_map(fields)
+        except (LookupError, ValueError, AttributeError):
+            raise UsageError(
+                f"{node}: the braces in the output {path!r} name no dimension",
+                f"Use {', '.join(f'{{{name}}}' for name in fields)}, or double a brace to keep it.",
+                option="outputs",
+            ) from None
 
 
 def _check_serializer(name: str, plugins: Plugins) -> None:

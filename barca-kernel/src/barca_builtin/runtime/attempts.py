@@ -8,7 +8,6 @@ from _thread import get_ident
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from barca import reads
 from barca.jobs import Host, JobStatus, Outcome
 from barca.model import NodeSpec
 from barca.observe import paused
@@ -50,9 +49,6 @@ class Attempts:
         before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
         token = paused.set(False)
         try:
-            for read in inherited_reads(importer, node) if shared.reads else ():
-                if read.kind == reads.DATABASE:  # A connection that was opened earlier.
-                    observer.read(read.kind, read.name)
             if managers := self._wraps and self._plugins.hook("barca_wrap_step")(node=node):
                 with ExitStack() as stack:
                     for manager in managers:
@@ -79,5 +75,4 @@ class Attempts:
             return outcome
         own = [read for read in found if read.kind != MODULE]
         inherited = inherited_reads(importer, node, found) if everything else ()
-        own += [read for read in inherited if read.kind != reads.DATABASE]
-        return outcome._replace(reads=own, writes=writes)
+        return outcome._replace(reads=[*own, *inherited], writes=writes)

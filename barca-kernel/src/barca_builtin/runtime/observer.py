@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from _thread import get_ident
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,9 +29,9 @@ class Observer:
         self.fan_out: Callable[[Sequence[Callable[[], Any]]], list[Any] | None] = lambda _: None
         self.recording: Recording | None = None
         self.owns_process = owns_process
-        self.must_retire = False
+        self.must_retire = self.is_branch = False
         self.shared = Shared(layout)
-        self.database_writers: set[str] = set()
+        self._database_names: dict[str, str | None] = {}  # By absolute path.
         home = os.path.expanduser("~")
         prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"}
         self._foreign = (home + "/.", *_SYSTEM, *_SYSTEM_FILES, *[p + os.sep for p in prefixes])
@@ -81,6 +81,8 @@ class Observer:
                 recording.add(kind, name)
             for place in places:
                 recording.places.setdefault(place, set()).add((kind, name))
+        elif kind == reads.FILE:
+            recording.opened.add(name)
 
     def read_path(self, kind: str, path: Any) -> None:
         if (recording := self.recording) is None or paused.get():
@@ -142,13 +144,14 @@ class Observer:
             return
         with untracked():
             name = self._name(source)
-            inside = [os.path.join(f, n) for f, _, names in os.walk(source) for n in names]
+            is_folder = os.path.isdir(source) and not os.path.islink(source)
+            inside = os.listdir(source) if is_folder else []
         ours = name is None or recording.written.is_own(name)
         self.read_path(reads.EXISTS, source)
         self.wrote(source, replaces=False)
         self.wrote(target, replaces=ours)
-        for path in inside:
-            self.moved(path, os.path.join(target, os.path.relpath(path, source)))
+        for entry in inside:
+            self.moved(os.path.join(source, entry), os.path.join(target, entry))
 
     def forking(self) -> None:
         if self.recording and not self.recording.spool:
@@ -157,19 +160,39 @@ class Observer:
 
             recording.spool, self.recording = Spool(), recording
 
+    def _database(self, path: Any) -> str | None:
+        if (absolute := os.path.abspath(path)) not in self._database_names:
+            with untracked():
+                self._database_names[absolute] = self._name(absolute)
+        if (name := self._database_names[absolute]) is not None:
+            self.read(reads.DATABASE, name)
+        return name
+
     def database(self, path: Any, writes: bool) -> None:
-        with untracked():
-            name = self._name(path)
-        if name is not None:
-            if writes:  # Kept for good: a connection may outlive the step, and prepare only once.
-                self.database_writers.add(name)
-            self.read_path(reads.DATABASE, path)
+        if self.recording and (name := self._database(path)):
+            with untracked():
+                self.recording.used_database(name, writes)
+
+    def sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
+        if recording := self.recording:
+            names = {alias: name for alias, path in files.items() if (name := self._database(path))}
+            token = paused.set(True)
+            try:
+                recording.ran_sql(text, names, searches_all)
+            finally:
+                paused.reset(token)
 
     def finish(self, recording: Recording) -> list[Read]:
-        if not (recording.first or recording.written or recording.searches or recording.spool):
+        if not (
+            recording.first
+            or recording.written
+            or recording.opened
+            or recording.searches
+            or recording.spool
+        ):
             return recording.adopted
         with untracked():
-            final = recording.finish(self.database_writers)
+            final = recording.finish()
         self.shared.keep(recording, final)
         return [*final.values(), *recording.adopted]
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.reads import World
 from barca.records import Read, Write
 from barca_builtin.runtime.written import Written
-from barca_builtin.tracking.kinds import listed, listing_digest, names_in
+from barca_builtin.tracking.kinds import listed
+from barca_builtin.tracking.listings import Seen
 from barca_builtin.tracking.searches import Search
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class Recording:
         self.places: dict[Place, set[Key]] = {}  # Reads made in code that outlives the step.
         self.written = Written(world.files)
         self.searches: list[tuple[Matches, list[Place]]] = []
+        self.opened: set[str] = set()  # Files that it read, if those reads are not recorded.
         self.adopted: list[Read] = []
         self.owners: list[tuple[Callable[[], object], Key]] = []  # Library objects that read.
         self.spool: Spool | None = None
@@ -64,6 +65,18 @@ class Recording:
     def wrote(self, name: str, replaces: bool, appends: bool, before: str) -> None:
         if not (self.spool and self.spool.forward("wrote", name, replaces, appends, before)):
             self.written.add(name, replaces, appends, before)
+
+    def ran_sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
+        """`files` are the names of databases, by alias."""
+        if self.spool and self.spool.forward("sql", text, files, searches_all):
+            return
+        from barca_builtin.runtime.tables import add_statements
+
+        add_statements(text, {a: self.written.database(f) for a, f in files.items()}, searches_all)
+
+    def used_database(self, name: str, writes: bool) -> None:
+        if not (self.spool and self.spool.forward("database", name, writes)):
+            self.written.database(name).add_any(writes)
 
     def add(self, kind: str, name: str) -> None:
         if (kind, name) in self.first:
@@ -92,16 +105,15 @@ class Recording:
         """Take on what a `parallel()` branch read and wrote."""
         self.written.adopt(writes)
         for read in found:
-            if read.kind == reads.DATABASE:
-                self.first.setdefault((read.kind, read.name), read)
-            elif not self._is_file(read.kind) or not self.written.is_own(read.name):
+            is_file = read.kind != reads.DATABASE and self._is_file(read.kind)
+            if not (is_file and self.written.is_own(read.name)):
                 self.adopted.append(read)
 
     def writes(self) -> list[Write]:
         """What it has left behind. Call `finish` first."""
         return self.written.writes()
 
-    def finish(self, database_writers: set[str]) -> dict[Key, Read]:
+    def finish(self) -> dict[Key, Read]:
         """The reads as they are to be kept."""
         final: dict[Key, Read] = {}
         for matches, places in self.searches:
@@ -112,28 +124,27 @@ class Recording:
         for what, *message in self.spool.drain() if self.spool else ():
             if what == "wrote":
                 self.wrote(*message)
+            elif what == "sql":
+                self.ran_sql(*message)
+            elif what == "database":
+                self.used_database(*message)
             else:
                 self.first.setdefault(message[0][:2], message[0])
+        written, contents = self.written, [r for r in self.first.values() if r.kind == reads.FILE]
+        written.note_reads(contents)
+        written.find_databases({read.name for read in contents} | self.opened)
+        final |= {(reads.FILE, name): Read(reads.FILE, name) for name in self.opened}
+        final |= {(read.kind, read.name): read for read in written.table_reads(self.first)}
         for key, read in self.first.items():
             kind, name = key
             changed = False
-            if self._is_file(kind) and self.written.was_scratch(name):
+            if kind == reads.DATABASE or (self._is_file(kind) and written.was_scratch(name)):
                 continue
-            if kind == reads.DATABASE:
-                if os.path.exists(self.world.files.path(name + "-wal")):
-                    gc.collect()  # A connection that was dropped changes the file when it closes.
-                after = self.world.look(kind, name).fingerprint
-                wrote = after != read.fingerprint and (
-                    name in database_writers or name in self.written
-                )
-                read = read._replace(detail=(after, wrote))
-                if wrote:
-                    self.written.add(name, False, False, "")
-            elif kind in (reads.LISTING, reads.GLOB):
-                read, changed = self._listing(read)
+            if kind in (reads.LISTING, reads.GLOB):
+                read = self._listing(read)
             elif self._is_file(kind):
-                if (reads.DATABASE, name) in self.first:
-                    continue  # The rules for databases cover the file too.
+                if written.belongs_to_a_database(name) or written.is_no_input(read):
+                    continue
                 now = self.world.look(kind, name)
                 ours = name in self.written or self.written.is_own(name)
                 changed = not ours and (
@@ -147,14 +158,13 @@ class Recording:
                 final[reads.ONCE, why] = Read(reads.ONCE, why)
         return final
 
-    def _listing(self, read: Read) -> tuple[Read, bool]:
-        kind, name, before = read.kind, read.name, names_in(read)
-        after = self._entries(kind, name)
-        touched = {*before, *(after or ())}
-        ours = {n for n in touched if n in self.written or self.written.is_own(os.path.normpath(n))}
-        changed = set(before) - ours != set(after or ()) - ours
-        # Only what it left there is left out: a file that it took away counts if it comes back.
-        left = sorted(
-            n for n in ours.intersection(after or ()) if os.path.normpath(n) in self.written
-        )
-        return Read(kind, name, listing_digest(after, left), left), changed
+    def _listing(self, read: Read) -> Read:
+        """Without what the step itself wrote or removed there. The tracker judges any difference."""
+        written, before = self.written, read.detail
+        assert before is None or isinstance(before, list)
+        after = self._entries(read.kind, read.name) if written.touches else None
+        own = [name for name in after or () if written.has_made(os.path.normpath(name))]
+        if before is None:  # It was not there, or the step made it.
+            return Seen(None if after is None else [], own).into(read)
+        others = [name for name in map(str, before) if not written.has_made(os.path.normpath(name))]
+        return Seen(others, own).into(read)

@@ -50,7 +50,7 @@ class Runtime:
         self._observer.fan_out = self._fan_out
         self.importer = Importer(context, self._observer, plugins)
         self._stack = stack = ExitStack()
-        self.steps = Steps(self.importer, self.values, host, stack)
+        self.steps = Steps(self.importer, self.values, host, stack, context)
         self._run_id: str | None = None
         self._node: NodeSpec | None = None  # Of the job that is running.
 

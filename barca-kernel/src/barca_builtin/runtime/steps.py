@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from barca import reads
-from barca.jobs import Host, Job, Outcome
+from barca.jobs import Context, Host, Job, Outcome
 from barca.model import NodeSpec
 from barca.records import Blob, Read
 from barca.values import Values
@@ -22,13 +22,16 @@ from barca_builtin.runtime.storing import Stored, Storing
 
 
 class Steps:
-    def __init__(self, importer: Importer, values: Values, host: Host, stack: ExitStack) -> None:
+    def __init__(
+        self, importer: Importer, values: Values, host: Host, stack: ExitStack, context: Context
+    ) -> None:
         self.storing = Storing(values, importer)
         self.functions = Functions(importer, self.storing.hash_value)
         self.inputs = Inputs(values, importer)
         self.attempts = Attempts(importer, host)
         self.import_seconds = 0.0  # Spent on the project's imports since this was last set.
         self._importer, self._values, self._host = importer, values, host
+        self._context = context
         self._caller = Caller(stack)
 
     def function(self, node: NodeSpec) -> Callable[..., Any]:
@@ -46,7 +49,10 @@ class Steps:
             self._host.on_start()
         threads = leftovers.threads()
 
+        returned, started = None, time.time()
+
         def work() -> Stored:
+            nonlocal returned
             given = self.inputs.load(node, function, job.arguments) if job.arguments else {}
             for dimension, value in zip(node.dimensions, job.key, strict=True):
                 if kind.takes_keys or dimension.name in node.signature.parameters:
@@ -55,12 +61,24 @@ class Steps:
             return self.storing.store(node, returned, kind.polled)
 
         outcome = self.attempts.observed(node, kind.cached, work)
+        if (outcome.writes or node.options.outputs) and outcome.blob and kind.cached:
+            outcome = self._with_outputs(outcome, job, returned, started)
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
             self._importer.observer.retire_worker()
         if node.id in self.functions.drifted:
             why = "its closure is different each time the project is imported"
             return outcome._replace(reads=[*outcome.reads, Read(reads.ONCE, why)])
         return outcome
+
+    def _with_outputs(self, outcome: Outcome, job: Job, value: Any, started: float) -> Outcome:
+        if job.node and not job.node.options.outputs:
+            if all(write.kind != reads.LEFT for write in outcome.writes):
+                return outcome
+        from barca_builtin.runtime.outputs import with_outputs
+
+        return outcome._replace(
+            writes=with_outputs(outcome.writes, job, value, started, self._context)
+        )
 
     def fan_out(
         self, run_id: str, node: NodeSpec | None, calls: Sequence[Callable[[], Any]]
@@ -91,5 +109,9 @@ class Steps:
             has_returned = True
             return Stored(self.storing.dump(value, None))
 
-        outcome = self.attempts.observed(node, is_tracked, work)
+        self._importer.observer.is_branch = True
+        try:
+            outcome = self.attempts.observed(node, is_tracked, work)
+        finally:
+            self._importer.observer.is_branch = False
         return outcome._replace(value=UNSTORABLE) if has_returned and outcome.failure else outcome

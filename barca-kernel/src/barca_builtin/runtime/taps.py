@@ -199,8 +199,19 @@ def _make_folder(observer: Observer, path: Any, _mode: int, folder_fd: int) -> N
 
 
 def _remove(observer: Observer, path: Any, folder_fd: int = -1) -> None:
+    observer.wrote(_from_folder(path, folder_fd), replaces=False)
+
+
+def _rename(observer: Observer, source: Any, target: Any, source_fd: int, target_fd: int) -> None:
+    observer.moved(_from_folder(source, source_fd), _from_folder(target, target_fd))
+
+
+def _from_folder(path: Any, folder_fd: int | None) -> Any:
+    """A path that was given with a `dir_fd`. Where the system cannot say, it is one of no account."""
     if folder_fd in (-1, None):
-        observer.wrote(path, replaces=False)
+        return path
+    with untracked():
+        return os.path.join(os.path.realpath(f"/dev/fd/{folder_fd}"), os.fsdecode(path))
 
 
 def _unpickle(observer: Observer, module: str, _name: str) -> None:
@@ -235,5 +246,5 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.rmdir": _remove,
     "shutil.rmtree": _remove,
     "os.utime": lambda observer, path, *_: observer.wrote(path, replaces=False, appends=True),
-    "os.rename": lambda observer, source, target, *_: observer.moved(source, target),
+    "os.rename": _rename,
 }

@@ -3,13 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.digests import stamp
-from barca.reads import Files
-from barca.records import Write
+from barca.reads import ABSENT, Files
+from barca.records import Read, Write
 from barca.tuples import NamedTuple
+from barca.writes import (
+    ANY_TABLE,
+    FOLDER,
+    LINK_TO,
+    Change,
+    FileWrite,
+    Role,
+    TablesRead,
+    TablesWrite,
+)
+from barca_builtin.tracking.stamps import LOG_ENDINGS, SIDE_ENDINGS
+
+if TYPE_CHECKING:
+    from barca_builtin.runtime.tables import Tables
+
+_SMALLEST_PAGE = 512  # The size of every database file is a multiple of this.
 
 
 class Touch(NamedTuple):
@@ -17,6 +35,7 @@ class Touch(NamedTuple):
 
     before: str  # Its stamp just before the step first wrote to it; "" if it was not there.
     only_appended: bool
+    was_removed: bool = False  # At some point the step found it gone, and made it again.
 
 
 class Written:
@@ -26,11 +45,15 @@ class Written:
         self.touches: dict[str, Touch] = {}
         self.own: set[str] = set()  # Files and folders that hold nothing but what the step wrote.
         self.temporary: set[str] = set()  # Folders that `tempfile` made for it.
-        self.reported: list[Write] = []  # By plugins, and by the step's `parallel()` branches.
+        self.opened_by_programs: set[str] = set()
+        self.databases: dict[str, Tables] = {}
+        self.reported: list[Write] = []  # By plugins.
+        self._read_first: set[str] = set()
+        self._used_unseen: set[str] = set()  # Databases whose SQL no adapter saw.
         self._files = files
 
     def __bool__(self) -> bool:
-        return bool(self.touches or self.reported)
+        return bool(self.touches or self.reported or self.databases)
 
     def __contains__(self, name: str) -> bool:
         return name in self.touches
@@ -42,7 +65,8 @@ class Written:
         if replaces:
             self.own.add(name)
         first = self.touches.get(name) or Touch(before, appends)
-        self.touches[name] = Touch(first.before, appends and first.only_appended)
+        was_removed = first.was_removed or bool(first.before and not before)
+        self.touches[name] = Touch(first.before, appends and first.only_appended, was_removed)
 
     def is_own(self, name: str) -> bool:
         return _is_under(name, self.own)
@@ -60,19 +84,134 @@ class Written:
     def adopt(self, writes: Iterable[Write]) -> None:
         """Take on what a `parallel()` branch wrote."""
         for write in writes:
-            if write.kind == reads.WROTE:
-                self.touches.setdefault(write.name, Touch("", bool(write.detail)))
+            if write.kind == reads.LEFT:
+                left = FileWrite.of(write)
+                before = "" if left.is_new else "unknown"
+                self.add(left.name, False, left.role is Role.APPENDED, before)
+                self._read_first.update([left.name] * (left.role is Role.REWRITTEN))
+            elif write.kind == reads.TABLES:
+                tables = self.database(write.name)
+                tables.may_write = True
+                for table, change in TablesWrite.of(write).changes.items():
+                    tables.add(table, Change(change))
             else:
                 self.reported.append(write)
 
+    # Databases
+
+    def database(self, name: str) -> Tables:
+        """The step is about to use this file, if it has not already."""
+        if name not in self.databases:
+            from barca_builtin.runtime.tables import Tables
+
+            files = self._files
+            is_new, has_log = not files.status(name), self._has_log(name)
+            self.databases[name] = Tables(may_write=is_new or has_log)
+            if is_new and name in self.touches:
+                self.touches[name] = self.touches[name]._replace(was_removed=True)
+        return self.databases[name]
+
+    def _has_log(self, name: str) -> bool:
+        logs = (self._files.status(name + ending) for ending in LOG_ENDINGS)
+        return any(log and log.st_size for log in logs)
+
+    def belongs_to_a_database(self, name: str) -> bool:
+        if name in self.databases:
+            return True
+        name = folder if (folder := os.path.dirname(name)).endswith(".tmp") else name
+        return any(name.removesuffix(ending) in self.databases for ending in SIDE_ENDINGS)
+
+    def find_databases(self, opened: Collection[str]) -> None:
+        """Take in the database files that were used other than through SQL that an adapter saw."""
+        from barca.files import is_database
+
+        for name in {*opened, *self.touches}:
+            touch, is_seen = self.touches.get(name), name in self.databases
+            if not is_seen:
+                status = self._files.status(name)
+                is_paged = status and status.st_size and not status.st_size % _SMALLEST_PAGE
+                if not (is_paged and stat.S_ISREG(status.st_mode)):  # type: ignore[union-attr]
+                    continue
+                if not is_database(self._files.path(name)):
+                    continue
+            tables = self.database(name)
+            if touch and touch.before and (touch.was_removed or name in self.own):
+                tables.add(ANY_TABLE, Change.REPLACED)
+            if not is_seen or name in self.opened_by_programs:
+                self._used_unseen.add(name)
+                if name in opened:
+                    tables.add_any(writes=False)
+                if self._has_changed(name) or any(
+                    self._has_changed(name + ending) and self._has_log(name)
+                    for ending in LOG_ENDINGS
+                ):
+                    tables.add(ANY_TABLE, Change.CHANGED)
+
+    def _has_changed(self, name: str) -> bool:
+        """A program may open a file for writing, and then only read it."""
+        return name in self.touches and self.touches[name].before != self.stamp(name)
+
+    def table_reads(self, first: Mapping[tuple[str, str], Read]) -> Iterator[Read]:
+        for name, tables in self.databases.items():
+            if not self.is_temporary(name) and self._files.status(name):
+                opened = first.get((reads.DATABASE, name))  # None if its SQL was untracked.
+                read = tables.read if opened or name in self._used_unseen else ()
+                yield TablesRead(name, opened.fingerprint if opened else "", read).as_read()
+
+    # Files
+
+    def note_reads(self, contents: Iterable[Read]) -> None:
+        """Given the step's reads of files' contents, as they were when it made them."""
+        self._read_first.update(read.name for read in contents if read.fingerprint != ABSENT)
+
+    def has_made(self, name: str) -> bool:
+        """Whether the step has written or removed a path, rather than only opened it for writing."""
+        touch = self.touches.get(name)
+        return bool(touch and (name in self.own or touch.before != self.stamp(name)))
+
+    def is_no_input(self, read: Read) -> bool:
+        """Asking about a file that the step then appends to, or writes anew, is not a read."""
+        if not (touch := self.touches.get(read.name)) or read.name in self._read_first:
+            return False
+        is_made = (read.name in self.own or not touch.before) and self._files.status(read.name)
+        return bool(is_made or (touch.only_appended and read.kind != reads.FILE))
+
     def writes(self) -> list[Write]:
-        """What the step has left behind."""
-        left = [
-            Write(reads.WROTE, name, "", touch.only_appended)
-            for name, touch in self.touches.items()
-            if os.path.isfile(self._files.path(name))
+        """What the step has left behind. No file is read: see `barca_builtin.runtime.outputs`."""
+        found = [
+            tables.as_write(name).as_write()
+            for name, tables in self.databases.items()
+            if tables.may_write and not self.is_temporary(name) and self._files.status(name)
         ]
-        return left + self.reported
+        for name, touch in self.touches.items():
+            if not (self.is_temporary(name) or self.belongs_to_a_database(name)):
+                if left := self._left(name, touch):
+                    found.append(left.as_write())
+        return found + self.reported
+
+    def _left(self, name: str, touch: Touch) -> FileWrite | None:
+        path, is_new = self._files.path(name), not touch.before
+        is_link, status = os.path.islink(path), self._files.status(name)
+        role = Role.UNNAMED if is_in_plain_sight(name) else Role.ASIDE
+        if is_link and (is_new or touch.was_removed or not status):
+            return FileWrite(name, LINK_TO + os.readlink(path), role, is_new=is_new)
+        if not status:
+            return None if is_new else FileWrite(name, ABSENT, Role.REMOVED)
+        if stat.S_ISDIR(status.st_mode):
+            is_made = is_new or touch.was_removed
+            return FileWrite(name, FOLDER, role, is_new=is_new) if is_made else None
+        now = stamp(status)
+        if not stat.S_ISREG(status.st_mode) or (now == touch.before and name not in self.own):
+            return None
+        if touch.only_appended or name in self._read_first:
+            role = Role.APPENDED if touch.only_appended else Role.REWRITTEN
+        mode = stat.S_IMODE(status.st_mode)
+        return FileWrite(name, now, role, "", status.st_size, mode, is_new, is_link)
+
+
+def is_in_plain_sight(name: str) -> bool:
+    """Whether a path is inside the project and not hidden."""
+    return not (name.startswith((os.sep, ".")) or os.sep + "." in name)
 
 
 def _is_under(name: str, names: set[str]) -> bool:

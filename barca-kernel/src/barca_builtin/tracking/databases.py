@@ -1,80 +1,334 @@
-"""Tells a database file's changes that the graph orders from those that it does not.
+"""Tracks SQLite and DuckDB files by table, at a cost that does not depend on their size.
 
-The ledger keeps, for each file, its fingerprint as Barca's steps left it, an epoch that changes
-when anyone else writes to it, and when each task last did. A read records the epoch and that count.
+Steps say which tables they read and write. Any other change to a file starts a new *epoch*, in
+which no table is known to be as it was.
 """
 
 from __future__ import annotations
 
-import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from barca import reads
 from barca.digests import digest
-from barca.model import NodeSpec
-from barca.records import Read
-from barca_builtin.tracking.state import DATABASES, DatabaseState
+from barca.reads import ABSENT
+from barca.records import StateTable, StepId
+from barca.tuples import NamedTuple
+from barca.writes import ANY_TABLE, Change, TablesRead, TablesWrite
+from barca_builtin.tracking.marks import Marks, step_key
+from barca_builtin.tracking.ordering import Ordering, Relation
+from barca_builtin.tracking.stamps import LOG_ENDINGS, database_stamp
 
 if TYPE_CHECKING:
     from barca.protocols import RunContext
+    from barca_builtin.tracking.catalogs import Table
+
+# A file up to this size is known by its content, so a copy of it elsewhere is in the same epoch.
+_LARGEST_COMPARED = 32 << 20
 
 
-def note_name(file: str) -> str:
-    """A ledger holds only proper text, and a file's name may be any bytes."""
-    return file if file.isprintable() else f"\x01{os.fsencode(file).hex()}"
+class Database(NamedTuple):
+    name: str
+    stamp: str  # As Barca's steps left it.
+    epoch: str
+    catalog: Mapping[str, Sequence[Any]] | None = None  # The fields of a `Table`, by name.
+    is_catalog_current: bool = False
+    may_have_lost_tables: bool = False  # An outside change has not yet been looked into.
 
 
-def _file_name(note: str) -> str:
-    return os.fsdecode(bytes.fromhex(note[1:])) if note.startswith("\x01") else note
+class TableMark(NamedTuple):
+    """What the steps of one node have done to one table."""
+
+    table: str
+    node: str
+    written_at: int
+    replaced_at: int  # Or dropped. 0 if they never did.
+    is_dropped: bool
+    reads: Sequence[str]  # The tables of this file that the last of those steps read.
+    is_asset: bool
+
+
+DATABASES = StateTable("database", Database)
+_TABLES = StateTable("tables", TableMark)  # A part for each file, by table and node.
+_ATTEMPTS = StateTable("attempts", int)  # A part for each file, by step: the last that wrote to it.
+
+
+def _shown(table: str, file: str) -> str:
+    return f"database {file}" if table == ANY_TABLE else f"table {table} of {file}"
 
 
 class Databases:
-    def __init__(self, run: RunContext) -> None:
-        self._run = run
-        self._checked: set[str] = set()
+    def __init__(self, run: RunContext, marks: Marks, ordering: Ordering) -> None:
+        self._run, self._files, self._marks, self._ordering = run, run.world.files, marks, ordering
+        self._relation = ordering.relation
+        self._looked_at: set[str] = set()  # Since the world last changed.
+        self._noted: set[tuple[str, ...]] = set()
+        self._in_use: set[str] = set()  # Those that have been looked at in this run.
 
-    def _known(self, name: str) -> DatabaseState | None:
-        return DATABASES.get(self._run.state, note_name(name))
+    @cached_property
+    def _checkout(self) -> str:
+        return "" if self._run.config.is_scratch else self._run.config.checkout()
 
-    def _fingerprint(self, name: str) -> str:
-        return self._run.world.look(reads.DATABASE, name).fingerprint
+    def world_changed(self) -> None:
+        self._looked_at.clear()
 
-    def _state(self, name: str, fingerprint: str) -> DatabaseState:
-        """Its state, in a new epoch if it is not as Barca left it."""
-        state = self._known(name) or DatabaseState()
-        if state.left != fingerprint:
-            state = state._replace(left=fingerprint, epoch=digest(state.epoch, fingerprint))
-            self._run.state.put(DATABASES, note_name(name), state)
-        return state
+    # The file
 
-    def check_all(self) -> None:
-        """Before any step runs, every difference is someone else's doing."""
-        for name in set(map(_file_name, self._run.state.state(DATABASES.name))) - self._checked:
-            self._look(name)
+    def known(self) -> list[Database]:
+        return list(self._marks.table(DATABASES).values())
 
-    def _look(self, name: str) -> DatabaseState:
-        self._checked.add(name)
-        return self._state(name, self._fingerprint(name))
+    def _put(self, database: Database) -> Database:
+        self._marks.put(DATABASES, ascii(database.name), database)
+        return database
 
-    def holds(self, node: NodeSpec, read: Read) -> bool:
+    def marks(self, name: str) -> Collection[TableMark]:
+        return self._marks.table(_TABLES.part(ascii(name))).values()
+
+    def attempts(self, name: str) -> Mapping[str, int]:
+        return self._marks.table(_ATTEMPTS.part(ascii(name)))
+
+    def look(self, name: str) -> Database:
+        """Its state, in a new epoch if it is not as Barca's steps left it."""
+        known = self._marks.table(DATABASES).get(ascii(name))
         # While steps run, one of them may be half way through a write.
-        is_busy = self._run.is_busy and read.name in self._checked
-        state = (is_busy and self._known(read.name)) or self._look(read.name)
-        later = [task for task, count in state.tasks.items() if count > read.detail]  # type: ignore[operator]
-        is_ordered = not later or self._run.plan.graph.below([node.id]).issuperset(later)
-        return state.epoch == read.fingerprint and is_ordered
+        if known and (name in self._looked_at or (self._run.is_busy and name in self._in_use)):
+            return known
+        self._looked_at.add(name)
+        self._in_use.add(name)
+        stamp = database_stamp(self._files, name)
+        if not known or known.stamp != stamp:
+            known = self._begin_epoch(known or Database(name, stamp, ""), stamp, is_unchanged=True)
+        return known if known.is_catalog_current else self._read_catalog(known)
 
-    def record(self, node: NodeSpec, read: Read, overlapped: bool) -> Read:
-        """Take in a step's use of a database, and return the read as it is to be kept."""
-        detail: Any = read.detail
-        name, (after, wrote) = read.name, detail
-        state = (overlapped and self._known(name)) or self._state(name, read.fingerprint)
-        if wrote:
-            # Another step may have written since.
-            state = state._replace(left=self._fingerprint(name) if overlapped else after)
-            if not self._run.world.plugins.kind(node.kind).cached:
-                count = state.count + 1
-                state = state._replace(count=count, tasks={**state.tasks, node.id: count})
-            self._run.state.put(DATABASES, note_name(name), state)
-        self._checked.add(name)
-        return Read(reads.DATABASE, name, state.epoch, state.count)
+    def content(self, name: str) -> str:
+        logs = [name + ending for ending in LOG_ENDINGS]
+        used = [log for log in logs if (status := self._files.status(log)) and status.st_size]
+        return digest(*[self._files.state(part).digest for part in (name, *used)])
+
+    def _begin_epoch(self, database: Database, stamp: str, is_unchanged: bool) -> Database:
+        """`is_unchanged` says that no step has just written to the file."""
+        name, status = database.name, self._files.status(database.name)
+        is_compared = is_unchanged and status and status.st_size <= _LARGEST_COMPARED
+        latest = max([mark.written_at for mark in self.marks(name)], default=0)
+        epoch = digest(self.content(name) if is_compared else stamp, str(latest))
+        if stamp == ABSENT:
+            self._forget(name, {mark.table for mark in self.marks(name)})
+        return self._put(Database(name, stamp, epoch, database.catalog, False, bool(latest)))
+
+    def _forget(self, name: str, tables: Collection[str]) -> None:
+        """These are gone, and with them the work of every step of their writers."""
+        gone = [mark for mark in self.marks(name) if mark.table in tables]
+        for mark in gone:
+            self._marks.put(_TABLES.part(ascii(name)), f"{mark.table!a}\n{mark.node}", None)
+        nodes = {mark.node for mark in gone}
+        for key in [key for key in self.attempts(name) if key.partition("\n")[0] in nodes]:
+            self._marks.put(_ATTEMPTS.part(ascii(name)), key, None)
+        self._marks.derived.clear()
+
+    def _read_catalog(self, database: Database) -> Database:
+        from barca_builtin.tracking.catalogs import Table, is_duckdb, read_catalog
+
+        name, path = database.name, self._files.path(database.name)
+        if self._run.is_busy and is_duckdb(path):  # Its lock would keep a step's program out.
+            return database
+        if (found := read_catalog(path) if database.stamp else {}) is None:
+            return database
+        before = self._catalog(database)
+        lost = {table for table, entry in before.items() if entry.exists} - found.keys()
+        if database.may_have_lost_tables:
+            marks = self.marks(name)
+            marked = {mark.table for mark in marks} - {ANY_TABLE}
+            # A table that is marked but was never listed may have been made since the last look.
+            lost |= marked - before.keys() - found.keys()
+            lost -= {table for table in lost if self._is_dropped(name, table)}
+            self._forget(name, lost | {ANY_TABLE} if lost - marked else lost)
+        gone = dict.fromkeys([*before, *lost], Table(exists=False))
+        unreal = {mark.table for mark in self.marks(name)} - {ANY_TABLE}
+        catalog = {**dict.fromkeys(unreal, Table(exists=False)), **gone, **found}
+        self._marks.derived.clear()
+        return self._put(Database(name, database.stamp, database.epoch, catalog, True))
+
+    def _catalog(self, database: Database) -> dict[str, Table]:
+        from barca_builtin.tracking.catalogs import Table
+
+        if (key := ("catalog", database.name)) not in self._marks.derived:
+            entries = (database.catalog or {}).items()
+            self._marks.derived[key] = {name: Table._make(fields) for name, fields in entries}
+        return self._marks.derived[key]  # type: ignore[no-any-return]
+
+    def _is_dropped(self, name: str, table: str) -> bool:
+        """By a step, and not made again since."""
+        marks = [mark for mark in self.marks(name) if mark.table == table]
+        return bool(marks) and max(marks, key=lambda mark: mark.written_at).is_dropped
+
+    def _reached(self, database: Database, tables: Iterable[str], by_views: bool) -> set[str]:
+        """These tables with those that they are views of, or else those that writes cascade to."""
+        catalog, pending = self._catalog(database), list(tables)
+        found = set(pending)
+        for table in pending:
+            if entry := catalog.get(table):
+                fresh = set(entry.sources if by_views else entry.cascades) - found
+                found |= fresh
+                pending += fresh
+        return found
+
+    # Readers
+
+    def read_problem(self, node: str, read: TablesRead, written: Collection[str]) -> str | None:
+        """`written` are the tables of the same file that the step wrote itself."""
+        database = self.look(read.name)
+        if read.fingerprint != database.epoch and self._reads_others(database, read, written):
+            return f"database {read.name} changed"
+        is_from_here = not read.position or read.checkout == self._checkout
+        if not is_from_here and self._reads_others(database, read, written):
+            return f"it read database {read.name} in another copy of the project"
+        for mark in self.writers(node, database, read.tables, written):
+            if mark.written_at > read.position:
+                writer = self._run.plan.graph.nodes.get(mark.node)
+                what = _shown(mark.table, read.name)
+                if database.catalog is not None:
+                    self._ordering.found_dependency(node, mark.node, what)
+                return f"{what} was written by {writer.label if writer else mark.node}"
+        return None
+
+    def _reads_others(self, database: Database, read: TablesRead, written: Collection[str]) -> bool:
+        if ANY_TABLE in read.tables or not written or database.catalog is None:
+            return bool(set(read.tables) - (set(written) - {ANY_TABLE}))
+        catalog = self._catalog(database)  # Any other name is that of a variable or a function.
+        tables = self._reached(database, read.tables, by_views=True)
+        return any(table in catalog and table not in written for table in tables)
+
+    def writers(
+        self, node: str, database: Database, tables: Sequence[str], written: Collection[str]
+    ) -> Iterator[TableMark]:
+        """The marks of the nodes whose writes count against a reader of these tables."""
+        reads_any = ANY_TABLE in tables or (database.catalog is None and bool(tables))
+        read = self._reached(database, tables, by_views=True)
+        for mark in self.marks(database.name) if tables else ():
+            relation = self._relation(node, mark.node)
+            if relation in (Relation.SAME, Relation.BELOW):
+                continue
+            changed = self._reached(database, [mark.table], by_views=False)
+            if not (reads_any or mark.table == ANY_TABLE or changed & read):
+                continue
+            # Two steps that each read what the other writes would never settle. One that names its
+            # tables is taken to come before one that does not.
+            is_mutual = (
+                relation is Relation.UNORDERED and mark.is_asset and (_overlap(written, mark.reads))
+            )
+            if not is_mutual or (ANY_TABLE in tables and ANY_TABLE not in mark.reads):
+                yield mark
+
+    # Writers
+
+    def write_problem(self, step: StepId, write: TablesWrite) -> str | None:
+        name, database = write.name, self.look(write.name)
+        if not write.changes:
+            return None
+        if database.stamp == ABSENT:
+            return f"database {name}, which it wrote, is missing"
+        catalog = self._catalog(database)
+        if not write.written:
+            gone = [t for t in write.changes if t in catalog and not catalog[t].exists]
+            marked = {mark.table for mark in self.marks(name)}
+            lost = [t for t in gone if t not in marked and database.is_catalog_current]
+            return f"{_shown(lost[0], name)} is gone" if lost else None
+        # The result may have been made under another id, and accepted under this one.
+        maker = self._maker(name, write.attempt, step)
+        if maker is None and step_key(step) not in self.attempts(name):
+            gone = [t for t in sorted(write.written) if t in catalog and not catalog[t].exists]
+            if gone:
+                return f"{_shown(gone[0], name)}, which it wrote, is gone"
+            return f"database {name} does not hold its work"
+        if maker is None or max(map(self._marks.spoiled_at, {step, maker})) > write.attempt:
+            return f"database {name} holds the work of another attempt at it"
+        for mark in self.later_writers(step.node, write):
+            relation = self._relation(step.node, mark.node)
+            made_anew = Change.REPLACED, Change.DROPPED
+            is_undone = mark.replaced_at > write.attempt and relation is not Relation.BELOW
+            is_undone &= write.changes.get(mark.table) not in made_anew
+            is_other_version = relation is Relation.GONE and mark.is_asset
+            if mark.node != maker.node and (is_undone or is_other_version):
+                self._ordering.found_dependency(step.node, mark.node, _shown(mark.table, name))
+                return f"{_shown(mark.table, name)} was overwritten by {mark.node}"
+        return None
+
+    def later_writers(self, node: str, write: TablesWrite) -> Iterator[TableMark]:
+        written = write.written
+        for mark in list(self.marks(write.name)):
+            is_whole_file = mark.table == ANY_TABLE and mark.replaced_at > write.attempt
+            is_later = mark.written_at > write.attempt and mark.node != node
+            if is_later and (mark.table in written or is_whole_file):
+                yield mark
+
+    def _maker(self, name: str, attempt: int, step: StepId) -> StepId | None:
+        """The step whose last write to the file was this attempt's."""
+        attempts = self.attempts(name)
+        if (own := attempts.get(step_key(step))) is not None:
+            return step if own == attempt else None
+        if (key := ("makers", name)) not in self._marks.derived:
+            self._marks.derived[key] = {number: maker for maker, number in attempts.items()}
+        maker = self._marks.derived[key].get(attempt)
+        return StepId(*maker.split("\n", 1)) if attempts.get(maker) == attempt else None
+
+    # Taking in an attempt
+
+    def opened(self, name: str, has_written: bool) -> Database:
+        """A step has used the file. It was looked at before that step started, if it was known."""
+        known, now = (
+            self._marks.table(DATABASES).get(ascii(name)),
+            database_stamp(self._files, name),
+        )
+        self._in_use.add(name)
+        if not known:
+            return self._begin_epoch(Database(name, now, ""), now, is_unchanged=not has_written)
+        return self._put(known._replace(stamp=now)) if has_written and known.stamp != now else known
+
+    def wrote(self, step: StepId, write: TablesWrite, tables_read: Sequence[str]) -> None:
+        name, database = write.name, self._marks.table(DATABASES)[ascii(write.name)]
+        catalog, table_marks = self._catalog(database), _TABLES.part(ascii(name))
+        is_news = write.redefines or any(
+            change == Change.DROPPED or not (table in catalog and catalog[table].exists)
+            for table, change in write.changes.items()
+        )
+        if is_news and database.is_catalog_current:
+            self._put(database._replace(is_catalog_current=False))
+        if write.written:
+            self._marks.put(_ATTEMPTS.part(ascii(name)), step_key(step), write.attempt)
+        is_asset = self._ordering.is_asset(step.node)
+        for table in write.written:
+            key, change = f"{table!a}\n{step.node}", write.changes[table]
+            old = self._marks.table(table_marks).get(key)
+            replaced_at = (
+                write.attempt if change != Change.CHANGED else old.replaced_at if old else 0
+            )
+            is_dropped = change == Change.DROPPED
+            mark = TableMark(
+                table, step.node, write.attempt, replaced_at, is_dropped, tables_read, is_asset
+            )
+            self._marks.put(table_marks, key, mark)
+
+    def as_kept(self, node: str, read: TablesRead, found: Database, position: int) -> TablesRead:
+        """`found` is the file's state when the step opened it, and `position` the time then."""
+        seen = [mark.written_at for mark in self.marks(read.name) if mark.node != node]
+        if not seen:  # Then the result holds in any copy of the project that has the same file.
+            return TablesRead(read.name, found.epoch, read.tables)
+        position = min(position, max(seen))
+        return TablesRead(read.name, found.epoch, read.tables, position, self._checkout)
+
+    def stamps(self) -> dict[str, str]:
+        """Of every known file, as it is now."""
+        return {known.name: database_stamp(self._files, known.name) for known in self.known()}
+
+    def note_writers(
+        self, node: str, database: Database, read: TablesRead, written: Collection[str]
+    ) -> None:
+        if (key := (node, read.name, *read.tables)) not in self._noted and database.catalog:
+            self._noted.add(key)
+            for mark in self.writers(node, database, read.tables, written):
+                self._ordering.found_dependency(node, mark.node, _shown(mark.table, read.name))
+
+
+def _overlap(written: Collection[str], read: Collection[str]) -> bool:
+    is_unknown = ANY_TABLE in written or ANY_TABLE in read
+    return bool(written and read) and (is_unknown or not set(written).isdisjoint(read))

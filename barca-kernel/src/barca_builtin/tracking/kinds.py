@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from barca import reads
 from barca.digests import digest
 from barca.reads import ABSENT, ReadKind, World
 from barca.records import FileState, Read
+from barca_builtin.tracking.listings import Seen, listing_digest
 
 _NOT_LISTED = frozenset({".barca", "__pycache__"})
 
@@ -17,15 +18,6 @@ _NOT_LISTED = frozenset({".barca", "__pycache__"})
 def listed(paths: list[str]) -> list[str]:
     """Without what Barca and Python keep for themselves."""
     return [path for path in paths if _NOT_LISTED.isdisjoint(path.split(os.sep))]
-
-
-def listing_digest(names: Sequence[str] | None, left_out: Collection[str] = ()) -> str:
-    return ABSENT if names is None else digest(*sorted(set(names).difference(left_out)))
-
-
-def names_in(read: Read) -> list[str]:
-    """The detail of a listing or a glob: the step's own files, which it leaves out."""
-    return list(map(str, read.detail)) if isinstance(read.detail, list) else []
 
 
 class _OfAPath(ReadKind):
@@ -92,7 +84,7 @@ class Listing(_OfAPath):
         return listing_digest(self.entries(world, name))
 
     def holds(self, world: World, read: Read) -> bool:
-        return listing_digest(self.entries(world, read.name), names_in(read)) == read.fingerprint
+        return listing_digest(self.entries(world, read.name), Seen.of(read).own) == read.fingerprint
 
 
 class Glob(Listing):
@@ -110,14 +102,21 @@ class Glob(Listing):
 
 
 class Database(_OfAPath):
-    """A result keeps other facts in the place of this fingerprint: see `databases`."""
+    """A result keeps the file's epoch in the place of this fingerprint: see `databases`."""
 
     noun = "database"
 
     def fingerprint(self, world: World, name: str) -> str:
-        logs = [name + ending for ending in ("-wal", ".wal")]
-        used = [log for log in logs if (status := world.files.status(log)) and status.st_size]
-        return digest(*[world.files.state(part).digest for part in (name, *used)])
+        from barca_builtin.tracking.stamps import database_stamp
+
+        return database_stamp(world.files, name)
+
+    def holds(self, world: World, read: Read) -> bool:
+        """For a worker, which asks whether what an import read is still so."""
+        from barca.writes import TablesRead
+
+        is_only_opened = isinstance(read.detail, list) and not TablesRead.of(read).tables
+        return is_only_opened or super().holds(world, read)
 
 
 class Variable(ReadKind):

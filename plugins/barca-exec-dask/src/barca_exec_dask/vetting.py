@@ -8,7 +8,7 @@ fails: it would have given another answer here.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from barca import reads
 from barca.digests import stamp
@@ -17,6 +17,7 @@ from barca.model import NodeSpec
 from barca.plugins import Plugins
 from barca.reads import World
 from barca.records import Read
+from barca.writes import FileWrite, Role, TablesWrite
 from barca_exec_dask.receiving import Site
 from barca_exec_dask.shipping import Shipment, matches
 from barca_exec_process.channel import Message, Say
@@ -68,16 +69,27 @@ class Vetting:
         return vetted
 
     def _left_there(self, outcome: Outcome) -> list[bytes]:
-        written = [write.name for write in outcome.writes if write.kind == reads.WROTE]
+        left = [FileWrite.of(write) for write in outcome.writes if write.kind == reads.LEFT]
+        written = [w.name for w in left if w.is_plain_file and w.role is not Role.OUTPUT]
         return [
             os.fsencode(f"{name} is in a Dask worker's copy of the project, and is not kept\n")
             for name in written
-            if self.site.prefix and not os.path.isabs(name)
+            if self._is_in_copy(name)
         ]
+
+    def _is_in_copy(self, name: str) -> bool:
+        return bool(self.site.prefix) and not os.path.isabs(name)
 
     def _vet_outcome(self, node: NodeSpec | None, outcome: Outcome) -> Outcome:
         packages = node.code.packages if node else ()
         kept = [doubt for name in packages for doubt in self._package(name)]
+        kept += [
+            _once(f"it changed a Dask worker's copy of {write.name}")
+            for write in outcome.writes
+            if write.kind == reads.TABLES
+            and TablesWrite.of(write).changes
+            and self._is_in_copy(write.name)
+        ]
         status, failure = outcome.status, outcome.failure
         for read in outcome.reads:
             try:
@@ -138,13 +150,4 @@ class Vetting:
                 raise _missed(found, _SEND_FILE)
             if (packed := self.shipment.files.get(path)) and stamp(packed) != stamp(os.stat(path)):
                 raise _NotSent(f"{found} changed after it was sent to Dask", "Run it again.")
-        if read.kind == reads.DATABASE and _has_written(read):
-            return _once(f"it changed a Dask worker's copy of {name}")
         return read._replace(name=name)
-
-
-def _has_written(database: Read) -> bool:
-    """Its detail has the file's fingerprint after the step, and whether the step changed it."""
-    assert isinstance(database.detail, Sequence)
-    _, has_written = database.detail
-    return bool(has_written)

@@ -17,6 +17,7 @@ import duckdb
 from barca import observe
 from barca.tuples import NamedTuple
 from barca_frames import step
+from barca_frames.adapters import turns
 from barca_frames.sql_text import identifier, literal
 
 
@@ -73,7 +74,6 @@ _SETTINGS = "select name, value from duckdb_settings()"
 
 busy: ContextVar[bool] = ContextVar("busy", default=False)  # The SQL is Barca's own.
 separate: WeakSet[Any] = WeakSet()  # Connections that the project opened itself.
-writable_files: set[str] = set()  # The databases that this step has opened for writing.
 _lasting: set[str] = set()  # Names that imports may have given to temporary views or functions.
 
 
@@ -208,10 +208,11 @@ def _undo(changes: _Changes) -> None:
 def clean_up() -> None:
     global _changes
     changes, _changes = _changes, None
-    writable_files.clear()
     if changes:
         try:
             with quietly():
                 _undo(changes)
         except duckdb.Error:
             observe.retire_worker()
+    if turns.holds_a_file():  # Its lock would keep other steps out for as long as this is idle.
+        observe.retire_worker()

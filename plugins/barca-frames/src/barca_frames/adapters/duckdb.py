@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
+from itertools import pairwise
 from typing import Any
 
 import duckdb
@@ -17,6 +18,7 @@ from barca.plugins import lazy
 from barca.values import reducers
 from barca_frames import sql_text
 from barca_frames.adapters import connection as default
+from barca_frames.adapters import databases, turns
 from barca_frames.adapters.watch import Watcher, argument, local_paths, read, reads, watch, writing
 
 _CALL = compile("__call__()", "<frozen importlib: duckdb>", "eval")
@@ -35,6 +37,7 @@ _QUERIES = {
     "(",
 }
 _EFFECTS = {"insert", "update", "delete", "merge", "nextval", "setseed"}
+_plain_connect: list[Any] = []
 # The views and macros that database files hold, by name. Any of them may read other files.
 _definitions: dict[str, set[str]] = {}
 
@@ -52,8 +55,9 @@ def _in_callers_scope(function: Any, watcher: Watcher) -> Any:
         around = watcher(arguments, options) if is_watched else None
         if around is None:
             return eval(_CALL, caller.f_globals, scope)
-        with around:
-            return eval(_CALL, caller.f_globals, scope)
+        with around as opens_a_file:
+            call = partial(eval, _CALL, caller.f_globals, scope)
+            return turns.in_turn(call) if opens_a_file else call()
 
     return wrapper
 
@@ -63,22 +67,6 @@ def _evaluate(connection: Any, expression: str) -> Any:
     with suppress(duckdb.Error), default.quietly(), connection.cursor() as cursor:
         session = connection if "getvariable" in expression.lower() else cursor
         return default.ask(session, f"select {expression}")[0][0]
-
-
-def _open(name: Any, read_only: bool) -> bool:
-    """Report a database that is about to be opened. False if it is not a file."""
-    text = re.sub("^(duckdb|sqlite):", "", os.fsdecode(name))
-    if re.match(r":|\w{2,}:(?!/)", text) or not (
-        paths := local_paths(text)
-    ):  # Memory, or a server.
-        return False
-    path = os.path.abspath(paths[0])
-    with observe.untracked():  # Merely opening it creates it, or folds its log into it.
-        is_rewritten = not os.path.exists(path) or os.path.exists(path + ".wal")
-    observe.database(path, writes=not read_only and (is_rewritten or observe.is_lasting()))
-    if not read_only:
-        default.writable_files.add(path)
-    return True
 
 
 def _learn_definitions(connection: Any) -> None:
@@ -98,12 +86,14 @@ def _report(
         if use == sql_text.WRITE:
             written.append(path)
         elif use == sql_text.ATTACH:
-            attaches |= _open(path, "read_only" in words)
+            alias = next((b.value.lower() for a, b in pairwise(tokens) if a.word == "as"), None)
+            attaches |= bool(databases.of(connection).open(path, alias, "read_only" in words))
         elif use == sql_text.LIST and observe.observer:
             for pattern in local_paths(path):
                 observe.match(pattern)
         elif _DATABASE_FILE.fullmatch(path) and "*" not in path:
-            _open(path, read_only=True)
+            if file := databases.database_file(path):
+                observe.database(file)
         else:
             read(path)
     words |= {token.value.lower() for token in tokens if token.kind == "text"}
@@ -115,14 +105,26 @@ def _report(
     return written, attaches
 
 
-def _changing(connection: Any, words: set[str]) -> None:
-    for path in default.writable_files:
-        observe.database(path, writes=True)
-    default.before_change(connection, words)
+def _on_any_connection(sql: str) -> None:
+    for found in databases.with_files():
+        for tokens in sql_text.statements(sql):
+            found.report(tokens, writes=tokens[0].word not in _QUERIES)
+
+
+def _wait_for_attached(statements: list[list[sql_text.Token]]) -> None:
+    """A script cannot be tried again once its first statements have run."""
+    for tokens in statements[1:]:
+        uses = sql_text.files(tokens, lambda _: None) if tokens[0].word == "attach" else ()
+        for path in filter(None, [databases.database_file(path) for _, path in uses]):
+            read_only = "read_only" in sql_text.names(tokens)
+            with suppress(duckdb.Error), observe.untracked():  # The script says what is wrong.
+                if os.path.exists(path):
+                    turns.in_turn(partial(_plain_connect[0], path, read_only)).close()
 
 
 @contextmanager
-def _running(connection: Any, sql: str, parameters: Any = ()) -> Iterator[None]:
+def _running(connection: Any, sql: str, parameters: Any = ()) -> Iterator[bool]:
+    """It gives True if the SQL starts by opening a database file."""
     statements, attaches = sql_text.statements(sql, parameters), False
     written: list[str] = []
     for tokens in statements:
@@ -131,10 +133,14 @@ def _running(connection: Any, sql: str, parameters: Any = ()) -> Iterator[None]:
             observe.wrote(path)
         written, attaches = written + files, attaches or attached
         words = sql_text.names(tokens)
-        if tokens[0].word not in _QUERIES or words & _EFFECTS:
-            _changing(connection, words)
+        if writes := tokens[0].word not in _QUERIES or bool(words & _EFFECTS):
+            default.before_change(connection, words)
+        if (in_use := databases.of(connection)).files:
+            in_use.report(tokens, writes)
+    if attaches:
+        _wait_for_attached(statements)
     with writing(written):
-        yield
+        yield attaches and statements[0][0].word == "attach"
     if attaches:
         # On a cursor, so that the script's own result is still there to fetch.
         with default.quietly(), connection.cursor() as cursor:
@@ -170,7 +176,13 @@ def _on_connection(
     if name.startswith(("read_", "from_")):
         return read(first)
     if name in ("append", "appender", "query_appender", "checkpoint"):
-        return _changing(connection, {"insert", *re.findall(r"\w+", str(first).lower())})
+        is_query = name in ("query_appender", "checkpoint")
+        for tokens in sql_text.statements(
+            str(first or name) if is_query else f"insert into {first}"
+        ):
+            databases.of(connection).report(tokens, writes=True)
+        words = {"insert", *re.findall(r"\w+", str(first).lower())}
+        return default.before_change(connection, words)
     return default.before_call(connection, name, first)
 
 
@@ -187,31 +199,51 @@ def _connect(original: Any, _watcher: Watcher) -> Any:
         name = argument(arguments, options, 0, "database") or ":memory:"
         config = argument(arguments, options, 2, "config") or {}
         read_only = str(config.get("access_mode")).lower() == "read_only"
-        is_file = _open(name, read_only or bool(argument(arguments, options, 1, "read_only")))
+        found = databases.Databases()
+        path = found.open(
+            name, None, read_only or bool(argument(arguments, options, 1, "read_only"))
+        )
         read(str(config.get("file_search_path", "")).split(","))
-        connection = original(*arguments, **options)
+        open_it = partial(original, *arguments, **options)
+        connection = turns.in_turn(open_it) if path else open_it()
         if name != ":default:":
             default.separate.add(connection)
-        if is_file:
+            databases.share(connection, found)
+        if path:
+            found.files[""] = path
             _learn_definitions(connection)
         return connection
 
     return connect
 
 
+def _cursor(original: Any, _watcher: Watcher) -> Any:
+    @wraps(original)
+    def cursor(*arguments: Any, **options: Any) -> Any:
+        made = original(*arguments, **options)
+        parent = arguments[0] if arguments else options.get("connection")
+        databases.share(made, databases.of(parent or duckdb.default_connection()))
+        return made
+
+    return cursor
+
+
 def _fragments(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
     """A relation's methods take pieces of SQL, which may hold subqueries."""
     for text in (*arguments[1:], *options.values()):
+        text = str(text) if isinstance(text, duckdb.Expression) else text
         if isinstance(text, str) and re.search(r"(?i)\bfrom\b", text):
+            _on_any_connection(f"select {text}")
             for tokens in sql_text.statements(text):
                 _report(duckdb.default_connection(), tokens, set())
 
 
 def _query(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    return _running(duckdb.default_connection(), str(argument(arguments, options, 2, "sql_query")))
+    _on_any_connection(sql := str(argument(arguments, options, 2, "sql_query")))
+    return _running(duckdb.default_connection(), sql)
 
 
-def _creates(words: str) -> Watcher:
+def _creates(words: str, statement: str) -> Watcher:
     """A relation does not say which connection it is on, so it may be the default one."""
 
     def watcher(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
@@ -222,7 +254,9 @@ def _creates(words: str) -> Watcher:
             if isinstance(text, str)
             for word in re.findall(r"\w+", text.lower())
         ]
-        _changing(duckdb.default_connection(), {*words.split(), *names})
+        target = next((text for text in given[1:2] if isinstance(text, str)), given[0])
+        _on_any_connection(f"{statement} {target}")
+        default.before_change(duckdb.default_connection(), {*words.split(), *names})
 
     return watcher
 
@@ -244,7 +278,10 @@ def adapt(module: Any) -> None:
 
         scoped(module.DuckDBPyConnection, method, name)
         scoped(module, function, name)
+    _plain_connect.append(module.connect)
     watch(module, reads(0, ""), "connect", wrap=_connect)
+    for owner in module, module.DuckDBPyConnection:
+        watch(owner, reads(0, ""), "cursor duplicate", wrap=_cursor)
     watch(module, lambda *_: default.look_afterwards(), "set_default_connection")
     scoped(module, _query, "query_df")
     scoped(module, _exports, "write_csv")
@@ -252,9 +289,9 @@ def adapt(module: Any) -> None:
     scoped(relation, _fragments, "filter project select aggregate join order with_columns")
     scoped(relation, _query, "query")
     scoped(relation, _exports, "write_csv to_csv write_parquet to_parquet")
-    scoped(relation, _creates("view"), "create_view to_view")
-    scoped(relation, _creates("table"), "create to_table")
-    scoped(relation, _creates("insert"), "insert insert_into update")
+    scoped(relation, _creates("view", "create view"), "create_view to_view")
+    scoped(relation, _creates("table", "create table"), "create to_table")
+    scoped(relation, _creates("insert", "insert into"), "insert insert_into update")
     # A stream that is not read to its end keeps the connection from running anything else.
     streams = "to_arrow_reader fetch_record_batch __arrow_c_stream__"
     scoped(relation, lambda *_: default.look_afterwards(), streams)

@@ -1,0 +1,1 @@
+"""Reads SQL text, as SQLite and DuckDB take it."""

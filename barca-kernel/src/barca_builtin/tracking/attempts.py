@@ -1,0 +1,161 @@
+"""What the tracker does just before an attempt starts, and when it has ended."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from barca import reads
+from barca.protocols import Effects
+from barca.records import Result, StepId
+from barca_builtin.tracking.intake import Intake, Start
+from barca_builtin.tracking.judging import Judge
+from barca_builtin.tracking.overtaking import Overtaking, Vouched
+from barca_builtin.tracking.state import LOCAL_FILE, RELEASED_DATABASES
+
+if TYPE_CHECKING:
+    from barca.jobs import Outcome
+    from barca_builtin.tracking.parts import Parts
+    from barca_builtin.tracking.serving import Absent
+
+_NO_EFFECTS = Effects()
+_IN_A_NEW_PROJECT = Start()
+
+
+class Attempts:
+    def __init__(self, parts: Parts, judge: Judge, overtaking: Overtaking) -> None:
+        self._parts, self._run, self._judge, self._overtaking = parts, parts.run, judge, overtaking
+        self._intake = Intake(parts)
+        self._local_file = os.path.join(parts.run.config.home, LOCAL_FILE)
+        self._starts: dict[StepId, Start] = {}
+        self._asked: set[Absent] = set()  # Each is made good at most once in a run.
+        self._to_repeat: set[StepId] = set()
+        self._database_users: dict[str, set[StepId]] = {}
+        self._maybe_locked_out: dict[StepId, list[str]] = {}  # With the databases that each opened.
+        if RELEASED_DATABASES.read(parts.run.state):
+            parts.released.take_over_databases()
+
+    # Before
+
+    def prepare(self, steps: Mapping[StepId, Result | None]) -> bool:
+        parts, config = self._parts, self._run.config
+        if not (parts.has("marks") or config.is_scratch or os.path.exists(self._local_file)):
+            if not any(current and current.writes_json for current in steps.values()):
+                return True
+        if parts.has("serving"):
+            needed = [e for step in steps for e in parts.serving.needed_by(step, steps[step])]
+            unmade = [entry for entry in needed if not self._make_good(entry)]
+            if unmade:
+                parts.serving.start_over()
+                return False
+        marks, databases = parts.marks, parts.databases
+        for database in databases.known():  # What has changed by now is no work of these steps.
+            databases.look(database.name)
+        start = Start(marks.latest(), databases.stamps(), self._overtaking.serial)
+        self._starts.update(dict.fromkeys(steps, start))
+        writers = {
+            step: current
+            for step, current in steps.items()
+            if marks.writes(step.node) or (current and current.writes_json)
+        }
+        for step, current in writers.items():
+            if current and current.writes_json:
+                self._save_edits(step, current)
+            marks.spoil(step)
+        if writers:
+            marks.commit(durably=any(writers.values()))
+        return True
+
+    def _make_good(self, entry: Absent) -> bool:
+        """Bring back what a served step wrote. False if that step has to run again for it."""
+        from barca_builtin.tracking.putting_back import NotPutBack
+
+        parts, maker, file = self._parts, entry.maker, entry.file
+        if entry in self._asked:
+            return True
+        self._asked.add(entry)
+        if file and parts.outputs.has_copy(maker, file):
+            try:
+                parts.restorer.put_back(maker, file, ())
+                self._overtaking.wrote(maker.node, [file.name])
+                self._judge.world_changed()
+                return True
+            except NotPutBack:
+                pass
+        self._judge.remade.add(maker)
+        return False
+
+    def _save_edits(self, step: StepId, current: Result) -> None:
+        from barca.writes import Role, file_writes
+
+        outputs = self._parts.outputs
+        for write in file_writes(current.writes):
+            is_output = write.role is Role.OUTPUT or outputs.is_read(step.node, write)
+            if is_output and write.is_plain_file and not outputs.is_as_written(write):
+                self._parts.restorer.copy_aside(step, write.name)
+
+    # After
+
+    def record(self, step: StepId, outcome: Outcome, overlapped: bool) -> Effects:
+        parts, node = self._parts, self._run.plan.graph.nodes[step.node]
+        if start := self._starts.pop(step, None):
+            # An outcome with no start time comes from a worker that died, or was killed.
+            parts.marks.attempt_ended(step, are_writes_known=bool(outcome.started))
+            self._judge.remade.discard(step)
+        if not (outcome.reads or outcome.writes or node.code.packages):
+            self._overtaking.vouched.pop(step, None)
+            return _NO_EFFECTS
+        start = start or _IN_A_NEW_PROJECT
+        effects, written = self._intake.take(node, step, outcome, start)
+        if written:
+            self._overtaking.wrote(node.id, written)
+        if effects != _NO_EFFECTS:
+            writes = "" if outcome.failure else effects.writes_json
+            self._overtaking.vouched[step] = Vouched(effects.reads_json, writes, start.serial)
+        if parts.has("marks"):
+            self._note_what_it_lacked(step, outcome, overlapped)
+            self._note_late_outputs(step, outcome)
+            self.keep_late_copies()
+        return effects
+
+    def _note_what_it_lacked(self, step: StepId, outcome: Outcome, overlapped: bool) -> None:
+        parts = self._parts
+        for read in outcome.reads if parts.has("serving") else ():
+            for entry in parts.serving.missed(step.node, read):
+                if entry not in self._asked:
+                    self._make_good(entry)
+                    self._to_repeat.add(step)
+        opened = [read.name for read in outcome.reads if read.kind == reads.DATABASE]
+        for name in opened:
+            self._database_users.setdefault(name, set()).add(step)
+        if opened and outcome.failure and overlapped and parts.ordering.is_asset(step.node):
+            if any(read.kind == reads.PROGRAM for read in outcome.reads):
+                self._maybe_locked_out[step] = opened
+
+    def _note_late_outputs(self, step: StepId, outcome: Outcome) -> None:
+        """A file that is known to have readers is an output, although the step did not name it."""
+        from barca.writes import file_writes
+
+        for write in () if outcome.failure else file_writes(outcome.writes):
+            if write.artifact and self._parts.outputs.is_read(step.node, write):
+                self._parts.serving.keep_late_copy(step.node, write.name, write.fingerprint)
+
+    def keep_late_copies(self) -> None:
+        if self._parts.has("file_reads"):
+            while newly_read := self._parts.file_reads.newly_read:
+                mark, name = newly_read.pop()
+                self._parts.serving.keep_late_copy(mark.node, name, mark.fingerprint)
+
+    def to_repeat(self) -> Iterator[StepId]:
+        """The steps that lacked a file, and those whose program may have met another's lock."""
+        from barca_builtin.tracking.catalogs import is_duckdb
+
+        while self._to_repeat:
+            yield self._to_repeat.pop()
+        while self._maybe_locked_out:
+            step, names = self._maybe_locked_out.popitem()
+            shared = [name for name in names if self._database_users[name] - {step}]
+            if any(is_duckdb(self._run.world.files.path(name)) for name in shared):
+                self._parts.ordering.run_alone(step.node)
+                yield step

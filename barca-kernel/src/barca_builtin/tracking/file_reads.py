@@ -1,0 +1,126 @@
+"""Reads of files and folders that other steps write: which changes count, and who reads whom."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from barca import reads
+from barca.reads import ABSENT
+from barca.records import Read, StepId
+from barca.writes import FOLDER, FileWrite
+from barca_builtin.tracking.listings import Seen
+from barca_builtin.tracking.marks import FileMark, Marks
+from barca_builtin.tracking.ordering import Ordering, Relation
+from barca_builtin.tracking.outputs import Outputs
+from barca_builtin.tracking.state import READERS
+
+if TYPE_CHECKING:
+    from barca.protocols import RunContext
+
+_AFTER = Relation.SAME, Relation.BELOW  # A run from nothing does not show it the work of these.
+
+
+class FileReads:
+    def __init__(self, run: RunContext, marks: Marks, ordering: Ordering, outputs: Outputs) -> None:
+        self._run, self._world = run, run.world
+        self._marks, self._relation, self._outputs = marks, ordering.relation, outputs
+        self._ordering = ordering
+        self._noted: set[tuple[str, str]] = set()
+        self.newly_read: list[tuple[FileMark, str]] = []  # Files that have just become outputs.
+        self._sinks_below = cache(self._find_sinks_below)
+
+    def is_excused(self, step: StepId, read: Read, own: Sequence[FileWrite]) -> bool:
+        """Whether a read that does not hold has changed only by what comes after its step."""
+        if read.kind in (reads.LISTING, reads.GLOB):
+            return self._is_listing_excused(step.node, read, own)
+        marks, last = self._marks.of_file(read.name).values(), self._outputs.as_left(read.name)
+        if read.kind == reads.EXISTS and read.fingerprint == ABSENT:
+            is_folder = os.path.isdir(self._world.files.path(read.name))
+            return is_folder and self.is_made_later(step.node, read.name)
+        if not last or last.step == step:
+            return False
+        relation = self._relation(step.node, last.node)
+        if relation not in _AFTER and (relation is not Relation.UNORDERED or last.fingerprint):
+            return False
+        if rewritten := next((write for write in own if write.name == read.name), None):
+            return self._outputs.is_intact(step, rewritten)
+        made_above = [m for m in marks if self._relation(step.node, m.node) is Relation.ABOVE]
+        is_same = read.kind != reads.FILE or (
+            made_above[-1:] and (made_above[-1].fingerprint == read.fingerprint)
+        )
+        return bool(made_above and is_same)
+
+    def _is_listing_excused(self, node: str, read: Read, own: Sequence[FileWrite]) -> bool:
+        seen = Seen.of(read)
+        now = self._world.kind(read.kind).entries(self._world, read.name)
+        if seen.names is None and read.fingerprint != ABSENT:
+            return False
+        if now is None or read.fingerprint == ABSENT:  # The folder itself has come or gone.
+            if not (self.is_made_later if now is not None else self._is_removed_later)(
+                node, read.name
+            ):
+                return False
+        before, after = set(seen.names or ()), set(now or ())
+        mine = {write.name for write in own if write.fingerprint}
+        added = (os.path.normpath(name) for name in after - before)
+        removed = (os.path.normpath(name) for name in before - after)
+        return all(name in mine or self.is_made_later(node, name) for name in added) and all(
+            self.is_made_later(node, name) or self._is_removed_later(node, name) for name in removed
+        )
+
+    def is_made_later(self, node: str, name: str) -> bool:
+        creators = [mark for mark in self._marks.of_file(name).values() if mark.is_creator]
+        relations = {self._relation(node, mark.node) for mark in creators} - {Relation.GONE}
+        return (bool(relations) and relations.issubset(_AFTER)) or self._is_exported(node, name)
+
+    def _is_removed_later(self, node: str, name: str) -> bool:
+        last = self._marks.last_of_file(name)
+        return bool(last and not last.fingerprint and self._relation(node, last.node) in _AFTER)
+
+    def _find_sinks_below(self, node: str) -> list[str]:
+        graph, files, env = self._run.plan.graph, self._world.files, self._run.config.env
+        sinks = [sink for id in graph.below([node]) for sink in graph.nodes[id].options.sinks]
+        paths = [files.path(sink.path.replace("{env}", env)) for sink in sinks]
+        return [files.name(os.path.normpath(path)) for path in paths]
+
+    def _is_exported(self, node: str, name: str) -> bool:
+        """Whether a path is a sink of the node or of one below it, is in one, or leads to one."""
+        for sink in self._sinks_below(node):
+            stem, ending = os.path.splitext(sink)
+            is_of_a_key = name.startswith(stem + "_") and name.endswith(ending)
+            if is_of_a_key or f"{sink}/".startswith(f"{name}/") or name.startswith(f"{sink}/"):
+                return True
+        return False
+
+    def without_later_work(self, node: str, read: Read) -> Read:
+        """A listing as it is kept: without the names that would not count anyway."""
+        names = Seen.of(read).names or ()
+        later = {name for name in names if self.is_made_later(node, os.path.normpath(name))}
+        return Seen([name for name in names if name not in later]).into(read) if later else read
+
+    def note_writers(self, node: str, read: Read) -> None:
+        """Keep that a node reads what another has written, which makes that an output."""
+        is_listing, state = read.kind in (reads.LISTING, reads.GLOB), self._run.state
+        names = self._world.kind(read.kind).entries(self._world, read.name) if is_listing else None
+        for name in map(os.path.normpath, names or ()) if is_listing else [read.name]:
+            marks = self._marks.of_file(name)
+            if marks and (node, name) not in self._noted and (writer := self._writer(node, marks)):
+                self._noted.add((node, name))
+                place = os.path.dirname(name) or "." if is_listing else name
+                state.put(READERS.part(ascii(place)), node, 1)
+                if writer.is_unnamed:
+                    self.newly_read.append((writer, name))
+                if self._relation(node, writer.node) is Relation.UNORDERED:
+                    self._ordering.found_dependency(node, writer.node, name)
+
+    def _writer(self, node: str, marks: Mapping[StepId, FileMark]) -> FileMark | None:
+        """The last to have made a file, unless the node writes it too."""
+        writers = {mark.node: mark for mark in marks.values()}
+        for mark in () if node in writers else reversed(writers.values()):
+            is_before = self._relation(node, mark.node) in (Relation.ABOVE, Relation.UNORDERED)
+            if is_before and mark.fingerprint not in (ABSENT, FOLDER):
+                return mark
+        return None

@@ -1,0 +1,136 @@
+"""Takes in what an attempt read and wrote, and gives that in the form in which a result keeps it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from barca import reads
+from barca.digests import digest
+from barca.protocols import Effects
+from barca.records import Read, StepId, Write
+from barca.tuples import NamedTuple
+from barca_builtin.tracking.read_sets import compact
+
+if TYPE_CHECKING:
+    from barca.jobs import Outcome
+    from barca.model import NodeSpec
+    from barca.writes import TablesRead
+    from barca_builtin.tracking.parts import Parts
+
+
+class Start(NamedTuple):
+    """How things stood when an attempt was sent to a worker."""
+
+    position: int = 0  # The latest attempt that had ended.
+    stamps: Mapping[str, str] = {}  # Of each known database.
+    serial: int = 0  # How many writes this run had taken in.
+
+
+def _may_hide_writes(outcome: Outcome) -> bool:
+    return any(read.kind == reads.PROGRAM for read in outcome.reads)
+
+
+class Intake:
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._world = parts, parts.run.world
+
+    def take(
+        self, node: NodeSpec, step: StepId, outcome: Outcome, start: Start
+    ) -> tuple[Effects, list[str]]:
+        """Also gives the paths that it has written."""
+        world, parts = self._world, self._parts
+        found = [read for read in outcome.reads if read.kind != reads.DATABASE]
+        writes, content = list(outcome.writes), list[str]()
+        tables_read = [read for read in outcome.reads if read.kind == reads.DATABASE]
+        if writes or tables_read or (start.stamps and _may_hide_writes(outcome)):
+            writes, tables_read, content = self._take_writes(step, outcome, start)
+        if parts.has("marks"):
+            for read in found:
+                if read.fingerprint != reads.ABSENT or read.kind == reads.FILE:
+                    if read.kind in (reads.FILE, reads.LISTING, reads.GLOB):
+                        parts.file_reads.note_writers(node.id, read)
+        written = [write.name for write in (*outcome.writes, *writes)]
+        if not world.plugins.kind(node.kind).cached:
+            return Effects(), written
+        packages = {*node.code.packages, *(r.name for r in found if r.kind == reads.PACKAGE)}
+        found = [read for read in found if read.kind != reads.PACKAGE]
+        found += [world.look(reads.PACKAGE, name) for name in packages] + tables_read
+        distinct = {read[:3]: self._as_kept(node, read) for read in found}
+        kept = [distinct[key] for key in sorted(distinct)]
+        counted = [read for read in kept if world.kind(read.kind).counts_in_version]
+        version = digest(*[part for read in counted for part in read[:3]]) if counted else ""
+        folded = parts.read_sets.folded(node.id, kept)
+        return Effects(compact(folded), compact(writes), version, content), written
+
+    def _as_kept(self, node: NodeSpec, read: Read) -> Read:
+        if read.kind in (reads.LISTING, reads.GLOB) and self._parts.has("marks"):
+            return self._parts.file_reads.without_later_work(node.id, read)
+        return read
+
+    def _take_writes(
+        self, step: StepId, outcome: Outcome, start: Start
+    ) -> tuple[list[Write], list[Read], list[str]]:
+        """The writes, the reads of tables, and what stands for the writes in the result's version."""
+        from barca.writes import ANY_TABLE, Change, FileWrite, Role, TablesWrite
+
+        parts, marks = self._parts, self._parts.marks
+        attempt = marks.tick() if outcome.writes else 0
+        writes, content, tables_written = list[Write](), list[str](), dict[str, TablesWrite]()
+        for write in sorted(outcome.writes, key=lambda write: write.name):
+            if write.kind == reads.LEFT:
+                left = FileWrite.of(write)._replace(attempt=attempt)
+                # That a step cleared away files of its own is nothing to keep.
+                if left.role is not Role.REMOVED or marks.of_file(left.name).keys() - {step}:
+                    writes.append(left.as_write())
+                parts.outputs.mark(step, left, attempt)
+                content += [left.name, left.fingerprint] * (left.role is Role.OUTPUT)
+            elif write.kind == reads.TABLES:
+                tables_written[write.name] = TablesWrite.of(write)._replace(attempt=attempt)
+            else:
+                writes.append(write)
+        tables_read = _merged(read for read in outcome.reads if read.kind == reads.DATABASE)
+        # Where a program is not seen, any database that changed while it ran may be its work.
+        for name, now in parts.databases.stamps().items() if _may_hide_writes(outcome) else ():
+            if now != start.stamps.get(name, now):
+                attempt = attempt or marks.tick()
+                known = tables_written.get(name) or TablesWrite(name, {})
+                changes = (
+                    {**known.changes, ANY_TABLE: Change.CHANGED}
+                    if not known.written
+                    else known.changes
+                )
+                tables_written[name] = known._replace(changes=changes, attempt=attempt)
+        kept_reads = []
+        for name in sorted({*tables_read, *tables_written}):
+            databases, read, written = (
+                parts.databases,
+                tables_read.get(name),
+                tables_written.get(name),
+            )
+            database = databases.opened(name, has_written=bool(written))
+            if read and read.tables:
+                kept_reads.append(
+                    databases.as_kept(step.node, read, database, start.position).as_read()
+                )
+                databases.note_writers(
+                    step.node, database, read, written.written if written else ()
+                )
+            if written and written.changes:
+                databases.wrote(step, written, read.tables if read else ())
+                writes.append(written.as_write())
+                content += [str(attempt)] * bool(written.written)
+        if writes:
+            marks.note_writer(step.node)
+        return writes, kept_reads, content
+
+
+def _merged(found: Iterable[Read]) -> dict[str, TablesRead]:
+    """An import and a `parallel()` branch may have read the same file as the step."""
+    from barca.writes import TablesRead
+
+    merged: dict[str, TablesRead] = {}
+    for read in map(TablesRead.of, found):
+        earlier = merged.get(read.name, read)
+        merged[read.name] = read._replace(tables=sorted({*earlier.tables, *read.tables}))
+    return merged

@@ -1,0 +1,133 @@
+"""Whether the files that a result's step wrote are as it left them, and what follows if not."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from math import inf
+from typing import TYPE_CHECKING
+
+from barca.reads import ABSENT, LARGEST_DIGESTED
+from barca.records import FileState, StepId
+from barca.writes import FOLDER, LINK_TO, FileWrite, Role
+from barca_builtin.tracking.marks import UNDONE, FileMark, Marks
+from barca_builtin.tracking.ordering import Ordering, Relation
+from barca_builtin.tracking.stamps import path_stamp
+from barca_builtin.tracking.state import READERS
+
+if TYPE_CHECKING:
+    from barca.protocols import RunContext
+
+
+class Standing(Enum):
+    """How one path compares with what a result's step left there."""
+
+    HOLDS = auto()  # It is the same, or the difference is nothing to the step.
+    SUPERSEDED = auto()  # Another step has since changed this output, as a run from nothing would.
+    UNWANTED = auto()  # It is missing, and no step is known to read it.
+    TO_PUT_BACK = auto()
+    TO_REMAKE = auto()  # The step has to run again.
+
+
+class Outputs:
+    def __init__(self, run: RunContext, marks: Marks, ordering: Ordering) -> None:
+        self._run, self._files, self._marks, self._ordering = run, run.world.files, marks, ordering
+        # Outputs that a step of this run needs as they were written, whatever came after.
+        self.needed: set[tuple[StepId, str]] = set()
+
+    def standing(self, step: StepId, write: FileWrite, all_names: Iterable[str]) -> Standing:
+        """`all_names` are those of everything that the result's step wrote."""
+        if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
+            own = self._marks.of_file(write.name).get(step)
+            return Standing.TO_REMAKE if own and own.attempt == UNDONE else Standing.HOLDS
+        if self.is_as_written(write):
+            has_strays = write.is_whole and next(self.strays(step, write, all_names), None)
+            return Standing.TO_PUT_BACK if has_strays else Standing.HOLDS
+        is_needed = (step, write.name) in self.needed
+        last, is_intact = self.as_left(write.name), self.is_intact(step, write)
+        relation = last and self._ordering.relation(step.node, last.node)
+        is_superseded = bool(last and last.step != step and is_intact) and relation not in (
+            Relation.ABOVE,
+            Relation.GONE,
+        )
+        if write.role is Role.OUTPUT or is_needed or self.is_read(step.node, write):
+            if is_superseded and not is_needed:
+                return Standing.SUPERSEDED
+            return Standing.TO_PUT_BACK if self.has_copy(step, write) else Standing.TO_REMAKE
+        if not path_stamp(self._files, write.name):
+            return Standing.UNWANTED
+        was_made_here = step in self._marks.of_file(write.name)
+        is_own_work = is_intact and (was_made_here or is_superseded)
+        is_foreign = not is_own_work or relation is Relation.GONE
+        return Standing.TO_REMAKE if is_foreign else Standing.HOLDS
+
+    def problem(self, write: FileWrite) -> str:
+        """Why a step has to run again to make this."""
+        if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
+            return f"file {write.name} was put back as it was before this step changed it"
+        if not path_stamp(self._files, write.name):
+            return f"file {write.name}, which it wrote, is missing"
+        return f"file {write.name} is no longer as it wrote it"
+
+    def is_as_written(self, write: FileWrite) -> bool:
+        path = self._files.path(write.name)
+        if write.fingerprint == FOLDER:
+            return os.path.isdir(path)
+        if write.fingerprint.startswith(LINK_TO):
+            return os.path.islink(path) and LINK_TO + os.readlink(path) == write.fingerprint
+        if not (status := self._files.status(write.name)) or status.st_size != write.size:
+            return False
+        largest = inf if write.artifact else LARGEST_DIGESTED
+        hint = FileState(write.stamp, write.fingerprint)
+        return self._files.state(write.name, hint, largest).digest == write.fingerprint
+
+    def as_left(self, name: str) -> FileMark | None:
+        """The last step to write to a path, unless someone else has changed it since."""
+        last = self._marks.last_of_file(name)
+        return last if last and last.stamp == path_stamp(self._files, name) else None
+
+    def is_intact(self, step: StepId, write: FileWrite) -> bool:
+        """Whether no other attempt at the step has written to the path since, or may have."""
+        own, spoiled_at = self._marks.of_file(write.name).get(step), self._marks.spoiled_at(step)
+        return own.attempt == write.attempt and own.at > spoiled_at if own else not spoiled_at
+
+    def has_copy(self, step: StepId, write: FileWrite) -> bool:
+        if not write.is_plain_file:
+            return True
+        is_kept = write.artifact and self._run.plan.graph.nodes[step.node].options.keeps_outputs
+        return bool(is_kept) and self._run.artifacts.has(write.artifact, write.size)
+
+    def is_read(self, node: str, write: FileWrite) -> bool:
+        """Whether another node reads the file, or lists its folder."""
+        if write.role is not Role.UNNAMED:
+            return False
+        names = write.name, os.path.dirname(write.name) or "."
+        readers = [id for name in names for id in READERS.part(ascii(name)).read(self._run.state)]
+        after = Relation.BELOW, Relation.UNORDERED
+        return any(self._ordering.relation(node, reader) in after for reader in readers)
+
+    def strays(self, step: StepId, folder: FileWrite, all_names: Iterable[str]) -> Iterator[str]:
+        """What the step's other attempts have added to a folder that held only this one's files."""
+        if self.is_intact(step, folder):
+            return
+        wanted, spoiled_at = set(all_names), self._marks.spoiled_at(step)
+        top = self._files.path(folder.name)
+        for inside, folders, names in os.walk(top, topdown=False):
+            for path in [os.path.join(inside, name) for name in (*names, *folders)]:
+                if (name := self._files.name(path)) in wanted:
+                    continue
+                if last := self.as_left(name):
+                    is_stray = last.step == step
+                else:  # File times lag a little behind the clock.
+                    is_stray = 0 < spoiled_at < os.lstat(path).st_ctime_ns + 20_000_000
+                if is_stray:
+                    yield name
+
+    def mark(self, step: StepId, write: FileWrite, at: int) -> None:
+        now, is_creator = path_stamp(self._files, write.name), write.is_new
+        if write.role is Role.REMOVED and now != ABSENT:
+            return  # Another step has made it again already.
+        is_unnamed = write.role is Role.UNNAMED and bool(write.artifact)
+        mark = FileMark(*step, write.attempt, at, write.fingerprint, now, is_unnamed, is_creator)
+        self._marks.mark_file(write.name, mark)
