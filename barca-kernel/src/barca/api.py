@@ -11,7 +11,6 @@ from barca.config import FILE, find_root
 from barca.kernel import Kernel, Path, Targets
 from barca.plugins.installed import modified
 
-_SETTINGS = ("ENV", "STORE", "ARTIFACTS", "EXECUTOR", "POOL_SIZE", "CAPACITY")
 _lock = RLock()
 _kernels: dict[str, Kernel] = {}  # By root.
 _made_with: dict[str, object] = {}  # The settings of each, to notice when they change.
@@ -30,7 +29,8 @@ def _kernel() -> Kernel:
 
 
 def _settings(root: str) -> object:
-    variables = [os.environ.get(f"BARCA_{name}") for name in _SETTINGS]
+    """Plugins have variables too, such as the address of a store."""
+    variables = {name: os.environ[name] for name in os.environ if name.startswith("BARCA_")}
     return variables, modified(os.path.join(root, FILE))
 
 

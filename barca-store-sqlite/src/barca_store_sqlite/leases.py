@@ -34,6 +34,7 @@ class FileLeases:
 
     @classmethod
     def at(cls, path: str) -> FileLeases:
+        path = os.path.realpath(path)  # The releases of a deploy may link to one `.barca/`.
         with _lock:
             leases = _open.setdefault(path, cls(path))
             leases.users += 1

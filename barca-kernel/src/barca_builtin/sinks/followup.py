@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from barca.records import StepId
 from barca.runs import USABLE
 from barca_builtin.sinks.environments import Ownership
 from barca_builtin.sinks.notes import Note, table_of
-from barca_builtin.sinks.paths import refuse_overlaps, sinks_of
+from barca_builtin.sinks.paths import refuse_overlaps, refuse_stores, sinks_of
 from barca_builtin.sinks.update import Changed, Results, Update, after
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def check(kernel: Kernel, plan: Plan, writing: Collection[str]) -> None:
     refuse_overlaps(sinks, writing)
     for sink in () if config.is_scratch else sinks:
         if sink.node.id in writing:
+            refuse_stores(sink, os.path.dirname(config.state))
             Ownership(kernel, sink).check(trusts_record=plan.request.is_tick)
 
 

@@ -128,6 +128,15 @@ def sinks_of(node: NodeSpec, root: str, env: str) -> list[Sink]:
     return [Sink(node, path, options, root, env) for path, options in node.options.sinks]
 
 
+def refuse_stores(sink: Sink, stores: str) -> None:
+    """Refuse a sink in the folder that holds the environments' ledgers and artifacts."""
+    if os.path.join(sink.identity.path, "").startswith(os.path.join(os.path.realpath(stores), "")):
+        raise UsageError(
+            f"the sink {sink.path} of {sink.node.label} is inside Barca's own store",
+            "Give it a path outside .barca/.",
+        ).at(sink.node.file, sink.node.line)
+
+
 def refuse_overlaps(sinks: Iterable[Sink], among: Collection[str]) -> None:
     """Refuse two sinks that share files, if one of them belongs to a node in `among`."""
     located = [(sink, sink.identity) for sink in sinks]
