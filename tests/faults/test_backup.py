@@ -89,10 +89,13 @@ def test_a_backup_overwrites_nothing_and_leaves_out_damage(trained):
     assert trained.json("backup", "copy")["missing"] == [path.name]
 
 
-def test_a_backup_into_a_private_folder_stays_private(trained):
-    (trained.root / "copy").mkdir(0o700)
-    trained.barca("backup", "copy")
-    assert (trained.root / "copy").stat().st_mode & 0o777 == 0o700
+def test_a_backup_fills_an_empty_folder_and_does_not_replace_it(trained):
+    """It may be private, a mounted volume, or the shell's current folder."""
+    (copy := trained.root / "copy").mkdir(0o700)
+    before = copy.stat()
+    trained.barca("backup", ".", cwd="copy")
+    assert (copy.stat().st_ino, copy.stat().st_mode) == (before.st_ino, before.st_mode)
+    assert sorted(path.name for path in copy.iterdir()) == ["artifacts", "ledger.db"]
 
 
 def test_a_bad_backup_changes_nothing(trained, kernel):

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest_file
 from barca.errors import StorageError, UsageError
-from barca.files import copy_permissions
 from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import copies_of_writes, digest_in, files_of, is_empty, turn
 from barca_store_sqlite.copies import write_copy
@@ -58,7 +57,7 @@ def default_place(kernel: Kernel, label: str = "") -> str:
 
 
 def backup(kernel: Kernel, destination: str | None = None) -> Document:
-    """Copy the store as it is at one moment. The folder appears only when it is complete."""
+    """Copy the store as it is at one moment. Its ledger appears only when it is complete."""
     ledger = kernel.reader
     if is_empty(ledger):
         raise UsageError(
@@ -86,16 +85,24 @@ def new_folder(destination: str) -> Iterator[str]:
     ):
         raise UsageError(f"{destination} is already there", "Name a new or an empty folder.")
     destination = os.path.realpath(destination)
-    folder = f"{destination}.partial-{os.urandom(4).hex()}"
+    # An empty folder may be a mounted volume, so it is filled from inside and never replaced.
+    exists = os.path.isdir(destination)
+    folder = (
+        f"{os.path.join(destination, '') if exists else destination}.partial-{os.urandom(4).hex()}"
+    )
     try:
         os.makedirs(folder)
         try:
-            copy_permissions(destination, folder)  # It takes the place of an empty folder.
             yield folder
-            os.rename(folder, destination)
+            if exists:
+                # The ledger goes last, since that is what makes the folder a backup.
+                for name in sorted(os.listdir(folder), key=lambda name: name == LEDGER):
+                    os.rename(os.path.join(folder, name), os.path.join(destination, name))
+            else:
+                os.rename(folder, destination)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        _sync(os.path.dirname(destination))
+        _sync(destination if exists else os.path.dirname(destination))
     except OSError as error:
         remedy = "Check that the disk has free space and the folder is writable."
         raise StorageError(f"cannot write the backup {destination}: {error}", remedy) from error
