@@ -7,7 +7,9 @@ import subprocess
 import sys
 import textwrap
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 REPOSITORY = Path(__file__).parent.parent
 BARCA = Path(sys.executable).with_name("barca")
@@ -154,3 +156,30 @@ class Project:
                     process.wait()
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 pipe.close()
+
+
+class Receiver(HTTPServer):
+    """Takes POSTs on loopback. It answers with the statuses in `answers`, and then with 200."""
+
+    def __init__(self, *answers):
+        self.answers, self.asked, self.bodies = list(answers), [], []
+        super().__init__(("127.0.0.1", 0), _Receiving)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown(), self.server_close()
+
+
+class _Receiving(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, server = self.rfile.read(int(self.headers["Content-Length"] or 0)), self.server
+        server.asked.append((self.command, self.path, self.headers))
+        if (status := server.answers.pop(0) if server.answers else 200) == 200:
+            server.bodies.append(body)
+        self.send_response(status), self.send_header("Location", "/moved"), self.end_headers()
+
+    do_GET = do_POST
+
+    def log_message(self, *_):
+        pass

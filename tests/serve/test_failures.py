@@ -1,14 +1,6 @@
-"""The failure cap, what resets it, and the webhook."""
-
-import json
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
+"""The failure cap, and what resets it."""
 
 import pytest
-from harness import eventually
-from structlog.testing import capture_logs
-
-from barca_serve.webhook import Webhook
 
 PIPELINE = """
     @sensor(freshness=Schedule("* * * * *", max_failures=2))
@@ -84,12 +76,23 @@ def test_a_request_for_what_failed_resets_the_count(project, capped, where):
     assert project.calls() == ["feed", "send"]
 
 
-def test_a_sensor_that_failed_is_not_polled_at_the_cap(project, serve):
-    project.pipeline(PIPELINE), project.write("feed is down", "1")
+def test_a_schedule_outlives_an_outage_of_its_sensor(project, serve):
+    project.pipeline(PIPELINE), project.write("feed is down", "1"), project.write("fixed", "1")
     server = serve()
     for _ in range(4):
         server.tick()
-    assert project.calls() == ["feed", "feed"]
+    assert project.calls() == ["feed"] * 4
+    assert server.job()["state"] == "failing" and "AssertionError" in server.job()["why"]
+    project.write("feed is down", "")
+    assert server.tick()["status"] == "success"
+    assert (server.job()["state"], server.job()["failures"]) == ("active", 0)
+
+
+def test_a_sensor_that_fails_at_the_cap_and_recovers_resets_the_count(project, capped):
+    project.write("feed is down", "1"), capped.tick()
+    project.write("feed is down", ""), project.calls(), capped.tick()
+    assert "send" in project.calls()
+    assert capped.job()["failures"] == 1
 
 
 def test_a_refreshed_input_resets_the_count(project, serve):
@@ -115,55 +118,6 @@ def test_a_tick_that_runs_past_its_timeout_is_a_failure(project, serve):
     run = server.tick()
     assert (run["status"], run["error"]) == ("error", "the run timed out after 0.1s")
     assert server.job()["failures"] == 1
-
-
-def test_the_webhook_hears_of_each_change_once(project, serve):
-    heard, answers = [], [500]
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if (status := answers.pop() if answers else 204) == 204:
-                heard.append(message)
-            self.send_response(status), self.end_headers()
-
-    project.pipeline(PIPELINE.replace("max_failures=2", "max_failures=9"))
-    with HTTPServer(("127.0.0.1", 0), Receiver) as receiver:
-        Thread(target=receiver.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{receiver.server_port}/hook"
-        server = serve(webhook=url)
-        first = server.tick()
-        eventually(lambda: heard)
-        server.tick(), server.stop()
-        server = serve(webhook=url)
-        server.tick(), project.write("fixed", "1"), server.tick(), server.tick(), server.stop()
-        receiver.shutdown()
-    assert [message["event"] for message in heard] == ["failing", "recovered"]
-    assert (heard[0]["run_id"], heard[0]["failed_node"]) == (first["run_id"], "pipeline.py:send")
-    assert "<no> route" in heard[0]["error"]
-    assert "&lt;no&gt; route" in heard[0]["text"]
-
-
-@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
-def test_a_webhook_that_redirects_is_logged_as_not_delivered(status):
-    asked = []
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            asked.append((self.command, self.path))
-            self.rfile.read(int(self.headers["Content-Length"] or 0))
-            self.send_response(status if self.path == "/secret" else 200)
-            self.send_header("Location", "/moved"), self.end_headers()
-
-        do_GET = do_POST
-
-    with HTTPServer(("127.0.0.1", 0), Receiver) as receiver, capture_logs() as logged:
-        Thread(target=receiver.serve_forever, args=(0.01,), daemon=True).start()
-        webhook = Webhook(f"http://127.0.0.1:{receiver.server_port}/secret")
-        webhook.send("failing"), webhook.close(), receiver.shutdown()
-    assert asked == [("POST", "/secret")]
-    assert [entry["error"] for entry in logged] == [f"the URL redirects (HTTP {status})"]
-    assert "secret" not in str(logged)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Host, Origin, the token, the user who connects, and options that no route knows."""
 
 import os
+import re
 import socket
 import sys
 from http.client import HTTPConnection
@@ -138,3 +139,17 @@ def test_a_connection_that_its_client_has_closed_is_nobody_s():
             assert user_of(*ends) == os.geteuid()
             client.close()
             assert user_of(*ends) is None
+
+
+def test_the_read_only_token_can_start_and_change_nothing(serve):
+    server = serve(token="secret", read_token="guest")
+    server.http.headers["Authorization"] = "Bearer guest"
+    for path, methods in server.get("/openapi.json")["paths"].items():
+        for method in methods.keys() - {"get"}:
+            reply = server.http.request(method, re.sub(r"{\w+}", "out", path))
+            assert (reply.status_code, reply.json()["error"]) == (403, "this token is read-only")
+    assert server.get("/runs")["total"] == 0
+    assert server.get("/state")[0]["name"] == "out"
+    for token in "", "guest":
+        with pytest.raises(UsageError, match="needs another token"):
+            Settings(token=token, read_token="guest")

@@ -84,6 +84,12 @@ def test_a_run_that_is_cut_short_resumes_without_its_finished_tasks(project, spa
     assert done["status"] == "success"
     assert [line["line"] for line in done["logs"]] == ["working", "working"]
     assert project.all_calls().count("first") == 1
+    assert (done["steps_executed"], done["outcome"]["steps_executed"], done["steps_cached"]) == (
+        2,
+        2,
+        0,
+    )
+    assert len(done["interruptions"]) == 1 and done["note"].endswith("), and resumed")
 
 
 def test_a_run_that_outlived_two_servers_is_given_up(project, spawn):

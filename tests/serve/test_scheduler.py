@@ -150,3 +150,96 @@ def test_a_job_whose_file_was_away_goes_on_without_watch(project, serve):
     assert server.get("/schedule") == []
     project.pipeline(job()), server.tick()
     assert project.calls() == ["job"]
+
+
+def test_several_crons_in_a_zone_of_their_own_keep_to_its_clocks(project, serve, clock):
+    project.pipeline("""
+        @task(freshness=Schedule(["30 2 * * *", "0 9 * * *", "0 9 * * 0"], timezone="Europe/Berlin"))
+        def job(): pass
+    """)
+    clock.set("2026-03-28T00:00")
+    server = serve(timezone="Asia/Tokyo")
+    for _ in range(96):
+        server.advance(30 * 60), server.service.scheduler.join()
+    fired = [run["scheduled_at"][8:16] for run in server.get("/runs")["runs"]]
+    assert fired[::-1] == ["28T01:30", "28T08:00", "29T01:00", "29T07:00"]
+    assert "0 9 * * 0 (Europe/Berlin)" in project.barca("list", "--pretty").stdout
+
+
+@pytest.mark.parametrize(
+    ("given", "named"),
+    [
+        ('"@daily", timezone="Europe/Berlim"', "Did you mean 'Europe/Berlin'?"),
+        ('"@daily", timezone=2', "timezone=2"),
+        ("[]", "[]"),
+        ('["@daily", "61 * * * *"]', "61 * * * *"),
+    ],
+)
+def test_a_wrong_schedule_is_refused(project, given, named):
+    project.pipeline(f"@task(freshness=Schedule({given}))\ndef job(): pass")
+    assert named in project.error("list")
+
+
+@pytest.mark.parametrize("edited", ["while it is down", "while it runs"])
+def test_an_edited_cron_starts_from_the_edit(project, serve, clock, edited):
+    project.pipeline(job("0 20 * * *"))
+    server = serve()
+    clock.set("2026-06-01T15:00"), project.edit("0 20", "0 14")
+    if edited == "while it runs":
+        server.service.source.load(), server.tick(0)
+    server.stop()
+    server = serve()
+    server.tick(1)
+    assert project.calls() == []
+    server.tick(23 * 3600)
+    assert project.calls() == ["job"]
+
+
+def test_a_tick_that_finds_its_own_cron_edited_does_not_fire(project, serve):
+    project.pipeline(job("1 12 * * *"))
+    server = serve()
+    project.edit("1 12", "2 12"), server.tick()
+    assert project.calls() == []
+    server.tick()
+    assert project.calls() == ["job"]
+
+
+def test_an_edit_to_its_limits_leaves_a_missed_tick_owed(project, serve, clock):
+    project.pipeline(job("0 14 * * *"))
+    serve().stop(), clock.set("2026-06-01T15:00"), project.edit('*"', '*", max_failures=9')
+    serve().tick(0)
+    assert project.calls() == ["job"]
+
+
+@pytest.mark.parametrize("broken", ["pipeline.py", "helper.py"])
+def test_a_broken_schedule_keeps_its_row_across_a_restart(project, serve, broken):
+    project.pipeline("import helper\n" + job()), project.write("helper.py", "")
+    serve().stop()
+    whole = project.read(broken)
+    project.write(broken, whole + "\n(")
+    server = serve()
+    assert (server.job()["state"], server.job()["cron"]) == ("broken", "* * * * *")
+    assert f"{broken}:" in server.job()["why"]
+    assert [node["state"] for node in server.get("/state")] == ["broken"]
+    assert f"job did not load: {broken}:" in server.http.post("/run/job").json()["error"]
+    project.write(broken, whole)
+    assert server.tick()["status"] == "success"
+
+
+def test_a_blocked_schedule_says_so_until_it_is_not(project, serve):
+    project.pipeline("""
+        @asset(freshness=Manual, partitions={"n": partitions([1, 2])})
+        def model(n): pass
+        @task(inputs={"m": collect(model)}, freshness=Schedule("* * * * *"))
+        def publish(m): pass
+    """)
+    server = serve()
+    assert server.job()["state"] == "blocked"
+    server.run("model", refresh=["model"], partition="n=1")
+    run = server.tick()
+    assert (run["state"], server.job()["state"], server.job()["last_status"]) == ("blocked",) * 3
+    assert "barca get model --refresh model" in run["note"] == server.job()["why"]
+    shown = project.json("status", "--problems")["nodes"][-1]["schedule"]
+    assert (shown["state"], shown["why"]) == ("blocked", server.job()["why"])
+    server.run("model", refresh=["model"])
+    assert server.job()["state"] == "active"

@@ -22,6 +22,7 @@ _SCHEMA: Schema = {
     "execution": {"pool_size": int, "capacity": int},
     "outputs": {"max_size": str},
     "server": {
+        "url": str,
         "drain_timeout": float,
         "max_runs": int,
         "capacity": int,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.jobs import Context, Host
     from barca.kernel import Kernel
-    from barca.model import NodeSpec
+    from barca.model import Graph, NodeSpec
     from barca.plugins import Plugins
     from barca.protocols import Export, NodeSource, Project
     from barca.reads import ReadKind, WriteKind
@@ -180,7 +180,7 @@ def barca_event(event: Event) -> None:
 
 @hookspec
 def barca_node_status(
-    kernel: Kernel, nodes: Sequence[NodeSpec]
+    kernel: Kernel, nodes: Sequence[NodeSpec], graph: Graph
 ) -> Mapping[str, Mapping[str, Json]]:
     """By id, more fields for these nodes' entries in `barca status`."""
 

@@ -93,6 +93,7 @@ class Options(NamedTuple):
     cutoff: bool = False
     deterministic: bool = True
     max_age: float | None = None
+    alert_after: float | None = None
     outputs: tuple[str, ...] = ()  # Paths or patterns, with `{env}` and `{DIMENSION}` to fill in.
     keeps_outputs: bool = True
     sinks: tuple[SinkSpec, ...] = ()

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         cutoff: bool
         deterministic: bool
         max_age: str | float | timedelta | None
+        alert_after: str | float | timedelta | None
         outputs: Sequence[str | PathLike[str]] | Literal[False] | None
 
 
@@ -69,14 +70,41 @@ Manual = Freshness("manual")
 
 
 class Schedule(Freshness):
-    """Update the node on a cron schedule under `barca serve`."""
+    """Update the node under `barca serve`, whenever a cron expression, or any of several, fires."""
 
     def __init__(
-        self, cron: str, /, *, max_failures: int = 5, timeout_seconds: float | None = None
+        self,
+        cron: str | Sequence[str],
+        /,
+        *,
+        timezone: str | None = None,
+        max_failures: int = 5,
+        timeout_seconds: float | None = None,
     ) -> None:
+        crons = list(cron) if isinstance(cron, tuple) else cron
         super().__init__(
-            "schedule", cron=cron, max_failures=max_failures, timeout_seconds=timeout_seconds
+            "schedule", cron=crons, max_failures=max_failures, timeout_seconds=timeout_seconds
         )
+        if timezone is not None:
+            self.settings["timezone"] = timezone
+
+
+class Group:
+    """What `group` returns."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"the group {self.name!r}"
+
+
+def group(name: str, /, *, members: Sequence[Any], output: Any, description: str = "") -> Group:
+    """Show these nodes and groups together. It changes nothing about what runs.
+
+    Assign it to a name at the top level of a file: it is read from the source.
+    """
+    return Group(name)
 
 
 class Marker:

@@ -158,12 +158,16 @@ class RunFilter(NamedTuple):
     status: Sequence[str] | None = None
     triggered_by: Sequence[str] | None = None
     since: float | None = None  # It started then or later.
+    text: str | None = None  # It is in its `job`, its `error` or a failed node's id, in any case.
 
     def allows(self, run: RunRecord) -> bool:
+        texts = run.job, run.error or "", run.failed_node or "", str(run.detail.get("failed", ""))
+        if self.text is not None and not any(self.text.lower() in t.lower() for t in texts):
+            return False
         fields = run.run_id, run.command, run.job, run.status, run.triggered_by
         return (self.since is None or run.started >= self.since) and all(
             wanted is None or field in wanted
-            for field, wanted in zip(fields, self[:-1], strict=True)
+            for field, wanted in zip(fields, self[:-2], strict=True)
         )
 
 

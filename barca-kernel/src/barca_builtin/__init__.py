@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from barca.reads import ReadKind
     from barca.records import StateTable
     from barca.rules import FreshnessPolicy, KeyMapping, NodeKind
-    from barca.runs import Plan
+    from barca.runs import Plan, RunReport
 
 BARCA_DEFAULTS = True
 
@@ -55,10 +55,11 @@ def barca_python_interface(kernel: Kernel) -> protocols.PythonInterface:
 @hookimpl
 def barca_state_tables() -> Sequence[StateTable[Any]]:
     from barca.records import ENGINE_TABLES
+    from barca_builtin.loading.gates import GATES
     from barca_builtin.sinks.notes import SINK_NOTES
     from barca_builtin.tracking.state import TABLES
 
-    return [*ENGINE_TABLES, SINK_NOTES, *TABLES]
+    return [*ENGINE_TABLES, GATES, SINK_NOTES, *TABLES]
 
 
 # Indexing and hashing
@@ -137,9 +138,9 @@ def _how_taken(edge: Edge) -> str:
 @hookimpl
 def barca_node_kinds() -> dict[str, NodeKind]:
     from barca.rules import NodeKind
-    from barca_builtin.kinds import Sensor, Task
+    from barca_builtin.kinds import Sensor, Task, Unloaded
 
-    return {"asset": NodeKind(), "sensor": Sensor(), "task": Task()}
+    return {"asset": NodeKind(), "sensor": Sensor(), "task": Task(), "unloaded": Unloaded()}
 
 
 @hookimpl
@@ -228,6 +229,16 @@ def barca_followup(kernel: Kernel, run: protocols.RunContext) -> protocols.Follo
     from barca_builtin.sinks.followup import Sinks
 
     return Sinks(kernel, run)
+
+
+@hookimpl
+def barca_run_ending(report: RunReport, state: protocols.State) -> None:
+    graph = report.plan.graph
+    is_gated = any(n.inputs and n.inputs[-1].role is Role.GATES for n in graph.nodes.values())
+    if is_gated or state.state("gates"):  # `GATES`, which is empty in most projects.
+        from barca_builtin.loading.gates import remember_gates
+
+        remember_gates(graph, state)
 
 
 # Around a step

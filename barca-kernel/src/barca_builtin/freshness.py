@@ -24,7 +24,14 @@ class Schedule(FreshnessPolicy):
     def check(self, settings: Mapping[str, Any]) -> None:
         from barca_builtin.cron import check
 
-        check(settings["cron"])
+        for cron in _crons(settings):
+            check(cron)
+        if (zone := settings.get("timezone")) is not None:
+            from barca_views.zones import zone_named
+
+            if type(zone) is not str:
+                raise UsageError(f"timezone={zone!r} is not valid", 'Give a name: "Europe/Berlin".')
+            zone_named(zone)
         failures, timeout = settings["max_failures"], settings["timeout_seconds"]
         if type(failures) is not int or failures < 1:
             raise UsageError(f"max_failures={failures!r} is not valid", "Make it at least 1.")
@@ -34,4 +41,16 @@ class Schedule(FreshnessPolicy):
     def next_fire(self, settings: Mapping[str, Any], after: datetime) -> datetime:
         from barca_builtin.cron import next_fire
 
-        return next_fire(settings["cron"], after)
+        moment = after
+        if zone := settings.get("timezone"):
+            from barca_views.zones import zone_named
+
+            moment = after.astimezone(zone_named(zone))
+        fires = [next_fire(cron, moment) for cron in _crons(settings)]
+        # Within one zone, Python compares the clocks' readings, which repeat when they go back.
+        return min(fires, key=lambda fire: fire.timestamp()).astimezone(after.tzinfo)
+
+
+def _crons(settings: Mapping[str, Any]) -> list[Any]:
+    given = settings["cron"]
+    return given if isinstance(given, list) and given else [given]

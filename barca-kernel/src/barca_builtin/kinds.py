@@ -1,7 +1,10 @@
-"""Sensors and tasks, as they differ from assets."""
+"""The built-in kinds, as they differ from assets."""
 
+from collections.abc import Callable
 from typing import Any
 
+from barca.errors import StepFailed
+from barca.model import NodeSpec
 from barca.rules import NodeKind
 
 _UNCACHED = NodeKind.options - {"cutoff", "deterministic", "max_age", "outputs"}
@@ -29,3 +32,15 @@ class Task(NodeKind):
     cached = False
     acts = True
     free_parameters = True
+
+
+class Unloaded(NodeKind):
+    """Stands in for a gate whose file does not load: see `barca_builtin.loading.gates`."""
+
+    version = ""
+    decorator = ""
+    takes_keys = False
+    gates = True
+
+    def function(self, node: NodeSpec) -> Callable[..., Any]:
+        raise StepFailed(node.options.description or "", "Correct that, so that it can run.")

@@ -69,8 +69,25 @@ def listing(kernel: Kernel, graph: Graph) -> Document:
         nodes.append(entry := describe(node))
         if fire := next_fire(kernel, node):
             entry["schedule"] = node.options.freshness.settings.get("cron")
+            if zone := node.options.freshness.settings.get("timezone"):
+                entry["timezone"] = zone
             entry["next_fire"] = fire.strftime("%Y-%m-%d %H:%M:%S")
     return {"root": kernel.config.root, "nodes": nodes, "total": len(nodes), "truncated": False}
+
+
+def list_of(kernel: Kernel, graph: Graph, groups: bool = False, inactive: bool = False) -> Document:
+    """What `barca list` prints: the nodes, the groups, or the nodes that only history has."""
+    if groups:
+        from barca_views.groups import groups_of
+
+        return {"groups": [group._asdict() for group in groups_of(graph).values()]}
+    document = listing(kernel, graph)
+    if inactive:
+        known = kernel.reader.lineages().items()
+        gone = [{"id": id, "location": at} for id, (_, at) in known if id not in graph.nodes]
+        document["nodes"] = gone
+        document["total"] = len(document["nodes"])
+    return document
 
 
 def materialization(result: Result) -> Document:
@@ -102,7 +119,8 @@ def node_statuses(
             entries[id].update(state=str(Condition.RUNNING), why="it is running", running=run_id)
     if kernel.plugins.implemented("barca_node_status"):
         specs = [node.spec for node in nodes]
-        for added in kernel.plugins.hook("barca_node_status")(kernel=kernel, nodes=specs):
+        add_fields = kernel.plugins.hook("barca_node_status")
+        for added in add_fields(kernel=kernel, nodes=specs, graph=report.plan.graph):
             for id in added.keys() & entries.keys():
                 entries[id].update(added[id])
     return list(entries.values())

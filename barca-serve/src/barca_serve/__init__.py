@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from barca import Kernel
-    from barca.model import NodeSpec
+    from barca.model import Graph, NodeSpec
     from barca.protocols import State
     from barca.records import Json, StateTable
     from barca.runs import RunReport
@@ -42,7 +42,7 @@ def barca_run_ending(report: RunReport, state: State) -> None:
 
 @hookimpl
 def barca_node_status(
-    kernel: Kernel, nodes: Sequence[NodeSpec]
+    kernel: Kernel, nodes: Sequence[NodeSpec], graph: Graph
 ) -> Mapping[str, Mapping[str, Json]]:
     from barca_views.nodes import next_fire
 
@@ -50,4 +50,4 @@ def barca_node_status(
         return {}
     from barca_serve.schedules import status_fields
 
-    return status_fields(kernel, with_ticks)
+    return status_fields(kernel, graph, with_ticks)

@@ -11,6 +11,7 @@ from barca.records import Changes, RunRecord, RunStatus
 from barca.runs import Request, RunReport, new_run_id
 from barca.tuples import NamedTuple
 from barca_serve.state import BY_SCHEDULE, QueuedRun
+from barca_views.history import Interruption, interruptions
 
 
 class Stop(Enum):
@@ -60,6 +61,11 @@ class Accepted:
     def wait_if_new(self) -> None:
         """Most runs end within moments, and waiting for that spares their clients a second poll."""
         self.done.wait(max(0, self._born + 0.02 - time.monotonic()))
+
+    def note_interruption(self, cut: Interruption) -> None:
+        detail = {**self.request.detail, "interruptions": [*interruptions(self.record), cut]}
+        self.request = self.request._replace(detail=detail)
+        self.record = self.record._replace(detail=detail)
 
     @property
     def queued(self) -> QueuedRun:

@@ -14,9 +14,11 @@ from threading import Lock
 from barca import Kernel, keys
 from barca.digests import digest
 from barca.errors import BarcaError, NotFound, UsageError
+from barca.model import NodeSpec
 from barca.records import Changes, Result, RunRecord, RunStatus, StepStatus
 from barca.runs import SEVERITY, RunReport
 from barca.tuples import NamedTuple
+from barca_serve.schedules import needs
 from barca_serve.state import BY_SCHEDULE, OUTCOMES, TARGET_LISTS, KeptOutcome
 from barca_views import Document
 from barca_views.outcome import MANY_KEYS, outcome
@@ -50,6 +52,14 @@ def is_idle(report: RunReport) -> bool:
     """Whether a schedule made the run, and it did no more than poll."""
     only_polled = report.steps_executed == report.polls
     return report.record.triggered_by == BY_SCHEDULE and not report.error and only_polled
+
+
+def blocker_of(report: RunReport) -> NodeSpec | None:
+    """The first node that the run needed, and could neither serve nor compute."""
+    for id in report.targets:
+        if (node := report.nodes[id]).status is StepStatus.BLOCKED:
+            return report.nodes[(node.worst.held_by or node.worst.id).node].spec
+    return None
 
 
 def named_ids(record: RunRecord) -> list[str]:
@@ -109,6 +119,8 @@ class Archive:
         shared = digest(json.dumps(summary.targets))
         changes.put(TARGET_LISTS, shared, summary.targets)
         detail = {**record.detail, "targets": shared}
+        if blocker := blocker_of(report):
+            detail["blocked"] = needs(self.kernel, report.plan.graph, blocker)
         if is_idle(report):  # There may be millions of these.
             detail.pop("files", None)
             changes.runs.append(record._replace(command=POLL, detail=detail))

@@ -15,6 +15,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--host", help="default 127.0.0.1; any address but loopback needs a token")
     add("--token-file", metavar="FILE", help="holds the token, in place of BARCA_SERVE_TOKEN")
     add(
+        "--read-token-file",
+        metavar="FILE",
+        help="holds a second token that can only look, in place of BARCA_SERVE_READ_TOKEN",
+    )
+    add(
         "--allow-host",
         dest="allowed_hosts",
         action="append",

@@ -36,21 +36,23 @@ def after_failure(
     scheduled: str,
     before: FailedTicks | None,
     report: RunReport | None,
+    error: str | None,
 ) -> FailedTicks:
     """The record after one more failed tick."""
     failed = [scheduled]  # When the run as a whole broke off or timed out.
-    sensors, at_import = {}, False
+    sensors, down, at_import = {}, [], False
     if report:
         unfinished = [id for id, node in report.nodes.items() if not node.status]
         failed = sorted({step.id.node for step in report.failures}) or unfinished or failed
-        sensors = readings(report)
+        sensors, down = readings(report), failed_sensors(report)
         at_import = any(s.failure and "in <module>" in s.failure.traceback for s in report.failures)
     count = 1
     if before and not has_changed(kernel, graph, scheduled, before) and not is_new(before, sensors):
         count += before.count
     # The line that broke an import need not be in any node's definition, so any edit counts.
     sources = _sources(graph) if at_import else None
-    return FailedTicks(count, failed, sensors, _basis(kernel, graph, scheduled, failed), sources)
+    basis = _basis(kernel, graph, scheduled, failed)
+    return FailedTicks(count, failed, sensors, basis, sources, down, error and error[:1000])
 
 
 def readings(report: RunReport) -> dict[str, str]:
@@ -62,8 +64,16 @@ def readings(report: RunReport) -> dict[str, str]:
     }
 
 
+def failed_sensors(report: RunReport) -> list[str]:
+    """Those that the run polled in vain, or that it gave up on."""
+    polled = (id for id, node in report.nodes.items() if node.kind.polled and not node.is_forecast)
+    return [id for id in polled if report.target_status(id) != "success"]
+
+
 def is_new(failed: FailedTicks, sensors: Mapping[str, str]) -> bool:
-    return any(failed.sensors.get(id, version) != version for id, version in sensors.items())
+    """Whether one of these readings is a new value, or is of a sensor that had failed."""
+    has_recovered = not sensors.keys().isdisjoint([*failed.down, *failed.nodes])
+    return has_recovered or any(failed.sensors.get(id, v) != v for id, v in sensors.items())
 
 
 def has_changed(kernel: Kernel, graph: Graph, scheduled: str, failed: FailedTicks) -> bool:

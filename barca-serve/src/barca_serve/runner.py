@@ -10,7 +10,7 @@ from threading import RLock, Thread
 from barca import Kernel
 from barca.errors import BarcaError, NotFound
 from barca.model import Graph
-from barca.records import Changes, RunFilter, RunRecord, RunStatus, storable
+from barca.records import Changes, RunFilter, RunRecord, RunStatus, StepStatus, storable
 from barca.runs import Event, Request, RunReport
 from barca_serve.accepted import Accepted, RunningStep, Stop
 from barca_serve.archive import Archive, RunSummary, is_idle
@@ -21,7 +21,7 @@ from barca_serve.metrics import Metrics
 from barca_serve.settings import Settings
 from barca_serve.source import Source
 from barca_serve.state import QUEUE
-from barca_views.history import UNFINISHED, find_run
+from barca_views.history import UNFINISHED, Interruption, find_run, interruptions, whole
 
 # Workers bound the work. This bounds threads, most of which only wait for a worker or a lease.
 DEFAULT_MAX_RUNS = 64
@@ -51,9 +51,7 @@ class Runner:
         try:
             plan = self.kernel.prepare(request._replace(graph=graph))
         except BarcaError as error:
-            if graph.origin.errors:  # The node may be in a broken file.
-                error.details["load_errors"] = graph.origin.errors
-            raise
+            raise self.source.explain(error, request.targets) from None
         run = Accepted(request, [node.id for node in plan.named.values()], self.kernel.clock())
         if run.is_durable:
             self.kernel.ledger.acquire([run.lease])
@@ -98,10 +96,13 @@ class Runner:
         for run in sorted(waiting, key=lambda run: run.order):
             if run.id in self.live or not ledger.acquire([run.lease])[0]:
                 continue
-            status = next((r.status for r in ledger.runs(RunFilter(run_id=[run.id]))), None)
+            record = next(iter(ledger.runs(RunFilter(run_id=[run.id]))), None)
+            status = record and record.status
             # A run that was going when its server died may be what killed it: it gets one more try.
             run.crashes += status == RunStatus.RUNNING
             if status in UNFINISHED and run.crashes <= 1:
+                if record and status == RunStatus.RUNNING:
+                    self._note_interruption(run, record, "the server died")
                 used = [step.seq for step in ledger.steps_of_run(run.id)]
                 used += [block.seq for block in ledger.logs(run.id)]
                 run.request = run.request._replace(first_seq=1 + max(used, default=-1))
@@ -114,6 +115,17 @@ class Runner:
         if changes:
             ledger.commit(changes)
 
+    def _note_interruption(self, run: Accepted, record: RunRecord, why: str) -> None:
+        nodes, kind = self.source.graph.nodes, self.kernel.plugins.kind
+        kept = {
+            (step.node, step.key)
+            for step in self.kernel.ledger.steps_of_run(run.id)
+            if step.status is StepStatus.RAN and step.node in nodes
+            if not kind(nodes[step.node].kind).polled
+        }
+        at = record.started + (record.elapsed or 0)
+        run.note_interruption(Interruption(record.started, at, why, len(kept)))
+
     def _put_in_queue(self, run: Accepted) -> None:
         changes = Changes()
         changes.put(QUEUE, run.id, run.queued)
@@ -123,7 +135,8 @@ class Runner:
     def record(self, run_id: str) -> RunRecord:
         """Any run's. One of ours is unfinished until its outcome can be read too."""
         if run := self.live.get(run_id):
-            return run.record
+            so_far = next(iter(self.kernel.reader.runs(RunFilter(run_id=[run_id]))), run.record)
+            return so_far._replace(status=run.record.status)
         recent = self.archive.recent(run_id)
         return (recent and recent.record) or find_run(self.kernel.reader, run_id)
 
@@ -197,7 +210,8 @@ class Runner:
                 record = record._replace(status=RunStatus.ERROR, error=problem)
         except Exception as error:
             log.error("run broke off", run_id=run.id, exc_info=not isinstance(error, BarcaError))
-            problem = storable(as_barca_error(error).error)
+            explained = self.source.explain(as_barca_error(error), run.request.targets)
+            problem = storable(explained.error)
             record = run.record._replace(status=RunStatus.ERROR, elapsed=0.0, error=problem)
         self._finish(run, record, report)
         if (record.steps_total or 0) > LARGE_RUN:
@@ -220,6 +234,7 @@ class Runner:
         try:
             if is_requeued:
                 log.warning("run stopped, and queued for the next start", run_id=run.id)
+                self._note_interruption(run, record, "the server stopped")
                 self._put_in_queue(run)
             else:
                 self._keep(run, record, report)
@@ -240,6 +255,10 @@ class Runner:
             summary = self.archive.summarize(report, run.wants_values)
             if record is not report.record:
                 summary = summary._replace(outcome={**summary.outcome, **ending})
+            if interruptions(record):
+                total = whole(record)
+                counts = {"steps_executed": total.steps_executed, "elapsed_seconds": total.elapsed}
+                summary = summary._replace(outcome={**summary.outcome, **counts})
         else:
             summary = RunSummary([{"id": id, "status": "cancelled"} for id in run.targets], ending)
         if run.request.dry_run:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from math import inf
 from threading import RLock, Thread
@@ -12,14 +12,14 @@ from barca.errors import NotFound, StorageError, did_you_mean
 from barca.model import Graph, NodeSpec
 from barca.protocols import Ledger
 from barca.records import Changes, RunStatus
+from barca_serve.alerts import Alerts
 from barca_serve.logs import log
 from barca_serve.runner import Runner
-from barca_serve.schedules import Standing, standings
-from barca_serve.settings import zone_named
-from barca_serve.state import LAST_TICKS, PAUSES, LastTick, Pause
+from barca_serve.schedules import Standing, standings, timing
+from barca_serve.state import LAST_TICKS, PAUSES, SCHEDULES, KnownSchedule, LastTick, Pause
 from barca_serve.ticks import Ticks
-from barca_serve.webhook import Webhook
 from barca_views import Document
+from barca_views.zones import zone_named
 
 LEASE = "scheduler"  # Its holder fires the ticks.
 
@@ -27,19 +27,22 @@ LEASE = "scheduler"  # Its holder fires the ticks.
 @dataclass
 class Job:
     node: NodeSpec
+    since: float  # When this server first saw it with its present timing.
     due: float | None = None  # Until the ledger has said whether a tick was missed.
+    is_edited: bool = False  # This server has seen it with another timing.
     is_gone: bool = False  # Its ticks only look whether the node is back.
 
 
 class Scheduler:
-    def __init__(self, runner: Runner, webhook: Webhook) -> None:
+    def __init__(self, runner: Runner, alerts: Alerts) -> None:
         self.kernel, self.runner = runner.kernel, runner
         self.zone = zone_named(runner.settings.timezone)
         self.jobs: dict[str, Job] = {}
-        self.ticks = Ticks(runner, webhook, self._is_scheduled)
+        self.ticks = Ticks(runner, alerts, self._is_still_due)
         self._threads: dict[str, Thread] = {}
         self._leads_in: Ledger | None = None
         self._last_step = -inf
+        self._is_on_record = False  # Whether `SCHEDULES` has the jobs as they are.
         self._lock = RLock()
         self._adopt(runner.source.graph)
         runner.source.listeners.append(self._adopt)
@@ -64,23 +67,49 @@ class Scheduler:
         fire = self.kernel.plugins.policy(policy).next_fire(settings, moment)
         return fire.timestamp() if fire else inf
 
+    def _is_still_due(self, id: str, due: float) -> bool:
+        """A tick loads the project, and may be the first to see that its own schedule was edited."""
+        if (job := self.jobs.get(id)) is None or job.is_gone:
+            return False
+        return not job.is_edited or job.since < due or self._next(job.node, due - 1) == due
+
+    def _timing(self, node: NodeSpec) -> str:
+        return timing(*node.options.freshness, self.runner.settings.timezone)
+
     def _adopt(self, graph: Graph) -> None:
         now = self.kernel.clock()
+        # A broken file's jobs stay, so that their ticks notice when it has been mended.
+        unloaded = [each.spec for each in self.runner.source.unloaded.values()]
         with self._lock:
-            # A broken file's jobs stay, so that their ticks notice when it has been mended.
-            is_broken = bool(graph.origin.errors)
-            jobs = {id: j for id, j in self.jobs.items() if is_broken and id not in graph.nodes}
-            for id, node in graph.nodes.items():
-                old = self.jobs.get(id)
-                if old and old.node.options.freshness == node.options.freshness:
-                    jobs[id] = Job(node, old.due)
-                elif (due := self._next(node, now)) < inf:
-                    jobs[id] = Job(node, due if old else None)
+            jobs = {}
+            for node in [*graph.nodes.values(), *unloaded]:
+                old = self.jobs.get(node.id)
+                if old and self._timing(old.node) == self._timing(node):
+                    jobs[node.id] = replace(old, node=node, is_gone=False)
+                elif self._next(node, now) < inf:
+                    jobs[node.id] = Job(node, now, is_edited=old is not None)
             if not self.runner.settings.watch:
                 # A deploy may take files away for a moment, and then only a tick will look again.
                 for id in self.jobs.keys() - jobs.keys():
-                    jobs[id] = Job(self.jobs[id].node, self.jobs[id].due, is_gone=True)
-            self.jobs = jobs
+                    jobs[id] = replace(self.jobs[id], is_gone=True)
+            self.jobs, self._is_on_record = jobs, False
+
+    def _record_jobs(self) -> None:
+        """Note each schedule's timing. One that was edited owes no tick from before the edit."""
+        ledger, nodes, changes = self.kernel.ledger, self.runner.source.graph.nodes, Changes()
+        known, zone = SCHEDULES.read(ledger), self.runner.settings.timezone
+        for id in (self.jobs.keys() | known.keys()) & nodes.keys():
+            job, old = self.jobs.get(id), known.get(id)
+            node = job.node if job and not job.is_gone else nodes[id]
+            new = KnownSchedule(node.name, node.kind, node.file, *node.options.freshness, zone)
+            if new != old:
+                changes.put(SCHEDULES, id, new)
+            if job and old and timing(old.policy, old.settings, old.zone) != self._timing(node):
+                self.ticks.update(id, checked=job.since)
+                job.due = None
+        if changes:
+            ledger.commit(changes)
+        self._is_on_record = True
 
     def step(self) -> float:
         """Start the ticks that are due. Returns the seconds until the next one."""
@@ -92,7 +121,10 @@ class Scheduler:
             self.runner.recover()
             for job in self.jobs.values():  # Another server may have fired ticks meanwhile.
                 job.due = None
+            self._is_on_record = False
         with self._lock:
+            if not self._is_on_record:
+                self._record_jobs()
             now = self.kernel.clock()
             set_back, self._last_step = now < self._last_step - 1, now
             self._place([job for job in self.jobs.values() if job.due is None or set_back], now)
@@ -165,12 +197,14 @@ class Scheduler:
 
     def entries(self) -> list[Document]:
         jobs = [job for job in self.jobs.values() if not job.is_gone]
-        found = standings(self.kernel, [job.node for job in jobs])
+        source = self.runner.source
+        errors = {id: str(each.error["error"]) for id, each in source.unloaded.items()}
+        found = standings(self.kernel, source.graph, [job.node for job in jobs], errors)
         return [self._entry(job, standing) for job, standing in zip(jobs, found, strict=True)]
 
     def _entry(self, job: Job, standing: Standing) -> Document:
         node, tick = job.node, standing.tick
-        status, due = tick.last_status, job.due or self._next(node, self.kernel.clock())
+        status, due = standing.last_status, job.due or self._next(node, self.kernel.clock())
         if status == RunStatus.RUNNING and tick.last_run:  # Unless its server died.
             status = self.runner.status(tick.last_run)
         return {

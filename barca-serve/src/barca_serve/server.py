@@ -88,6 +88,7 @@ async def _serve(service: Service, http: _Http, listener: socket.socket) -> Endi
         async with anyio.create_task_group() as outer:
             async with anyio.create_task_group() as loops:
                 await loops.start(_repeat, service.turn)
+                loops.start_soon(_repeat, service.alert_turn)
                 if service.settings.watch:
                     loops.start_soon(_repeat, Watcher(service.source).turn)
                 outer.start_soon(http.serve, [listener])

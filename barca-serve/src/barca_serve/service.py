@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import barca
 from barca import Kernel
 from barca.errors import BarcaError
-from barca.records import RunFilter, RunStatus
+from barca.model import Graph
+from barca.records import RunFilter, RunRecord, RunStatus
 from barca_serve.accepted import Stop
+from barca_serve.alerts import Alerts
 from barca_serve.errors import as_barca_error
 from barca_serve.feed import Feed
 from barca_serve.logs import log
 from barca_serve.metrics import Metrics
+from barca_serve.overdue import Overdue
 from barca_serve.release import Release
 from barca_serve.runner import Runner
 from barca_serve.scheduler import Scheduler
 from barca_serve.settings import Settings
 from barca_serve.source import Source
 from barca_serve.state import BY_API, BY_SCHEDULE
-from barca_serve.webhook import Webhook
 from barca_views import Document, history
-from barca_views.nodes import node_statuses
+from barca_views.nodes import node_statuses, status
 from barca_views.states import survey
 from barca_views.times import precise
 
@@ -31,14 +35,16 @@ class Service:
         self.kernel, self.settings = kernel, settings
         self.started_at = kernel.clock()
         self.release = Release(kernel.config)
-        self.feed, self.metrics, self.webhook = Feed(), Metrics(), Webhook(settings.webhook)
+        self.feed, self.metrics = Feed(), Metrics()
+        self.alerts = Alerts(settings.webhook, kernel.config.env)
         self.source = Source(kernel, settings.paths, self.feed)
         self.runner = Runner(kernel, settings, self.source, self.feed, self.metrics)
-        self.scheduler = Scheduler(self.runner, self.webhook)
+        self.scheduler = Scheduler(self.runner, self.alerts)
+        self._overdue = Overdue(self.source, self.alerts)
         self.schedules = not (settings.read_only or settings.no_schedule)
         self.store_error: str | None = None
         self.is_closing = False  # Ends the event streams.
-        self._others: dict[str, RunStatus] | None = None  # By run id.
+        self._others: dict[str, RunRecord] | None = None  # By run id.
         if not settings.read_only:
             self.runner.recover()
 
@@ -58,6 +64,18 @@ class Service:
             self.store_error = problem
         return max(wait, 0.001)
 
+    def alert_turn(self) -> float:
+        """Apart from `turn`, since it may take long and no tick is to wait for it."""
+        try:
+            if self.scheduler.is_leader:
+                self._overdue.look_if_due()
+        except BarcaError:
+            pass  # The project's errors and the store's are logged where they are found.
+        except Exception:
+            log.exception("cannot look for overdue nodes")
+            return 60.0
+        return 0.5
+
     @property
     def is_busy(self) -> bool:
         return bool(self.runner.running or self.scheduler.busy)
@@ -69,7 +87,7 @@ class Service:
         for run in list(self.runner.running):
             run.done.wait()
         self.scheduler.close()
-        self.webhook.close()
+        self.alerts.close()
 
     def health(self) -> Document:
         runner = self.runner
@@ -94,29 +112,40 @@ class Service:
             },
         }
 
+    def status(self, graph: Graph, targets: Sequence[str] = ()) -> Document:
+        """As `barca status` has it, with the nodes that a broken file has taken out."""
+        source, running = self.source, self.runner.running_nodes()
+        try:
+            report = survey(self.kernel, graph, targets)
+        except BarcaError as error:
+            raise source.explain(error, targets) from None
+        nodes = node_statuses(self.kernel, report, report.nodes, running)
+        if graph is source.graph and not targets:
+            nodes += [each.status for each in source.unloaded.values()]
+        errors = {"load_errors": graph.origin.errors} if graph.origin.errors else {}
+        return {**status(self.kernel, report, nodes), **errors}
+
     def state(self) -> list[Document]:
-        report = survey(self.kernel, self.source.load())
+        nodes = self.status(self.source.load())["nodes"]
         due = {job["id"]: job["next_fire"] for job in self.scheduler.entries()}
-        running = self.runner.running_nodes()
-        return [
-            {"running": None, **entry, "next_run": due.get(entry["id"])}
-            for entry in node_statuses(self.kernel, report, report.nodes, running)
-        ]
+        return [{"running": None, **entry, "next_run": due.get(entry["id"])} for entry in nodes]
 
     def _notice_other_runs(self) -> None:
         """Put the runs of the command line and of `barca.get` on the feed."""
         ledger, known = self.kernel.reader, self._others
-        going = [id for id, status in (known or {}).items() if status == RunStatus.RUNNING]
+        going = [id for id, run in (known or {}).items() if run.status == RunStatus.RUNNING]
         records = [*(ledger.runs(RunFilter(run_id=going)) if going else ()), *ledger.runs(limit=50)]
         self._others = {
-            record.run_id: history.settled(ledger, record).status
+            record.run_id: history.settled(ledger, record)
             for record in records
             if record.triggered_by not in (BY_API, BY_SCHEDULE)
         }
-        for id, status in self._others.items():
-            if known is None or known.get(id) == status:
+        for id, run in self._others.items():
+            if known is None or known.get(id) == run:
                 continue
             if id not in known:
                 self.feed.publish("run_started", run_id=id)
-            if status != RunStatus.RUNNING:
-                self.feed.publish("run_finished", run_id=id, status=status, idle=False)
+            if run.status == RunStatus.RUNNING:
+                self.feed.publish("run_progress", run_id=id)
+            else:
+                self.feed.publish("run_finished", run_id=id, status=run.status, idle=False)

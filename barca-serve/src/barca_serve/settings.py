@@ -9,18 +9,15 @@ import re
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from datetime import UTC, tzinfo
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
-
-from dateutil.tz import tzlocal
 
 from barca.config import Config
-from barca.errors import UsageError, did_you_mean, unknown
+from barca.errors import UsageError, unknown
+from barca_views.zones import zone_named
 
 _SCHEMA = {
     **dict.fromkeys(("host", "token", "token_file", "root_path", "timezone"), str),
-    **dict.fromkeys(("webhook", "log_format"), str),
+    **dict.fromkeys(("read_token", "read_token_file", "webhook", "log_format"), str),
     **dict.fromkeys(("port", "max_runs", "capacity"), int),
     **dict.fromkeys(("drain_timeout", "run_timeout_seconds"), float),
     "allowed_hosts": list,
@@ -36,6 +33,7 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 8274
     token: str = field(default="", repr=False)
+    read_token: str = field(default="", repr=False)  # It can start and change nothing.
     allowed_hosts: Sequence[str] = ()
     root_path: str = ""
     watch: bool = False
@@ -56,8 +54,13 @@ class Settings:
                 f"listening on '{self.host}' needs a token, or anyone there could start runs",
                 "Set BARCA_SERVE_TOKEN or --token-file to a long random secret.",
             )
-        if not re.fullmatch(r"[!-~]*", self.token):
+        if not re.fullmatch(r"[!-~]*", self.token + self.read_token):
             raise UsageError("the token cannot go in a header", "Use ASCII, without spaces.")
+        if self.read_token and self.token in ("", self.read_token):
+            raise UsageError(
+                "a read-only token needs another token beside it, or it would limit nobody",
+                "Set BARCA_SERVE_TOKEN or --token-file to a different secret.",
+            )
         if not 0 <= self.port <= 65535:
             raise UsageError(f"{self.port} is not a port", "Use a number from 0 to 65535.")
         for name in ("drain_timeout", "run_timeout_seconds"):
@@ -78,42 +81,30 @@ class Settings:
 
 
 def read(config: Config, arguments: Namespace) -> Settings:
-    names = {setting.name for setting in fields(Settings)} | {"token_file"}
+    names = {setting.name for setting in fields(Settings)} | {"token_file", "read_token_file"}
     given = {
-        **config.table.get("server", {}),
+        **{name: v for name, v in config.table.get("server", {}).items() if name in names},
         **{name: text for name, old in _OLDER_VARIABLES.items() if (text := os.environ.get(old))},
         **config.section("serve", _SCHEMA),
         **{name: v for name, v in vars(arguments).items() if name in names and v is not None},
     }
-    if file := given.pop("token_file", None):
-        path = file if arguments.token_file else os.path.join(config.root, file)
-        given["token"] = _token_in(path)
+    for token in "token", "read_token":
+        if file := given.pop(f"{token}_file", None):
+            is_argument = vars(arguments)[f"{token}_file"]
+            given[token] = _token_in(file if is_argument else os.path.join(config.root, file))
     return Settings(**given)
 
 
 def _token_in(path: str) -> str:
     remedy = "Put a long random secret in it."
     try:
-        with open(path, errors="replace") as file:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
             token = file.read(4096).strip()
     except OSError as error:
         raise UsageError(f"cannot read the token file: {error}", remedy) from None
     if not token:
         raise UsageError(f"the token file {path} is empty", remedy)
     return token
-
-
-def zone_named(name: str) -> tzinfo:
-    if name.lower() == "utc":
-        return UTC
-    try:
-        return tzlocal() if name.lower() == "local" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise UsageError(
-            f"unknown time zone '{name}'",
-            did_you_mean(name, available_timezones())
-            + "Give --timezone local, utc, or an IANA name such as America/New_York.",
-        ) from None
 
 
 def is_loopback(host: str) -> bool:

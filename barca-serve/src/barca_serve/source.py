@@ -7,21 +7,23 @@ from collections.abc import Callable, Mapping, Sequence
 from threading import Lock
 
 from barca import Kernel
-from barca.errors import UsageError
+from barca.errors import BarcaError, NotFound, UsageError
 from barca.model import Graph
 from barca.records import Json
 from barca_serve.feed import Feed
 from barca_serve.logs import log
+from barca_serve.unloaded import Unloaded, find_unloaded
 
 
 class Source:
-    """`graph` and `errors` are those of the last `load`, which every run starts with."""
+    """`graph`, `unloaded` and `errors` are those of the last `load`, which every run starts with."""
 
     def __init__(self, kernel: Kernel, paths: Sequence[str], feed: Feed) -> None:
         self.kernel, self.feed = kernel, feed
         self.paths = [_lasting_name(kernel, path) for path in paths]
         self.listeners: list[Callable[[Graph], None]] = []
         self.graph = kernel.graph(self.paths)
+        self.unloaded = find_unloaded(kernel, self.graph, ())
         self.errors: list[Mapping[str, Json]] = []
         self._lock = Lock()
         self._note(self.graph.origin.errors)
@@ -35,6 +37,8 @@ class Source:
                 self._note([error.envelope])
                 raise
             if new is not old:
+                earlier = [*old.nodes.values(), *(each.spec for each in self.unloaded.values())]
+                self.unloaded = find_unloaded(self.kernel, new, earlier)
                 for listener in self.listeners:
                     listener(new)
             edited = new is not old and (
@@ -44,6 +48,22 @@ class Source:
                 log.info("graph reloaded", nodes=len(new.nodes))
             self._note(new.origin.errors, edited)
             return new
+
+    def unloaded_named(self, name: str) -> Unloaded | None:
+        known = self.unloaded.values()
+        return next((u for u in known if name in (u.spec.id, u.spec.name, u.spec.location)), None)
+
+    def explain(self, error: BarcaError, names: Sequence[str]) -> BarcaError:
+        """A request for a node in a broken file gets that file's error, and not "no such node"."""
+        errors = self.graph.origin.errors
+        broken = next(filter(None, map(self.unloaded_named, names)), None)
+        if broken and isinstance(error, NotFound):
+            cause, remedy = broken.error["error"], str(broken.error["remediation"])
+            place = {name: broken.error.get(name) for name in ("file", "line")}
+            error = NotFound(f"{broken.spec.label} did not load: {cause}", remedy, **place)
+        if errors:
+            error.details["load_errors"] = errors
+        return error
 
     def _note(self, errors: Sequence[Mapping[str, Json]], edited: bool = False) -> None:
         if edited or list(errors) != self.errors:

@@ -1,6 +1,6 @@
 """What the server keeps in the ledger, so that a restart loses none of it.
 
-A schedule has three tables, each by its node's id. They are apart because each has other writers.
+A schedule has four tables, each by its node's id. They are apart because each has other writers.
 """
 
 from __future__ import annotations
@@ -24,6 +24,21 @@ class LastTick(NamedTuple):
     skip_reason: str | None = None  # None once a later tick has fired.
     skipped_for: str | None = None  # The run that was in its way.
     alerted: bool = False  # The webhook was last told that it is failing.
+    alerted_of: Sequence[str] = ()  # The failed nodes that it has been told of.
+    blocked: str | None = None  # Why some of the last tick's targets could not run.
+    blocked_by: str = ""  # The node that they needed,
+    blocker_uid: int = 0  # and its newest result then. A later one may have mended it.
+
+
+class KnownSchedule(NamedTuple):
+    """A scheduled node as a server last saw it: to notice an edit, or to list it while it is broken."""
+
+    name: str
+    kind: str
+    file: str
+    policy: str
+    settings: Mapping[str, Any]
+    zone: str  # The server's.
 
 
 class FailedTicks(NamedTuple):
@@ -34,6 +49,16 @@ class FailedTicks(NamedTuple):
     sensors: Mapping[str, str]  # The version that each one gave.
     basis: str  # A digest of the code above the nodes, and of the results that they read.
     sources: str | None = None  # A digest of all source files, if an import failed.
+    down: Sequence[str] = ()  # The sensors that failed when they were last polled.
+    error: str | None = None  # Of the last tick.
+
+
+class Trouble(NamedTuple):
+    """A node with `alert_after` that is stale, failed or running: see `barca_serve.overdue`."""
+
+    since: float
+    marks: Sequence[str]
+    alerted: bool = False
 
 
 class Pause(NamedTuple):
@@ -64,9 +89,13 @@ class KeptOutcome(NamedTuple):
 LAST_TICKS = StateTable("schedule", LastTick, on_restore=OnRestore.MERGE)
 PAUSES = StateTable("paused", Pause, on_restore=OnRestore.MERGE)
 QUEUE = StateTable("queue", QueuedRun, Subject.RUN, OnRestore.KEEP)
+SCHEDULES = StateTable("scheduled", KnownSchedule, on_restore=OnRestore.MERGE)
 FAILURES = StateTable("failures", FailedTicks)
+TROUBLES = StateTable("troubles", Trouble, Subject.NODE, OnRestore.KEEP)
 OUTCOMES = StateTable("outcome", KeptOutcome, Subject.RUN)
 # The status of each of a run's targets, under their digest: most ticks of a schedule have the same.
 TARGET_LISTS: StateTable[list[Document]] = StateTable("targets", list)
 
-TABLES: list[StateTable[Any]] = [LAST_TICKS, PAUSES, QUEUE, FAILURES, OUTCOMES, TARGET_LISTS]
+TABLES: list[StateTable[Any]] = [
+    LAST_TICKS, PAUSES, SCHEDULES, QUEUE, FAILURES, TROUBLES, OUTCOMES, TARGET_LISTS,
+]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Tells a URL when a schedule starts failing or recovers. No tick waits for it."""
+"""Posts alerts to a URL. No run waits for it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Webhook:
     def __init__(self, url: str) -> None:
         self.url = url
         self._sender = ThreadPoolExecutor(1)  # One, so that a recovery never overtakes its failure.
-        self._closing = False
+        self._closing = self._has_given_up = False
 
     def send(self, text: str, **fields: object) -> None:
         if self.url:
@@ -37,7 +37,8 @@ class Webhook:
 
     def _deliver(self, message: Document) -> None:
         body, headers = json.dumps(message).encode(), {"Content-Type": "application/json"}
-        for delay in _DELAYS:
+        why, remedy = "the server is stopping", "Check the webhook's URL, and that it is up."
+        for delay in () if self._has_given_up else _DELAYS:
             time.sleep(delay)
             try:
                 request = urllib.request.Request(self.url, body, headers)
@@ -45,15 +46,15 @@ class Webhook:
                 return
             except (OSError, HTTPException, ValueError) as error:
                 if isinstance(error, HTTPError) and 300 <= error.code < 400:
-                    remedy = "Set the webhook to the address that it redirects to."
                     why = f"the URL redirects (HTTP {error.code})"
-                    log.warning("webhook not delivered", error=why, remediation=remedy)
-                    return
+                    remedy = "Set the webhook to the address that it redirects to."
+                    break
                 # The URL is a secret, and only these errors are sure not to quote it.
                 why = str(error) if isinstance(error, OSError) else type(error).__name__
-                log.warning("webhook not delivered", error=why)
-            if self._closing:
-                return
+            if self._closing:  # The messages that wait behind this one would each take as long.
+                self._has_given_up = True
+                break
+        log.warning("webhook not delivered", error=why, alert=message["text"], remediation=remedy)
 
     def close(self) -> None:
         self._closing = True

@@ -295,6 +295,12 @@ def _where(matching: RunFilter) -> tuple[str, Row]:
         if wanted is not None and column == "since":
             tests.append("started >= ?")
             values.append(wanted)
+        elif wanted is not None and column == "text":
+            like = "lower({}) LIKE lower(?) ESCAPE '!'".format
+            found = map(like, ("job", "error", "failed_node"))
+            tests.append(f"({' OR '.join(found)} OR (error IS NOT NULL AND {like('detail')}))")
+            text = wanted.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            values += [f"%{text}%"] * 3 + [f'%"failed": [%{json.dumps(text)[1:-1]}%]%']
         elif wanted is not None:
             tests.append(f"{column} IN ({marks(len(wanted)) or 'NULL'})")
             values += map(str, wanted)

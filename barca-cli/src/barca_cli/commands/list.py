@@ -3,7 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
-from barca_views.nodes import listing
+from barca.errors import UsageError
+from barca_views import Document
+from barca_views.nodes import list_of
 
 EXAMPLES = {
     "": "list every node of the project",
@@ -16,20 +18,28 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--inactive", action="store_true", help="list the nodes that only history still has"
     )
+    parser.add_argument(
+        "--groups", action="store_true", help="list the groups, and what is in each"
+    )
     console.add_limit(parser)
     console.add_fields(parser)
     console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    document = listing(kernel, kernel.graph(arguments.paths))
-    if arguments.inactive:
-        from barca_views.lineage import inactive
-
-        document["nodes"] = inactive(kernel.reader, kernel.graph())
-        document["total"] = len(document["nodes"])
+    if arguments.groups and (arguments.inactive or arguments.fields or arguments.limit is not None):
+        raise UsageError("--groups lists all groups, whole", "Leave out the other options.")
+    graph = kernel.graph(() if arguments.inactive else arguments.paths)
+    document = list_of(kernel, graph, arguments.groups, arguments.inactive)
+    if arguments.groups:
+        (console.print_json if arguments.json else _print_groups)(document)
+        return 0
     console.shorten(
-        document, "nodes", arguments, ("schedule", "next_fire", "description", "tags"), 100
+        document,
+        "nodes",
+        arguments,
+        ("schedule", "timezone", "next_fire", "description", "tags"),
+        100,
     )
     nodes = document["nodes"]
     if arguments.json:
@@ -44,7 +54,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
             (
                 n["id"],
                 n["kind"],
-                n.get("schedule") or n["freshness"],
+                _when(n),
                 console.few([id.rpartition(":")[2] for id in n["inputs"]]),
             )
             for n in nodes
@@ -52,3 +62,25 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
         console.print_table(("NODE", "KIND", "FRESHNESS", "INPUTS"), rows)
     console.print_hint(document)
     return 0
+
+
+def _when(node: Document) -> str:
+    cron = node.get("schedule") or node["freshness"]
+    zone = f" ({node['timezone']})" if "timezone" in node else ""
+    return (cron if isinstance(cron, str) else "; ".join(cron)) + zone
+
+
+def _print_groups(document: Document) -> None:
+    groups = {group["id"]: group for group in document["groups"]}
+    nested = {member for group in groups.values() for member in group["members"]}
+    pending = [(id, 0) for id in reversed(groups) if id not in nested]
+    while pending:
+        id, depth = pending.pop()
+        if group := groups.get(id):
+            pending += [(member, depth + 1) for member in reversed(group["members"])]
+        print(
+            "  " * depth
+            + console.safe(f"{group['name']} [{id}] → {group['output']}" if group else id)
+        )
+    if not groups:
+        print("no groups")

@@ -215,6 +215,12 @@ class LedgerContract(MaintenanceContract):
         assert ledger.runs() == ledger.runs(RunFilter(status=[RunStatus.SUCCESS])) == [ended]
         assert ledger.runs()[0].status is RunStatus.SUCCESS
 
+    def test_runs_are_found_by_text(self, ledger: Ledger) -> None:
+        failed = run("0", 0, "z")._replace(error="100% Wrong", detail={"failed": ["a", "é_b"]})
+        commit(ledger, runs=[failed])
+        for text, count in {"Z": 1, "0% w": 1, "é_b": 1, "1%g": 0, "1_0": 0, "failed": 0}.items():
+            assert ledger.count_runs(RunFilter(text=text)) == count, text
+
     def test_runs_are_filtered_and_paged(self, ledger: Ledger) -> None:
         made = [run(str(n), n, job) for n, job in enumerate(["x", AWKWARD, "x", "y"])]
         made[3] = made[3]._replace(command="tick", triggered_by="schedule")

@@ -40,6 +40,12 @@ class Codebase:
                     self.project.remember(f"statements {path}", module.chunks)
         return self.modules[path]
 
+    def is_group(self, statement: Statement) -> bool:
+        """Whether it is `NAME = group(...)`."""
+        if not statement.value or statement.value[0] != "call":
+            return False
+        return self.resolve(statement.module, statement.value[1]) == ["barca.group"]
+
     def packages_of(self, module: Module) -> list[Module]:
         """The `__init__` files that run before a module does, outermost first."""
         found: list[Module] = []

@@ -34,6 +34,7 @@ class Effects:
         )  # A script's `barca.get(...)`, and what follows from it.
         self.memoised: set[Statement] = set()  # Functions wrapped as in `load = cache(read)`.
         self.declaring: set[Module] = set()  # These make nodes through another module's code.
+        self.groups: list[Statement] = []  # These do nothing to the nodes that they name.
         self._notable: dict[Module, list[Statement]] = {}
         self._timelines: dict[Module, tuple[dict[Module, None], list[Statement]]] = {}
         for module in modules:
@@ -45,6 +46,8 @@ class Effects:
                     )
                 if len(self.drivers) > driving and is_only_for_the_script(statement):
                     self.drivers.add(statement)
+                elif statement.value and code.is_group(statement):
+                    self.groups.append(statement)
                 elif statement.form != IMPORT and (
                     statement.uses_now or statement.mutates_now or not statement.binds
                 ):

@@ -82,6 +82,7 @@ class Pipelines:
         packages = {name.partition(".")[0] for name in code.decorators}
         direct = [code.module(path) for path in paths if imports_any(code.read(path), packages)]
         found = [m for m in direct if m.has_nodes or (m.error and _names_api(m, code))]
+        found += [m for m in direct if m not in found and any(map(code.is_group, m.statements))]
         # A file can also make nodes with a factory or a decorator that another file exports.
         exporters = [m for m in direct if _exports(m)]
         rest = [path for path in paths if code.modules.get(path) not in found]
@@ -129,6 +130,10 @@ class Pipelines:
         nodes = [n._replace(code=self._code(n)) if n.file.endswith(".py") else n for n in nodes]
         scripts = [m for m in self.pipelines if m.guards or self.sources[m.file].skipped_lines]
         self.project.facts[SCRIPTS] = [m.path for m in scripts if self._has_own_state(m, nodes)]
+        if self.effects.groups:
+            from barca_builtin.index.groups import note_groups
+
+            note_groups(self.project, self.code, self.effects.groups, nodes)
         return nodes
 
     def _has_own_state(self, module: Module, nodes: Sequence[NodeSpec]) -> bool:

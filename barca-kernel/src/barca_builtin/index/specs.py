@@ -125,7 +125,7 @@ def _add_option(options: dict[str, Any], option: str, value: Any, plugins: Plugi
             raise UsageError(f"freshness={value!r} is not valid", remedy)
         plugins.policy(value.policy).check(value.settings)
         options[option] = Choice(value.policy, dict(value.settings))
-    elif option == "max_age":
+    elif option in ("max_age", "alert_after"):
         options[option] = duration(value)
     elif option == "outputs":
         options.update({"keeps_outputs": False} if value is False else {option: _outputs(value)})

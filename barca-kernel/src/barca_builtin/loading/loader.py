@@ -70,10 +70,14 @@ class Loader:
             from barca_builtin.loading.build import build_graph
 
             graph, project = build_graph(paths, lambda wanted: self._project(wanted, expects_work))
+            if graph.origin.errors:
+                from barca_builtin.loading.gates import with_stand_ins
+
+                graph = with_stand_ins(kernel, graph)
             with self._lock:
                 self._loaded[name] = _Loaded(graph, project.answers, setting)
                 self._projects[name] = project
-                if not graph.origin.imported_at and not kernel.plugins.extra:
+                if not (graph.origin.imported_at or graph.origin.errors or kernel.plugins.extra):
                     self._unsaved[name] = self._loaded[name]
             return graph
 

@@ -70,7 +70,14 @@ class Guard:
         if self.own_user_only and path not in _FOR_MONITORS and not _is_from_own_user(scope):
             remedy = "To let others in, start it with a token: BARCA_SERVE_TOKEN or --token-file."
             return refusal(403, UsageError("this server serves only the user who runs it", remedy))
-        if settings.token and not self._has_token(headers.get("authorization", "")):
+        given = headers.get("authorization", "")
+        is_reader = bool(settings.read_token) and _has_token(given, settings.read_token)
+        scope.setdefault("state", {})["read_only"] = is_reader or settings.read_only
+        if is_reader and scope["method"] not in ("GET", "HEAD"):
+            return refusal(
+                403, UsageError("this token is read-only", "Use the server's other token.")
+            )
+        if settings.token and not is_reader and not _has_token(given, settings.token):
             if path == "/health":
                 return Reply({"status": "ok"})  # For probes, which learn only that it is up.
             if not (is_page(path) and scope["method"] in ("GET", "HEAD")):
@@ -84,10 +91,12 @@ class Guard:
         length = headers.get("content-length", "")
         return _too_large() if length.isdecimal() and float(length) > _READ_AT_MOST else None
 
-    def _has_token(self, header: str) -> bool:
-        scheme, _, given = header.partition(" ")
-        matches = hmac.compare_digest(given.strip().encode(), self.settings.token.encode())
-        return matches and scheme.lower() == "bearer"
+
+def _has_token(header: str, token: str) -> bool:
+    scheme, _, given = header.partition(" ")
+    return (
+        hmac.compare_digest(given.strip().encode(), token.encode()) and scheme.lower() == "bearer"
+    )
 
 
 def _is_from_own_user(scope: Scope) -> bool:

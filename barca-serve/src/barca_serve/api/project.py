@@ -11,6 +11,7 @@ from barca.errors import UsageError
 from barca_serve.api.replies import Reply, Stream, stream
 from barca_serve.service import Service
 from barca_views import Document
+from barca_views.nodes import list_of
 
 LastEventId = Annotated[int | None, Header(description="Go on after the event with this id.")]
 
@@ -31,6 +32,11 @@ def add_routes(app: FastAPI, service: Service) -> None:
     def state() -> Reply:
         """Each node as in `barca status`, with its next tick and the run that is computing it."""
         return Reply(service.state())
+
+    @app.get("/groups")
+    def groups() -> Reply:
+        """The groups that the project declares."""
+        return Reply(list_of(service.kernel, service.source.load(), groups=True)["groups"])
 
     @app.get("/schedule")
     def schedule() -> Reply:
