@@ -4,6 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from barca.rules import NodeKind
 from barca_cli import drawing
 
 PIPELINE = """
@@ -21,7 +22,8 @@ PIPELINE = """
 
 
 def node(name, *inputs):
-    return dict(name=name, kind="asset", freshness="always", partitioned=False, inputs=[*inputs])
+    plain = {"kind": "asset", "freshness": "always", "partitioned": False}
+    return {"name": name, "inputs": [*inputs], **plain, **drawing.looks_of(NodeKind())}
 
 
 def test_draws_lanes(project):
@@ -44,7 +46,9 @@ def test_a_target_keeps_what_is_above_and_below_it(new_project):
         {"from": "pipeline.py:model", "to": "pipeline.py:publish"},
     ]
     assert new_project.barca("graph", "--mermaid").stdout.count(" --> ") == 5
-    assert new_project.barca("graph", "--format", "dot").stdout.count(" -> ") == 5
+    dot = new_project.barca("graph", "--format", "dot").stdout
+    assert dot.count(" -> ") == 5
+    assert sorted(re.findall(r"shape=(\w+)", dot)) == ["box", "box", "box", "ellipse", "hexagon"]
     assert "--json" in new_project.error("graph", "--dot")
     assert not (new_project.root / ".barca").exists()
 

@@ -6,20 +6,29 @@ import re
 from collections.abc import Iterator
 
 from barca import console
+from barca.rules import NodeKind
 from barca_views import Document
 
-Nodes = dict[str, Document]  # `barca_views.nodes.describe` by id, inputs first.
+Nodes = dict[str, Document]  # `barca_views.nodes.describe` and `looks_of` by id, inputs first.
 MOST_LANES = 16
-_MERMAID_SHAPES = {"sensor": '{{"%s"}}', "task": '(["%s"])'}
-_DOT_SHAPES = {"sensor": "hexagon", "task": "ellipse"}
+_MERMAID_SHAPES = {"hexagon": '{{"%s"}}', "ellipse": '(["%s"])', "box": '["%s"]'}
+
+
+def looks_of(kind: NodeKind) -> Document:
+    """What a drawing needs to know of a node's kind."""
+    return {
+        "shape": "hexagon" if kind.polled else "ellipse" if kind.acts else "box",
+        "is_plain": type(kind) is NodeKind,
+        "usual_freshness": kind.default_freshness,
+    }
 
 
 def _traits(node: Document) -> list[str]:
     """What sets a node apart from a plain asset."""
-    usual = "manual" if node["kind"] == "sensor" else "always"
-    found = [node["kind"]] * (node["kind"] != "asset")
-    found += [node.get("schedule") or node["freshness"]] * (node["freshness"] != usual)
-    return found + ["partitioned"] * node["partitioned"]
+    found = [] if node["is_plain"] else [node["kind"]]
+    if node["freshness"] != node["usual_freshness"]:
+        found.append(node.get("schedule") or node["freshness"])
+    return [*found, "partitioned"] if node["partitioned"] else found
 
 
 def _labels(nodes: Nodes) -> dict[str, str]:
@@ -89,11 +98,11 @@ def text(nodes: Nodes) -> Iterator[str]:
 
 
 def _boxes(nodes: Nodes) -> Iterator[tuple[str, str, list[str]]]:
-    """(identifier, kind, lines of its label). Users' names appear only in labels."""
+    """(identifier, shape, lines of its label). Users' names appear only in labels."""
     labels = _labels(nodes)
     for place, (id, node) in enumerate(nodes.items()):
         lines = [labels[id], ", ".join(_traits(node))]
-        yield f"n{place}", node["kind"], [console.safe(line) for line in lines if line]
+        yield f"n{place}", node["shape"], [console.safe(line) for line in lines if line]
 
 
 def _arrows(nodes: Nodes) -> Iterator[tuple[str, str]]:
@@ -106,16 +115,16 @@ def mermaid(nodes: Nodes) -> Iterator[str]:
         return re.sub(r"[^\w ,/]|\b_+|_+\b", lambda m: "".join(f"#{ord(c)};" for c in m[0]), line)
 
     yield "flowchart LR"
-    for name, kind, lines in _boxes(nodes):
-        yield f"  {name}" + _MERMAID_SHAPES.get(kind, '["%s"]') % "<br>".join(map(escape, lines))
+    for name, shape, lines in _boxes(nodes):
+        yield f"  {name}" + _MERMAID_SHAPES[shape] % "<br>".join(map(escape, lines))
     yield from (f"  {source} --> {target}" for source, target in _arrows(nodes))
 
 
 def dot(nodes: Nodes) -> Iterator[str]:
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
     yield "digraph barca {\n  rankdir=LR"
-    for name, kind, lines in _boxes(nodes):
+    for name, shape, lines in _boxes(nodes):
         label = "\\n".join(line.translate(escapes) for line in lines)
-        yield f'  {name} [label="{label}" shape={_DOT_SHAPES.get(kind, "box")}]'
+        yield f'  {name} [label="{label}" shape={shape}]'
     yield from (f"  {source} -> {target}" for source, target in _arrows(nodes))
     yield "}"

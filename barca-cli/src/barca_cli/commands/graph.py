@@ -41,5 +41,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
         edges = [{"from": up, "to": id} for id, node in nodes.items() for up in node["inputs"]]
         console.print_json({"nodes": list(nodes.values()), "edges": edges})
     else:
+        for node in nodes.values():
+            node.update(drawing.looks_of(kernel.plugins.kind(node["kind"])))
         print("\n".join(_DRAWINGS[format](nodes)) or "no nodes")
     return 0

@@ -82,7 +82,7 @@ class Sink(NamedTuple):
         return name.startswith(start) and name.endswith(extension)
 
     def key_targets(
-        self, values: Mapping[str, Sequence[Any]], kept: Mapping[str, str]
+        self, values: Mapping[str, Sequence[keys.KeyValue]], kept: Mapping[str, str]
     ) -> dict[str, str]:
         """Each key's own file or folder, given its `values`. One that is in `kept` stays there."""
         if not self.dimensions:
@@ -97,7 +97,7 @@ class Sink(NamedTuple):
                 plain[key] = self._key_target(key, values[key], marked=True)
         return plain
 
-    def _key_target(self, key: str, values: Sequence[Any], marked: bool = False) -> str:
+    def _key_target(self, key: str, values: Sequence[keys.KeyValue], marked: bool = False) -> str:
         texts = [keys.text_of(value) for value in values]
         texts = [quote(t, safe="", errors="backslashreplace").replace("~", "%7E") for t in texts]
         if sum(map(len, texts)) > _LONGEST_KEY:

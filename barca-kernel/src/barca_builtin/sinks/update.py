@@ -18,12 +18,13 @@ from barca_builtin.sinks.paths import Sink, is_url
 
 if TYPE_CHECKING:
     from barca import Kernel
+    from barca.keys import KeyValue
 
 
 class Results(NamedTuple):
     """Where a node stands at the end of its steps. An unpartitioned node has the one key ""."""
 
-    values: Mapping[str, Sequence[Any]]  # Of each key in the run, by dimension.
+    values: Mapping[str, Sequence[KeyValue]]  # Of each key in the run, by dimension.
     blobs: Mapping[str, Blob]  # Of those that have a result.
     is_whole: bool  # The run has all of the node's keys, so any other is gone.
 
@@ -61,7 +62,7 @@ class Host(Protocol):
     def call(
         self,
         function: str,
-        arguments: Sequence[Any],
+        arguments: Sequence[object],
         then: Callable[[Changed | None], None],
         key: str | None = None,
     ) -> None:
