@@ -41,6 +41,9 @@ class RunRequest(BaseModel):
     refresh_all: bool = False
     cascade: bool = True
     partition: str | list[str] | dict[str, Key | list[Key]] | None = None
+    skip_blocked: bool = Field(
+        False, description="Run what can run, although a `Manual` node has no result."
+    )
     dry_run: bool = False
     values: bool = Field(False, description="Put values in the outcome, in place of pointers.")
     agent: bool = Field(False, description="Has no effect: progress is in the run's events.")
@@ -125,6 +128,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         command: Literal["get", "run", "tick", "poll"] | None = None,
         triggered_by: Name | None = None,
         target: Annotated[Name | None, Query(description="The one node that it named.")] = None,
+        search: Annotated[Name | None, Query(description="In a target or a failure.")] = None,
         since: AwareDatetime | None = None,
         idle: Annotated[bool, Query(description="Include ticks that only polled.")] = True,
     ) -> Reply:
@@ -135,6 +139,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
             triggered_by=[triggered_by] if triggered_by else None,
             job=[target, *_ids(service, target)] if target else None,
             since=since.timestamp() if since else None,
+            text=search,
         )
         found = history.history(kernel.reader, limit, offset, matching)
         if not (idle or command):
