@@ -86,7 +86,7 @@ class Bench:
     def advance(self, *_):
         """Nothing here needs these."""
 
-    started = attempted = job_ended = will_retry = steps_of = advance
+    started = attempted = job_ended = will_retry = steps_of = last_value = advance
 
 
 class Limit:

@@ -579,7 +579,7 @@ class Shifted(KeyMapping):
         return lambda _, key: [key_id([name], [d]) for d in days if d == key[0] + settings["by"]]
 
 
-MAPPINGS = {"window": Window(), "shifted": Shifted()}
+MAPPINGS = {"trailing": Window(), "shifted": Shifted()}
 SALES = """
     import json
     from barca.nodes import mapped
@@ -587,7 +587,7 @@ SALES = """
     def days(): return dict(json.loads(unseen("days")))
     @asset(partitions={"day": partitions_from(days)})
     def sales(day, days): return days
-    @asset(partitions={"day": partitions_from(sales)}, inputs={"near": mapped("window", sales, days=2)})
+    @asset(partitions={"day": partitions_from(sales)}, inputs={"near": mapped("trailing", sales, days=2)})
     def recent(day, near): called(day); return sorted(near.items())
     @asset(
         partitions={"day": partitions_from(sales)},
@@ -618,7 +618,7 @@ def test_barca_key_mappings(new_project, barca_kernel, executor):
     assert new_project.calls() == ["2", "3"]
     new_project.edit("days=2", "days=3")
     assert kernel.get("recent")["day=3"] == [(1, 10), (2, 21), (3, 30)]
-    new_project.edit('"window", sales', '"window", days')
+    new_project.edit('"trailing", sales', '"trailing", days')
     with pytest.raises(UsageError, match="days has no keys"):
         kernel.get("recent")
 
@@ -642,15 +642,14 @@ def test_a_node_may_take_its_own_earlier_key(new_project, barca_kernel, executor
     assert [step.status for step in steps.values()] == ["cached", "failed", "skipped", "skipped"]
 
 
-@pytest.mark.parametrize("target", ["balance", "recent"])
-def test_a_mapping_never_chooses_among_the_selected_keys_alone(new_project, kernel_with, target):
+def test_a_selected_key_brings_in_those_that_its_mapping_chooses(new_project, kernel_with):
     new_project.pipeline(SALES)
-    sell(new_project, 1, 2, 3)
+    sell(new_project, 1, 2, 3, 4)
     kernel = kernel_with(barca_key_mappings=MAPPINGS)
-    with pytest.raises(UsageError, match=f"'{target}' needs every key"):
-        kernel.get(target, partition={"day": 3})
-    plan = kernel.execute(Request(partition={"day": 3})).check().plan
-    assert f"pipeline.py:{target}" in plan.left_out and new_project.calls() == []
+    assert kernel.get("recent", partition={"day": 3}) == {"day=3": [(2, 2), (3, 3)]}
+    assert new_project.calls() == ["3"]
+    assert kernel.get("balance", partition={"day": 3}) == {"day=3": 6}
+    assert new_project.calls() == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize("by", [0, 1])

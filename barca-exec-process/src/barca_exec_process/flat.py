@@ -21,10 +21,10 @@ def flatten_batch(batch: Batch) -> Flat:
     lists: dict[int, Flat] = {}
 
     def flatten(argument: Argument) -> Flat:
-        parameter, form, blobs, keys, producer = argument
+        parameter, form, blobs, keys, producer, dimensions, others = argument
         if flat := lists.get(id(argument)):
             return flat
-        flat = parameter, str(form), list(map(tuple, blobs)), keys, producer
+        flat = parameter, str(form), list(map(tuple, blobs)), keys, producer, dimensions, others
         if form is Form.LIST:
             lists[id(argument)] = flat
         return flat
@@ -44,9 +44,9 @@ def unflatten_batch(flat: Flat) -> Batch:
 
     def unflatten(argument: Flat) -> Argument:
         if id(argument) not in made:
-            parameter, form, flat_blobs, keys, producer = argument
+            parameter, form, flat_blobs, *rest = argument
             blobs = [_new(Blob, blob) for blob in flat_blobs]
-            made[id(argument)] = _new(Argument, (parameter, _FORMS[form], blobs, keys, producer))
+            made[id(argument)] = _new(Argument, (parameter, _FORMS[form], blobs, *rest))
         return made[id(argument)]
 
     jobs = [

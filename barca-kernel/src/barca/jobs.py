@@ -57,6 +57,10 @@ class Argument(NamedTuple):
     blobs: Sequence[Blob] = ()
     keys: Sequence[KeyValue | tuple[KeyValue, ...]] = ()
     producer: str = ""  # The file of the node that made it, if that is not the step's own file.
+    dimensions: Sequence[str] = ()  # Those that `keys` are in.
+    # For a batched step, whose call joins the arguments of its keys: the key of the blobs in the
+    # input's other dimensions. It is None if every key of the call gets the same.
+    others: Mapping[str, KeyValue] | None = None
 
 
 class Call(NamedTuple):
@@ -189,8 +193,10 @@ class StepRuntime(Protocol):
     def version_of(self, node: NodeSpec, value: Any) -> str:
         """A digest that is equal for equal values, in any process."""
 
-    def computed_keys(self, node: NodeSpec) -> Outcome | UsageError:
-        """Its `value` has the keys of each dimension that the indexer left to be computed."""
+    def with_options(
+        self, node: NodeSpec, function: Callable[[Mapping[str, Any]], Any]
+    ) -> Outcome | UsageError:
+        """Import a node, and call the function with its decorator's options to get the `value`."""
 
     def close(self) -> None:
         """Put the process back as it was, or in one that it owns, finish the project's work."""

@@ -17,6 +17,7 @@ from barca.engine.run import Run
 from barca.errors import BarcaError, NotFound, UsageError, unknown
 from barca.plugins import Installed, Plugins
 from barca.reads import World
+from barca.records import LAST_FAILURES
 
 if TYPE_CHECKING:
     from barca.jobs import Call, Context
@@ -323,7 +324,7 @@ class Kernel:
     def get(self, target: Targets = (), *files: Path, **options: Any) -> Any:
         """Bring assets and sensors up to date, and return their values.
 
-        The options are `refresh`, `refresh_all`, `cascade` and `partition`.
+        The options are `refresh`, `refresh_all`, `cascade`, `partition`, `failed` and `batch`.
         """
         return self._python.values("get", target, files, options)
 
@@ -365,6 +366,13 @@ class _Stored:
         blobs = [result.blob for result in self._kernel.reader.current([node], [""])]
         artifacts = self._kernel.artifacts
         return any(b.data is not None or artifacts.has(b.artifact, b.size) for b in blobs)
+
+    def failed_keys(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self._kernel.reader.state(LAST_FAILURES.name):
+            node, _, key = name.partition("\n")
+            found.setdefault(node, []).append(key)
+        return found
 
     def pinned_nodes(self) -> set[str]:
         return {result.node for result in self._kernel.reader.pinned()}

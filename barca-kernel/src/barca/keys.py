@@ -19,17 +19,17 @@ from barca.records import Json
 
 KeyValue = str | int | date  # A key in one dimension.
 Selection = Mapping[str, Sequence[str]]  # By dimension: keys and ranges, as text.
-SelectionText = str | Mapping[str, object] | Sequence[str] | None
+SelectionText = str | Mapping[str, object] | Sequence[str | Mapping[str, object]] | None
 _INTEGER, _DATE, _ESCAPED, _SEPARATOR = "\x01", "\x02", "\x03", "\x1f"
 _READABLE = str.maketrans(_SEPARATOR, ",", _INTEGER + _DATE + _ESCAPED)
 
 
 def checked(keys: Sequence[Any]) -> tuple[KeyValue, ...]:
     """The keys as plain strings, integers and dates, in order, each once."""
-    _check_count(len(keys))
+    check_count(len(keys))
     if not set(map(type, keys)) <= {str, int, date}:
         # Python takes the two readings of a repeated hour for equal, and so one moment's in two zones.
-        return tuple({_tagged(key): key for key in map(_plain, keys)}.values())
+        return tuple({tagged(key): key for key in map(_plain, keys)}.values())
     return tuple(dict.fromkeys(keys))
 
 
@@ -53,7 +53,7 @@ def _plain(key: Any) -> KeyValue:
     )
 
 
-def _check_count(count: int) -> None:
+def check_count(count: int) -> None:
     if count > MAX_KEYS:
         raise UsageError(
             f"a node has more than {MAX_KEYS:,} partition keys",
@@ -61,7 +61,8 @@ def _check_count(count: int) -> None:
         )
 
 
-def _tagged(key: KeyValue) -> str:
+def tagged(key: KeyValue) -> str:
+    """A key in one dimension as its id has it: equal only for keys that are the same."""
     if isinstance(key, str):
         return key if key.isprintable() else _ESCAPED + ascii(key)
     if isinstance(key, int):
@@ -73,17 +74,35 @@ def _tagged(key: KeyValue) -> str:
 
 def key_id(names: Sequence[str], values: Sequence[KeyValue]) -> str:
     pairs = sorted(zip(names, values, strict=True))
-    return _SEPARATOR.join([f"{name}={_tagged(value)}" for name, value in pairs])
+    return _SEPARATOR.join([f"{name}={tagged(value)}" for name, value in pairs])
+
+
+def values_of(key: str) -> dict[str, KeyValue]:
+    """What a key's id holds, by dimension. An aware time has its offset, but not its zone's name."""
+    pairs = [part.partition("=") for part in key.split(_SEPARATOR) if part]
+    return {name: _untagged(text) for name, _, text in pairs}
+
+
+def _untagged(text: str) -> KeyValue:
+    if text.startswith(_INTEGER):
+        return int(text[1:])
+    if text.startswith(_DATE):
+        return _date_from_json(text.strip(_DATE), fold=int(text.endswith(_DATE)))
+    if text.startswith(_ESCAPED):
+        from ast import literal_eval
+
+        return str(literal_eval(text[1:]))
+    return text
 
 
 def combine(
     names: Sequence[str], axes: Sequence[Sequence[KeyValue]]
 ) -> dict[str, tuple[KeyValue, ...]]:
     """Every combination of the dimensions' keys, by id, in declared order."""
-    _check_count(prod(map(len, axes)))
+    check_count(prod(map(len, axes)))
     if len(names) == 1:
         prefix = names[0] + "="
-        return {prefix + _tagged(key): (key,) for key in axes[0]}
+        return {prefix + tagged(key): (key,) for key in axes[0]}
     return {key_id(names, values): values for values in product(*axes)}
 
 
@@ -136,74 +155,62 @@ def step_name(node: str, key: str) -> str:
     return f"{node}[{label(key)}]" if key else node
 
 
-def parse_selection(given: SelectionText) -> Selection:
-    """Read `dim=a,b`, `dim=FIRST..LAST`, a JSON object, a mapping, or a list of those texts."""
+def parse_selections(given: SelectionText) -> list[Selection]:
+    """Read `dim=a,b`, `dim=FIRST..LAST`, JSON, a mapping, or a list of those.
+
+    A key is selected if any of the selections has it. Texts make one together, and each mapping
+    in a list is one by itself.
+    """
     if not given:
-        return {}
+        return []
     if isinstance(given, Mapping):
-        return {
-            name: [text_of(key) for key in keys]
-            if isinstance(keys, list | tuple)
-            else [text_of(keys)]
-            for name, keys in given.items()
-        }
-    if not isinstance(given, str):
-        merged: dict[str, list[str]] = {}
-        for part in given:
-            for name, keys in parse_selection(part).items():
-                merged.setdefault(name, []).extend(keys)
-        return merged
+        return [{name: _texts(keys) for name, keys in given.items()}]
+    texts, exact = list[Selection](), list[Selection]()
+    for part in [given] if isinstance(given, str) else given:
+        if isinstance(part, Mapping):
+            exact += parse_selections(part)
+        elif isinstance(read := _read_selection(part), list):
+            exact += parse_selections(read)
+        else:
+            texts += parse_selections(read)
+    common = merged(texts)
+    return [{**common, **each} for each in exact] or ([common] if common else [])
+
+
+def _texts(keys: object) -> list[str]:
+    is_many = isinstance(keys, list | tuple | set | frozenset | range)
+    return list(map(text_of, keys)) if is_many else [text_of(keys)]  # type: ignore[call-overload]
+
+
+def _read_selection(text: object) -> Mapping[str, object] | list[Mapping[str, object]]:
     remedy = 'Write dim=a,b or dim=FIRST..LAST, or JSON such as {"dim": ["a", "b"]}.'
-    if given.lstrip().startswith("{"):
+    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
         try:
-            return parse_selection(json.loads(given))
+            return json.loads(text)  # type: ignore[no-any-return]
         except ValueError as error:
             raise UsageError(f"the partition selection is not JSON: {error}", remedy) from None
-    name, equals, wanted = given.partition("=")
+    name, equals, wanted = str(text).partition("=")
     if not (name and equals):
-        raise UsageError(f"the partition selection '{given}' names no dimension", remedy)
-    return {name: [wanted]}
+        raise UsageError(f"the partition selection '{text}' names no dimension", remedy)
+    return {name: wanted}
+
+
+def merged(selections: Iterable[Selection]) -> Selection:
+    """All that any of them names, by dimension."""
+    found: dict[str, dict[str, None]] = {}
+    for selection in selections:
+        for name, texts in selection.items():
+            found.setdefault(name, {}).update(dict.fromkeys(texts))
+    return {name: list(texts) for name, texts in found.items()}
 
 
 def text_of(key: object) -> str:
     return key.isoformat() if isinstance(key, date) else str(key)
 
 
-def select(keys: Sequence[KeyValue], wanted: Sequence[str]) -> tuple[list[KeyValue], list[str]]:
-    """The keys that `wanted` names, in declared order, and the names that match none."""
-    places: dict[str, list[int]] = {}
-    for place, key in enumerate(keys):
-        places.setdefault(text_of(key), []).append(place)
-    chosen: set[int] = set()
-    missing = []
-    for text in wanted:
-        # A key may itself hold a comma or two dots, so an exact match comes first.
-        for part in [text] if text in places else text.split(","):
-            first, dots, last = part.partition("..")
-            if part in places:
-                chosen.update(places[part])
-            elif dots and first in places and last in places:
-                low, high = sorted((places[first][0], places[last][-1]))
-                chosen.update(range(low, high + 1))
-            elif between := dots and _between(keys, first, last):
-                chosen.update(between)
-            else:
-                missing.append(part)
-    return [keys[place] for place in sorted(chosen)], missing
-
-
-def _between(keys: Sequence[KeyValue], first: str, last: str) -> list[int]:
-    """The places of the numbers or dates in a range whose ends need not be keys themselves."""
-    if first.isdecimal() and last.isdecimal():
-        texts = enumerate(map(text_of, keys))
-        return [n for n, text in texts if text.isdecimal() and int(first) <= int(text) <= int(last)]
-    dated = first[:4].isdecimal() and last[:4].isdecimal()
-    return [n for n, key in enumerate(keys) if dated and first <= text_of(key)[: len(last)] <= last]
-
-
 def no_such_key(name: str, text: str, keys: Sequence[KeyValue]) -> UsageError:
     texts = [text_of(key) for key in keys[:1000]]
-    return UsageError(
-        f"the dimension '{name}' has no key '{text}'",
-        f"{did_you_mean(text, texts)}Its keys begin: {', '.join(texts[:5]) or '(none)'}.",
-    )
+    remedy = f"{did_you_mean(text, texts)}Its keys begin: {', '.join(texts[:5]) or '(none)'}."
+    if keys and isinstance(keys[0], date):
+        remedy = f"Its keys go from {texts[0]} to {text_of(keys[-1])}."
+    return UsageError(f"the dimension '{name}' has no key '{text}'", remedy)

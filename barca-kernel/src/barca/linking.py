@@ -7,7 +7,17 @@ from functools import partial
 
 from barca.digests import digest
 from barca.errors import NotFound, Unresolved, UsageError, did_you_mean
-from barca.model import SAME_KEY, Edge, Names, NodeSpec, Role, Take, key_positions
+from barca.model import (
+    SAME_KEY,
+    Choice,
+    Dimension,
+    Edge,
+    Names,
+    NodeSpec,
+    Role,
+    Take,
+    key_positions,
+)
 from barca.nodes import check_count
 from barca.plugins import Plugins
 from barca.rules import NodeKind, Rules
@@ -88,8 +98,12 @@ def _resolve(nodes: Nodes, names: Names, node: NodeSpec) -> NodeSpec:
 
 
 def _needs(node: NodeSpec) -> list[str]:
-    """A key mapping may lead from a node to itself, and that is no cycle."""
-    needs = [e.upstream for e in node.inputs if not (e.mapping and e.upstream == node.id)]
+    """A node may take its own earlier keys or its own last result, and that is no cycle."""
+    needs = [
+        edge.upstream
+        for edge in node.inputs
+        if edge.upstream != node.id or not (edge.mapping or edge.take is Take.LAST)
+    ]
     return needs + [d.source for d in node.dimensions if d.source] if node.dimensions else needs
 
 
@@ -127,8 +141,12 @@ def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
     kind = rules.kind(node.kind)
     sources = [dimension.source for dimension in node.dimensions if dimension.source]
     edges = [*node.inputs, *_edges_to_key_sources(node, nodes)] if sources else list(node.inputs)
+    if sources:
+        node = node._replace(dimensions=tuple([_with_space(d, nodes) for d in node.dimensions]))
     for place, edge in enumerate(edges):
-        upstream = nodes[edge.upstream]
+        upstream = node if edge.upstream == node.id else nodes[edge.upstream]
+        if edge.take is Take.WHOLE and (mapping := _implied_mapping(node, upstream, rules)):
+            edge = edges[place] = edge._replace(take=Take.MAPPED, mapping=mapping)
         if upstream.kind != node.kind and rules.kind(upstream.kind).acts and not kind.acts:
             raise UsageError(
                 f"the {upstream.kind} {upstream.id} cannot be an input to the {node.kind} {node.id}",
@@ -136,7 +154,9 @@ def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
             )
         if edge.mapping and edge.mapping != SAME_KEY:
             rules.key_mapping(edge.mapping.name).check(edge.mapping.settings, node, upstream)
-        elif edge.take != Take.COLLECT and (upstream.dimensions or upstream.id in sources):
+        elif edge.take not in (Take.COLLECT, Take.LAST) and (
+            upstream.dimensions or upstream.id in sources
+        ):
             edges[place] = _with_keys(node, upstream, edge)
     if len(edges) > 1:  # In an order that does not depend on how they were written; gates last.
         edges.sort(key=lambda edge: (edge.role == Role.GATES, edge.parameter))
@@ -144,6 +164,22 @@ def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
         node = node._replace(inputs=tuple(edges))
     _check_parameters(node, kind)
     return node
+
+
+def _with_space(dimension: Dimension, nodes: Nodes) -> Dimension:
+    """Keys that are taken from a partitioned node are still of its key space."""
+    theirs = nodes[dimension.source].dimensions if dimension.source else ()
+    found = [other.space for other in theirs if len(theirs) == 1 or other.name == dimension.name]
+    return dimension._replace(space=found[0]) if found else dimension
+
+
+def _implied_mapping(node: NodeSpec, upstream: NodeSpec, rules: Rules) -> Choice | None:
+    for dimension in upstream.dimensions:
+        if (space := dimension.space) and (
+            found := rules.key_space(space.name).mapping(node, upstream)
+        ):
+            return found
+    return None
 
 
 def _edges_to_key_sources(node: NodeSpec, nodes: Nodes) -> list[Edge]:

@@ -41,6 +41,7 @@ class Take(StrEnum):
     COLLECT = "collect"  # The values of all keys.
     ENTRY = "entry"  # The list that gives the step its key, or that key's item in a dict.
     MAPPED = "mapped"  # The keys that the edge's key mapping chooses.
+    LAST = "last"  # The step's own last value. It counts in no hash.
 
 
 SAME_KEY = Choice("aligned")  # The key mapping of a partitioned input that names none.
@@ -78,6 +79,15 @@ class SinkSpec(NamedTuple):
     options: Mapping[str, Json]
 
 
+class Grouping(NamedTuple):
+    """`batch=`: which of the keys that have to run share a call of the node's function."""
+
+    most: int | None = None  # How many keys a call may have.
+    groups: Sequence[Sequence[Sequence[str]]] | None = None  # Each key as text, by dimension.
+    is_strict: bool = False  # Each key has to be in a group.
+    is_labelled: bool = False  # A function of the project's says which keys belong together.
+
+
 class Options(NamedTuple):
     """What a node's decorator declares, beside its name, its inputs and its dimensions."""
 
@@ -98,6 +108,8 @@ class Options(NamedTuple):
     keeps_outputs: bool = True
     sinks: tuple[SinkSpec, ...] = ()
     extra: Mapping[str, Json] = {}  # The options that belong to a plugin's kind.
+    lookback: int | None = None  # `max_age` applies to so many of the newest keys only.
+    batch: Grouping | None = None
 
 
 class Signature(NamedTuple):
@@ -312,7 +324,7 @@ def flatten_node(node: NodeSpec) -> _FlatNode:
     if node.options is not NO_OPTIONS:
         sinks = [tuple(sink) for sink in node.options.sinks]
         options = {**node.options._asdict(), "freshness": tuple(node.options.freshness)}
-        options["sinks"] = sinks
+        options["sinks"], options["batch"] = sinks, node.options.batch and tuple(node.options.batch)
     parts = inputs, dimensions, options, tuple(node.signature), tuple(node.code)
     return node.id, node.name, node.kind, node.file, node.line, *parts, node.definition
 
@@ -345,5 +357,6 @@ def _dimension(name: str, keys: Any, source: str | None, space: Any) -> Dimensio
     return Dimension(name, keys, source, space and Choice(*space))
 
 
-def _options(freshness: Any, sinks: Any, **others: Any) -> Options:
-    return Options(Choice(*freshness), sinks=tuple(SinkSpec(*sink) for sink in sinks), **others)
+def _options(freshness: Any, sinks: Any, batch: Any, **others: Any) -> Options:
+    specs = tuple(SinkSpec(*sink) for sink in sinks)
+    return Options(Choice(*freshness), sinks=specs, batch=batch and Grouping(*batch), **others)

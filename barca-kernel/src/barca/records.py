@@ -274,9 +274,18 @@ class StateTable(Generic[T]):
 class Summary(NamedTuple):
     """All that a partitioned node's current results rest on. It spares a look at each key."""
 
-    of: str  # A digest of its definition, its keys, and its inputs' versions.
-    version: str
+    of: str  # A digest of its definition, and of the inputs that all of its keys share.
+    version: str  # Of all of its keys together, or "".
     reads: Sequence[Sequence[Json]]
+    has_files: bool = False  # Some of the results are too large to be in the ledger itself.
+    keys: str = ""  # A digest of its keys, which have `length` places.
+    length: int = 0
+    covered: Sequence[Sequence[int]] = ()  # The ranges of places that it speaks of.
+    inputs: Sequence[Sequence[Json]] = ()  # Each mapped input's lineage, generation and length.
+    lineage: str = ""  # The same for as long as each summary goes on from the one before.
+    generation: int = 0  # Grows with each run that changes a result.
+    log: Sequence[Sequence[int]] = ()  # A generation, and a range of places that it replaced.
+    log_start: int = 0  # The log has all generations after this one.
 
 
 class LastFailure(NamedTuple):

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from barca.axes import Axis
     from barca.keys import KeyValue
-    from barca.model import NodeSpec
+    from barca.model import Choice, NodeSpec
     from barca.records import Result
 
 Settings = Mapping[str, Any]  # What a pipeline gave a policy, a key space or a key mapping.
+FUNCTION = "function"  # The one setting of a key mapping that may be a function of the project's.
+ANSWERS = "answers"  # The setting that then has what it returned for each of the `questions`.
 
 
 class NodeKind:
@@ -79,8 +82,12 @@ class KeySpace:
         """Raise `UsageError` if the settings are wrong."""
 
     def keys(self, settings: Settings, now: float) -> Sequence[KeyValue]:
-        """In order, each once."""
+        """In order, each once. An `Axis` spares the engine a look at every key."""
         raise NotImplementedError
+
+    def mapping(self, node: NodeSpec, upstream: NodeSpec) -> Choice | None:
+        """The key mapping of a plain input that has keys of this space, if not key for key."""
+        return None
 
 
 class Keyed(Protocol):
@@ -90,12 +97,18 @@ class Keyed(Protocol):
     def spec(self) -> NodeSpec: ...
 
     @property
-    def axes(self) -> Sequence[Sequence[KeyValue]]:
+    def axes(self) -> Sequence[Axis]:
         """The keys of each of its dimensions."""
+
+    @property
+    def lead(self) -> int:
+        """Which of its axes is time, or else the first."""
 
 
 # Given a step's key, as an id and by dimension, it gives the ids of the keys that the step needs.
 Lookup = Callable[[str, "tuple[KeyValue, ...]"], Sequence[str]]
+# Given a place on a node's lead axis, it gives the places on the input's that those keys take.
+Span = Callable[[int], range]
 
 
 class KeyMapping:
@@ -109,6 +122,21 @@ class KeyMapping:
     def lookup(self, settings: Settings, node: Keyed, upstream: Keyed) -> Lookup:
         """On an edge from a node to itself, it must choose only keys that come earlier."""
         raise NotImplementedError
+
+    def span(self, settings: Settings, node: Keyed, upstream: Keyed) -> Span | None:
+        """Neither end may move back from one place to the next. It may reach past the axis.
+
+        Without one, a change of any key has the engine look at every key of the node.
+        """
+        return None
+
+    def dimensions(self, settings: Settings, node: Keyed, upstream: Keyed) -> Sequence[int]:
+        """The positions of the input's dimensions in which the keys of one step differ."""
+        return range(len(upstream.axes))
+
+    def questions(self, settings: Settings, node: Keyed, upstream: Keyed) -> Sequence[object]:
+        """What a worker is to call the `FUNCTION` of its settings with, one at a time."""
+        return ()
 
 
 class Rules(Protocol):

@@ -9,16 +9,20 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from barca.errors import BarcaError, UsageError
+from barca.nodes import MAX_KEYS
 from barca.records import StepId, StepStatus
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
+    from barca.axes import Axis
     from barca.jobs import Failure, Outcome
     from barca.keys import KeyValue, Selection, SelectionText
-    from barca.model import Graph, NodeSpec
+    from barca.model import Graph, Grouping, NodeSpec
     from barca.records import Json, Read, Result, RunRecord, RunStatus
     from barca.rules import NodeKind, Rules
 
+# "none", "all" or a number: for all batched nodes, as `NODE=VALUE` in a list, or by node.
+BatchText = str | int | Sequence[str | int] | Mapping[str, str | int | None]
 USABLE = (StepStatus.CACHED, StepStatus.RAN)
 SEVERITY = {status: rank for rank, status in enumerate(StepStatus)}
 
@@ -55,12 +59,15 @@ class Request(NamedTuple):
     refresh_all: bool = False
     cascade: bool = True
     partition: SelectionText = None
+    failed: bool = False  # Select the keys whose last attempt failed.
+    batch: BatchText | None = None  # In place of `batch=`.
     unpin: bool = False  # Bring `Manual` targets up to date, rather than serve them as they are.
     skip_blocked: bool = False  # Run what can run, although a `Manual` node has no result.
     dry_run: bool = False
 
     verify: bool = True  # Check the targets' stored bytes, since the caller will use them.
-    every_key: bool = True  # Without it, an unchanged node's report may leave out its steps.
+    most_keys_used: int = MAX_KEYS  # It will not use those of a target that has more keys.
+    every_key: bool = True  # Without it, a report may leave out the steps of unchanged keys.
     all_causes: bool = False  # Find every cause of each node's staleness, and not just the first.
     distrusted: Mapping[str, str] = {}  # By digest: why the caller could not load a result.
     run_id: str = ""  # For a run that was accepted earlier.
@@ -92,6 +99,15 @@ class Treatment(StrEnum):
     OVERRIDE = "override"  # The caller has given its value.
 
 
+class KeyRequest(NamedTuple):
+    """What `--partition` and `--failed` ask of a plan's keys."""
+
+    selections: Sequence[Selection]  # A key is selected if any of these has it.
+    failed: Mapping[str, Collection[str]] | None  # By node. Any other key is not selected.
+    asked: Collection[str]  # The nodes whose selected keys are wanted for their own sake.
+    unforced: Mapping[str, Treatment]  # For a refreshed node's keys that are not selected.
+
+
 class Plan(NamedTuple):
     """Which nodes a request needs. Making one checks the request, and changes nothing."""
 
@@ -103,9 +119,11 @@ class Plan(NamedTuple):
     forecast: Collection[str] = ()  # These are decided, to say if a pin is stale, but never run.
     optional: Collection[str] = ()  # These run, but no target fails with them.
     selection: Selection = {}
-    narrowed: Collection[str] = ()  # These run only the selected keys.
+    narrowed: Collection[str] = ()  # These run only the selected keys, and those that they need.
     left_out: Sequence[str] = ()  # These would need keys that are not selected.
     overrides: Mapping[str, Any] = {}
+    keys: KeyRequest | None = None
+    groupings: Mapping[str, Grouping] = {}  # By node, in place of its `batch=`.
 
 
 def reach(graph: Graph, rules: Rules, scheduled: str) -> list[str]:
@@ -171,12 +189,16 @@ class NodeReport(NamedTuple):
     status: StepStatus | None  # The worst of its steps'. None if the run ended before they did.
     is_forecast: bool
     has_keys: bool  # If not, one step with the key "" stands for the keys that are unknown.
-    axes: Sequence[Sequence[KeyValue]]
-    step_count: int
+    axes: Sequence[Axis]  # All of its keys, even under a selection.
+    step_count: int  # Of those that it has in the run.
     steps: Mapping[str, StepReport]  # By key id. It may lack cached ones: see `Request.every_key`.
-    version: str  # Of all of its steps together, if they are all usable.
+    version: str  # Of all of its steps together, if they are all usable and there.
     followup_failed: bool  # Its results stand, but a sink could not be written.
     causes: Mapping[str, Sequence[Cause]]  # Under `Request.all_causes`: by outdated result's key.
+    lead: int = 0  # Which of its axes is time, or else the first.
+    asked: Sequence[str] | None = None  # The keys that were selected, without those that they need.
+    grouping: Grouping | None = None  # Its `batch=` in this run.
+    calls: int | None = None  # How many that has made, or would make, of the keys that have to run.
 
     @property
     def worst(self) -> StepReport:
@@ -237,8 +259,10 @@ class RunReport(NamedTuple):
         return "success" if status in USABLE else str(status or "cancelled")
 
     def results(self, id: str) -> dict[str, Result]:
-        """A node's results, by key id."""
+        """A node's results, by key id. Under a selection, those of the selected keys."""
         node = self.nodes[id]
+        if node.asked is not None and all(key in node.steps for key in node.asked):
+            return {key: result for key in node.asked if (result := node.steps[key].result)}
         if len(node.steps) < node.step_count and node.status:
             raise UsageError(f"the report has no keys of {id}", "Ask with every_key=True.")
         return {key: step.result for key, step in node.steps.items() if step.result}

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from barca.plugins import Plugins
     from barca.reads import ReadKind
     from barca.records import StateTable
-    from barca.rules import FreshnessPolicy, KeyMapping, NodeKind
+    from barca.rules import FreshnessPolicy, KeyMapping, KeySpace, NodeKind
     from barca.runs import Plan, RunReport
 
 BARCA_DEFAULTS = True
@@ -120,6 +120,7 @@ def barca_hash_definition(node: NodeSpec) -> str:
     dimensions = sorted([dimension.name for dimension in node.dimensions])
     code, options = node.code, node.options
     extra = (repr(options.extra) if options.extra else "") + "\n".join(options.outputs)
+    extra += "\nbatched" if options.batch else ""  # How its keys are grouped changes no result.
     return digest(
         node.kind, code.body, code.helpers, options.serializer or "", extra, *inputs, *dimensions
     )
@@ -152,11 +153,17 @@ def barca_freshness_policies() -> dict[str, FreshnessPolicy]:
 
 
 @hookimpl
-def barca_key_mappings() -> dict[str, KeyMapping]:
-    from barca.model import SAME_KEY
-    from barca_builtin.key_mappings import SameKey
+def barca_key_spaces() -> dict[str, KeySpace]:
+    from barca_builtin.keys.periods import Periods
 
-    return {SAME_KEY.name: SameKey()}
+    return {"periods": Periods()}
+
+
+@hookimpl
+def barca_key_mappings() -> Mapping[str, KeyMapping]:
+    from barca_builtin.key_mappings import KeyMappings
+
+    return KeyMappings()
 
 
 @hookimpl

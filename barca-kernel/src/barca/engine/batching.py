@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from barca.engine.inputs import key_from
 from barca.jobs import Argument, Form
-from barca.model import Edge, NodeSpec, Role, Take
+from barca.model import Edge, Grouping, NodeSpec, Role, Take
 from barca.runs import USABLE, Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.progress import Node, Step
-    from barca.rules import Rules
+    from barca.engine.progress import Link, Node, Step
+    from barca.keys import KeyValue
+    from barca.records import Blob
 
 _MOST_CONSUMERS_TRIED = 8
 
@@ -21,6 +23,8 @@ def for_worker(spec: NodeSpec) -> NodeSpec:
     """Without what only the coordinator needs, which can be large."""
     dimensions = tuple([d._replace(keys=d.keys and ()) for d in spec.dimensions])
     id, name, kind, file, line, _, _, options, signature, code, definition = spec
+    if options.batch:
+        options = options._replace(batch=Grouping())
     return NodeSpec(
         id, name, kind, file, line, (), dimensions, options, signature, code, definition
     )
@@ -31,6 +35,7 @@ def can_share_a_batch(node: Node) -> bool:
     options = node.spec.options
     is_plain = not (node.spec.dimensions or options.sinks or options.timeout_seconds)
     may_run = node.treatment in (Treatment.SERVE_OR_RUN, Treatment.RUN) and not node.is_forecast
+    is_plain = is_plain and not node.last_results
     return is_plain and may_run and options.weight == 1 and node.kind.cached
 
 
@@ -53,33 +58,32 @@ def successors(node: Node) -> list[Step]:
 class Arguments:
     """Makes the arguments of one batch. A list that its keys share is made, and sent, once."""
 
-    def __init__(self, rules: Rules, steps_of: Callable[[Node], Mapping[str, Step]]) -> None:
-        self._rules, self._steps_of = rules, steps_of
+    def __init__(
+        self,
+        steps_of: Callable[[Node], Mapping[str, Step]],
+        last_value: Callable[[Step], Blob | None],
+    ) -> None:
+        self._steps_of, self._last_value = steps_of, last_value
         self._collected: dict[tuple[Node, Edge], Argument] = {}
 
     def of(self, step: Step) -> list[Argument]:
-        arguments, all_sources, node = [], iter(step.sources), step.node
+        arguments, node = [], step.node
+        mapped = zip(node.links, step.sources, strict=True)
         for edge, upstream in node.inputs:
-            sources = next(all_sources) if edge.take is Take.MAPPED else None
+            taken = next(mapped) if edge.take is Take.MAPPED else None
             if edge.role is Role.PASSED:
                 producer = upstream.spec.file if upstream.spec.file != node.spec.file else ""
-                if sources is not None:
-                    arguments.append(self._mapped(edge, sources, producer))
+                if taken:
+                    arguments.append(_mapped(node, edge.parameter, *taken, producer))
                 else:
                     arguments.append(self._unmapped(step, edge, upstream, producer))
             elif edge.role is Role.ORDERS:
                 arguments.append(Argument(edge.parameter, Form.NOTHING))
+        for parameter in node.last_results:
+            blobs = [blob] if (blob := self._last_value(step)) else []
+            form, others = Form.VALUE if blobs else Form.NOTHING, _own_key(step)
+            arguments.append(Argument(parameter, form, blobs, others=others))
         return arguments
-
-    def _mapped(self, edge: Edge, sources: Sequence[Step], producer: str) -> Argument:
-        assert edge.mapping
-        blobs = [source.result.blob for source in sources if source.result]
-        if self._rules.key_mapping(edge.mapping.name).gives_one:
-            return Argument(
-                edge.parameter, Form.VALUE if blobs else Form.NOTHING, blobs, (), producer
-            )
-        keys = [s.values[0] if len(s.values) == 1 else s.values for s in sources]
-        return Argument(edge.parameter, Form.BY_KEY, blobs, keys, producer)
 
     def _unmapped(self, step: Step, edge: Edge, upstream: Node, producer: str) -> Argument:
         if not upstream.status:
@@ -94,5 +98,35 @@ class Arguments:
         assert result
         if edge.take is Take.ENTRY and upstream.entries and upstream.entries.versions is not None:
             key = key_from(step, upstream)
-            return Argument(edge.parameter, Form.ITEM, (result.blob,), (key,), producer)
+            return Argument(
+                edge.parameter, Form.ITEM, (result.blob,), (key,), producer, (), _own_key(step)
+            )
         return Argument(edge.parameter, Form.VALUE, (result.blob,), (), producer)
+
+
+def _own_key(step: Step) -> dict[str, KeyValue] | None:
+    grid = step.node.grid
+    return dict(zip(grid.names, step.values, strict=True)) if grid and step.node.grouping else None
+
+
+def _mapped(
+    node: Node, parameter: str, link: Link, sources: Sequence[Step], producer: str
+) -> Argument:
+    blobs = [source.result.blob for source in sources if source.result]
+    if link.gives_one and not node.grouping:
+        return Argument(parameter, Form.VALUE if blobs else Form.NOTHING, blobs, (), producer)
+    names = [dimension.name for dimension in link.upstream.spec.dimensions]
+    moving, others = () if link.gives_one else link.dimensions, None
+    if node.grouping:
+        first = sources[0].values if sources else ()
+        others = {
+            names[position]: key for position, key in enumerate(first) if position not in moving
+        }
+    if link.gives_one:
+        return Argument(
+            parameter, Form.VALUE if blobs else Form.NOTHING, blobs, (), producer, (), others
+        )
+    keys = list(map(itemgetter(*moving), [source.values for source in sources]))
+    return Argument(
+        parameter, Form.BY_KEY, blobs, keys, producer, [names[n] for n in moving], others
+    )

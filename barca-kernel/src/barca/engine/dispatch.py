@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import time
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
+from itertools import count, takewhile
 from typing import TYPE_CHECKING, Protocol
 
 from barca.engine.batching import Arguments, can_share_a_batch, for_worker, successors
 from barca.engine.progress import Node, Step
 from barca.jobs import Batch, BatchSizer, Call, Job, JobStatus, Outcome, Output
-from barca.records import StepId, StepStatus
+from barca.records import Blob, StepId, StepStatus
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ class Supervisor(Protocol):
     """What a dispatcher needs of its run."""
 
     def steps_of(self, node: Node) -> Mapping[str, Step]: ...
+    def last_value(self, step: Step) -> Blob | None:
+        """What `last_result()` gives the step."""
+
     def will_have_to_run(self, step: Step) -> bool: ...
     def advance(self) -> None:
         """Decide the steps whose inputs have just settled."""
@@ -61,6 +65,15 @@ class _Admitted:
         self.node, self.jobs = node, jobs
 
 
+class _BatchedCall:
+    """The keys of one call of a batched function. Those that go again go together."""
+
+    def __init__(self, jobs: int) -> None:
+        self.jobs = jobs  # That are still out.
+        self.again: list[Step] = []
+        self.due = 0.0
+
+
 class Dispatcher:
     def __init__(
         self,
@@ -86,6 +99,7 @@ class Dispatcher:
         ] = []  # Until a retry is due, or a lease may be free.
         self._running: dict[int, Step | PendingCall] = {}  # By ticket.
         self._admitted: dict[int, _Admitted] = {}
+        self._batched: dict[Node, dict[int, _BatchedCall]] = {}  # Those that are out, by number.
         self._sent_ahead: set[Step] = set()  # Sent behind an input, and not yet asked for.
         self._overlapping = False  # More than one batch has been out since there last was none.
         self._tickets = count()
@@ -121,7 +135,16 @@ class Dispatcher:
             self._sent_ahead.remove(step)
             self._supervisor.started(step)
         elif ready := step.node.ready:
-            ready.append(step)
+            axis = step.node.grid and step.node.grid.axis
+            if (
+                axis
+                and axis.is_time
+                and not step.call
+                and axis.age(step.place) < axis.age(ready[-1].place)
+            ):
+                insort(ready, step, key=lambda each: axis.age(each.place))  # The newest go first.
+            else:
+                ready.append(step)
         else:
             step.node.ready = deque([step])
             self._queue.append(step.node)
@@ -184,16 +207,22 @@ class Dispatcher:
 
     def _send_steps(self, node: Node) -> None:
         assert node.ready
-        size = self._sizer(node).next(len(node.ready), self._executor.size)
+        if call := node.ready[0].call:
+            size = len(list(takewhile(lambda step: step.call == call, node.ready)))
+        else:  # A batched node's steps come here only to have their outputs put back.
+            size = (
+                1 if node.grouping else self._sizer(node).next(len(node.ready), self._executor.size)
+            )
         steps = [node.ready.popleft() for _ in range(size)]
         if not node.ready:
             self._queue.popleft()
         is_limited = bool(self._admissions and self._admissions_of(node))
         if not (steps := steps if node.kind.polled else self._acquire(node, steps)):
+            self._release_batched(node)
             return self._release_admissions(node)
         if self._executor.mixes_nodes and not is_limited and can_share_a_batch(node):
             steps += self._companions(steps[0])
-        arguments = Arguments(self._rules, self._supervisor.steps_of)
+        arguments = Arguments(self._supervisor.steps_of, self._supervisor.last_value)
         all_arguments = [arguments.of(step) for step in steps]  # This may start the run over.
         self._supervisor.starting(steps)
         self._overlapping, spec, jobs = bool(self._running), for_worker(node.spec), []
@@ -205,7 +234,10 @@ class Dispatcher:
             self._admitted |= dict.fromkeys(
                 [job.ticket for job in jobs], _Admitted(node, len(jobs))
             )
-        self._session.submit(Batch(self._run_id, jobs))
+        if node.grouping:
+            out = self._batched.setdefault(node, {}).setdefault(call, _BatchedCall(0))
+            out.jobs += len(jobs)
+        self._session.submit(Batch(self._run_id, jobs, in_one_call=bool(node.grouping)))
         for step in steps:
             if step not in self._sent_ahead:
                 self._supervisor.started(step)
@@ -213,20 +245,45 @@ class Dispatcher:
 
     def _acquire(self, node: Node, steps: list[Step]) -> list[Step]:
         """The steps that this run is to compute: not another run's, nor done by one meanwhile."""
-        ours = []
+        ours, retry_at = [], self._monotonic() + LEASE_RETRY_SECONDS
         for step, granted in zip(
             steps, self._journal.acquire([s.lease for s in steps]), strict=True
         ):
             if granted or not self._waits_for_leases:
                 ours.append(step)
             else:
-                self._delayed.append((self._monotonic() + LEASE_RETRY_SECONDS, step))
+                self._delayed.append((retry_at, step))
         if not (ours and (self._journal.epoch or any(step.decision.status for step in ours))):
             return ours
         left = self._supervisor.still_to_run(node, ours)
         for step in set(ours).difference(left):
-            self._journal.release_after_commit(step.lease)
+            self._release(step)
         return left
+
+    def _release(self, step: Step) -> None:
+        if not step.node.grouping:
+            self._journal.release_after_commit(step.lease)
+
+    def _release_batched(self, node: Node) -> None:
+        """Its keys share one lease, which is held for as long as any call is out."""
+        if node.grouping and not self._batched.get(node):
+            self._journal.release_after_commit(Step(node, "", ()).lease)
+
+    def _send_again(self, step: Step, delay: float = 0.0) -> None:
+        if step.node.grouping:
+            call = self._batched[step.node][step.call]
+            call.again.append(step)
+            call.due = max(call.due, self._monotonic() + delay)
+        else:
+            self._delayed.append((self._monotonic() + delay, step))
+
+    def _batched_key_ended(self, step: Step) -> None:
+        call = self._batched[step.node][step.call]
+        call.jobs -= 1
+        if not call.jobs:
+            del self._batched[step.node][step.call]
+            self._delayed += [(call.due, each) for each in call.again]
+            self._release_batched(step.node)
 
     def _companions(self, first: Step) -> list[Step]:
         """Quick steps of other nodes to send behind this one, since a trip costs more than they do.
@@ -311,13 +368,15 @@ class Dispatcher:
             self._sent_ahead.remove(owner)
             self._journal.release_now(owner.lease)
         elif outcome.status is JobStatus.RETURNED:
-            self.add(owner)
+            self._send_again(owner) if owner.node.grouping else self.add(owner)
         elif outcome.status is not JobStatus.LOST:
             self._step_ended(owner, outcome)
         elif failed := self._supervisor.recover(outcome, _inputs_of(owner)):
             self._step_ended(owner, failed)
         else:
-            self._journal.release_after_commit(owner.lease)
+            self._release(owner)
+        if isinstance(owner, Step) and owner.node.grouping:
+            self._batched_key_ended(owner)
 
     def _call_ended(self, pending: PendingCall, outcome: Outcome) -> None:
         if outcome.status is JobStatus.RETURNED:
@@ -337,9 +396,9 @@ class Dispatcher:
         self._supervisor.attempted(step, outcome, self._overlapping)
         if outcome.status is JobStatus.FAILED and step.attempts < options.retries:
             self._supervisor.will_retry(step)
-            self._delayed.append((self._monotonic() + options.retry_backoff * step.attempts, step))
+            self._send_again(step, options.retry_backoff * step.attempts)
             return
-        self._journal.release_after_commit(step.lease)
+        self._release(step)
         self._supervisor.finished(step, StepStatus.FAILED if outcome.failure else StepStatus.RAN)
         if not (outcome.failure or outcome.writes):
             step.outcome = None  # Its result has the rest, and there may be a million.
@@ -349,4 +408,7 @@ def _inputs_of(step: Step) -> list[Step]:
     mapped = [upstream for _, upstream in step.node.mapped]
     wholes = [upstream for _, upstream in step.node.inputs if upstream not in mapped]
     sources = [source for sources in step.sources for source in sources]
+    if step.node.last_results:
+        sources.append(last := Step(step.node, step.key, step.values))
+        last.result = step.current
     return sources + [source for node in wholes for source in node.steps.values()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING
@@ -32,6 +32,7 @@ class StoredEvidence:
         self.run_id = run.run_id
         self.distrusted = dict(distrusted)  # By digest: why those bytes cannot be used.
         self._run, self._rules, self._new_tracker = run, rules, new_tracker
+        self.recent: dict[str, Collection[str]] = {}  # By node: the keys within its `lookback`.
         self._remade: set[StepId] = set()
         self._recalled: dict[str, FileState | None] = {}
         run.world.files.recall = self._recall
@@ -90,6 +91,14 @@ class StoredEvidence:
         options = node.options
         return options.max_age is not None or self._rules.policy(options.freshness.name).expires
 
+    def expiring_keys(self, node: NodeSpec) -> int | None:
+        """To how many of the newest keys that applies. None says to all."""
+        return (
+            None
+            if self._rules.policy(node.options.freshness.name).expires
+            else node.options.lookback
+        )
+
     def problem(self, node: NodeSpec, result: Result) -> Cause | None:
         is_plain = result.blob.data is not None and not (result.reads_json or result.writes_json)
         if is_plain and not self.distrusted and not self.expires(node):
@@ -101,7 +110,8 @@ class StoredEvidence:
             yield Cause(Reason.ARTIFACT_MISSING, f"its stored result {lost}")
         if self.expires(node):
             now, max_age, freshness = self._run.now(), node.options.max_age, node.options.freshness
-            if max_age is not None and now - result.created > max_age:
+            is_recent = not node.options.lookback or result.key in self.recent.get(node.id, ())
+            if max_age is not None and is_recent and now - result.created > max_age:
                 yield Cause(Reason.EXPIRED, f"its result is older than max_age ({max_age:g}s)")
             if why := self._rules.policy(freshness.name).why_stale(freshness.settings, result, now):
                 yield Cause(Reason.EXPIRED, why)

@@ -44,7 +44,10 @@ class Explainer:
             detail = "its env= list changed"
         else:
             changed = _changed(step.node, last, _pieces(step.decision.basis))
-            detail = _listed(changed or ["an input"])
+            # Nothing else that is in a key's cache key can change.
+            detail = (
+                _listed(changed) if changed else "its period had not ended when it was computed"
+            )
         step.decision = step.decision._replace(cause=Cause(Reason.CHANGED, detail))
 
     def find_all_causes(self, node: Node) -> None:

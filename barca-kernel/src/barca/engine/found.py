@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 _HEAVIEST = 1 << 30  # A step that is heavier than the whole capacity runs alone.
 
 
-def add_found_dependencies(nodes: Mapping[str, Node], found: Iterable[str]) -> None:
+def add_found_dependencies(
+    nodes: Mapping[str, Node], found: Iterable[str], narrowed: Collection[str] = ()
+) -> None:
     """`found` are the keys of `FOUND_DEPENDENCIES`. A reader only waits, and is given nothing."""
     for pair in found:
         reader, writer = map(nodes.get, pair.split("\n"))
@@ -19,6 +21,8 @@ def add_found_dependencies(nodes: Mapping[str, Node], found: Iterable[str]) -> N
             options = reader.spec.options._replace(weight=_HEAVIEST)
             reader.spec = reader.spec._replace(options=options)
         elif reader and writer and not _leads_to(reader, writer):
+            if writer.spec.id in narrowed and reader.spec.id not in narrowed:
+                continue  # The narrowed nodes all wait for whatever gives any of them its keys.
             writer.consumers.append(reader)
             reader.waiting += 1
 

@@ -35,7 +35,13 @@ _HEARTBEAT_SECONDS = 5  # If the run's process dies, its record is no older than
 def opening_record(run_id: str, plan: Plan, now: float) -> RunRecord:
     request = plan.request
     options = dict(
-        refresh=request.refresh, refresh_all=request.refresh_all, partition=plan.selection
+        refresh=request.refresh,
+        refresh_all=request.refresh_all,
+        failed=request.failed,
+        partition=plan.keys.selections
+        if plan.keys and len(plan.keys.selections) > 1
+        else plan.selection,
+        batch=request.batch,
     )
     asked: dict[str, Json] = {name: value for name, value in options.items() if value}  # type: ignore[misc]
     if not request.cascade:

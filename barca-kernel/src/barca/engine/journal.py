@@ -25,6 +25,7 @@ class Journal:
         self.changes = Changes()
         self.epoch = 0  # Grows whenever someone else is seen to have changed a current result.
         self.before_commit: Callable[[], None] = lambda: None
+        self.add_summaries: Callable[[Changes], None] = lambda _: None
         self._revision = ledger.revision()
         self._flushed_at = time.monotonic()
         self._held: set[str] = set()
@@ -55,11 +56,17 @@ class Journal:
 
     def acquire(self, leases: list[str]) -> list[bool]:
         """After this, `epoch` tells whether another run may have done the work meanwhile."""
-        wanted = [lease for lease in leases if lease not in self._held]
+        wanted = [lease for lease in dict.fromkeys(leases) if lease not in self._held]
+        if len(wanted) < len(leases):  # One that is held already has to stay so past the commit.
+            again = set(leases)
+            self._to_release = [lease for lease in self._to_release if lease not in again]
         granted = self.ledger.acquire(wanted)
         self._held.update([lease for lease, got in zip(wanted, granted, strict=True) if got])
-        self._notice(self.ledger.revision())
+        self.catch_up()
         return [lease in self._held for lease in leases]
+
+    def catch_up(self) -> None:
+        self._notice(self.ledger.revision())
 
     def _notice(self, revision: int) -> None:
         if revision != self._revision:
@@ -106,8 +113,10 @@ class Journal:
 
     def flush(self) -> None:
         self.before_commit()
+        if self.writable:
+            self.add_summaries(self.changes)
         if self.writable and (changes := self.changes):
-            changes.summaries_revision = -1 if self.epoch else self._revision
+            changes.summaries_revision = self._revision
             self._notice(self.ledger.commit(changes))
             self._revision += changes.raises_revision
             self.changes = Changes()

@@ -1,206 +1,211 @@
-"""Gives a partitioned node its keys, a step for each, and each step the steps that it needs."""
+"""Gives a partitioned node a step for each key to be looked at, and each step those that it needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from math import prod
-from typing import TYPE_CHECKING, Protocol
+from collections import deque
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from barca import keys
-from barca.digests import digest
-from barca.engine.decide import Culprit, Decision
-from barca.engine.progress import Node, Step
-from barca.errors import UsageError
+from barca.axes import Places
+from barca.engine.decide import Decision
+from barca.engine.progress import Node, Restart, Step
+from barca.errors import StepFailed, UsageError
 from barca.records import StepStatus
-from barca.runs import USABLE, Cause, Reason
+from barca.runs import Cause, Reason, Treatment
 
 if TYPE_CHECKING:
+    from barca.engine.demand import Wanted
+    from barca.engine.evidence import StoredEvidence
+    from barca.engine.grid import Grid, Keys
     from barca.engine.journal import Journal
+    from barca.engine.key_layout import KeyLayout
+    from barca.engine.progress import Link
     from barca.engine.summaries import Summaries
-    from barca.jobs import Outcome
-    from barca.keys import KeyValue
-    from barca.model import Dimension
-    from barca.rules import Rules
     from barca.runs import Plan
-
-Then = Callable[["Outcome | None"], None]  # It is given the outcome of a search that failed.
-
-
-class KeyFinder(Protocol):
-    """Finds the keys that take a worker. Each search calls `then`, at once or later."""
-
-    computed: dict[str, dict[str, tuple[KeyValue, ...]]]  # By node and dimension.
-    now: Callable[[], float]
-
-    def compute(self, node: Node, then: Then) -> None: ...
-    def find_entries(self, source: Node, then: Then) -> None: ...
 
 
 class Partitions:
     def __init__(
-        self, plan: Plan, rules: Rules, journal: Journal, finder: KeyFinder, summaries: Summaries
+        self,
+        plan: Plan,
+        nodes: Iterable[Node],
+        journal: Journal,
+        evidence: StoredEvidence,
+        layout: KeyLayout,
+        summaries: Summaries,
     ) -> None:
         self.summaries = summaries
-        self._plan, self._rules, self._journal, self._finder = plan, rules, journal, finder
-        self._unmatched: dict[str, list[set[str]]] = {}  # The selected keys that each node lacks.
+        self._plan, self._journal, self._evidence, self._layout = plan, journal, evidence, layout
+        self._nodes = [node for node in nodes if node.spec.dimensions]
+        self._early = deque(_known_before_any_step(self._nodes))
+        # A selection passes from the targets up, so it needs those nodes' keys all at once.
+        self._together = deque(_in_selection(self._nodes, plan))
+        self._in_selection = list(self._together)
+        self._wanted: dict[Node, Wanted] | None = None
 
-    def open(
-        self, node: Node, steps_of: Callable[[Node], Mapping[str, Step]], opened: Callable[[], None]
-    ) -> None:
-        """Call `opened` once the node has its steps, which may be after a worker has found keys."""
+    def lay_out_early(self) -> bool:
+        """Find the keys that depend on no step, so that a mistake in them stops the run at its start."""
+        if not self._layout.lay_out(self._early):
+            return False
+        if all(node.is_laid_out for node in self._together):
+            self._pass_selection_up()
+        return True
 
-        def go_on(failed: Outcome | None) -> None:
-            if failed:
-                _fail_without_keys(node, failed)
-                opened()
-            else:
-                self.open(node, steps_of, opened)
+    def _pass_selection_up(self) -> dict[Node, Wanted]:
+        if self._wanted is None and self._plan.keys:
+            from barca.engine.demand import demand
 
-        source_ids = {dimension.source for dimension in node.spec.dimensions}
-        sources = {up.spec.id: up for _, up in node.inputs if up.spec.id in source_ids}
-        for source in [*sources.values(), *(upstream for _, upstream in node.mapped)]:
-            if not source.has_keys or (not source.spec.dimensions and source.status not in USABLE):
-                _hold_without_keys(node, source.only)
-                return opened()
-        for source in sources.values():
-            if not (source.spec.dimensions or source.entries):
-                return self._finder.find_entries(source, go_on)
-        if node.spec.id not in self._finder.computed and any(
-            map(_is_computed, node.spec.dimensions)
-        ):
-            return self._finder.compute(node, go_on)
-        node.axes = [self._axis(node, dimension, sources) for dimension in node.spec.dimensions]
-        node.step_count = prod(map(len, node.axes))
-        if not self.summaries.settle(node):
-            self._expand(node)
-            self._join(node, steps_of)
-        return opened()
+            self._wanted = demand(self._plan, self._in_selection)
+        return self._wanted or {}
 
-    def _axis(
-        self, node: Node, dimension: Dimension, sources: Mapping[str, Node]
-    ) -> Sequence[KeyValue]:
-        name, source = dimension.name, sources.get(dimension.source or "")
-        found: Sequence[KeyValue]
-        if source and source.entries:
-            found = source.entries.keys
-        elif source:
-            names = [theirs.name for theirs in source.spec.dimensions]
-            found = source.axes[names.index(name) if len(names) > 1 else 0]
-            if name in names:  # Its source has been narrowed already.
-                return found
-        elif space := dimension.space:
-            found = self._rules.key_space(space.name).keys(space.settings, self._finder.now())
-        elif dimension.keys is None:
-            found = self._finder.computed[node.spec.id][name]
-        else:
-            found = dimension.keys
-        if not (wanted := self._plan.selection.get(name)):
-            return found
-        chosen, missing = keys.select(found, wanted)
-        self._check_selection(name, missing, found)
-        return chosen
-
-    def _check_selection(self, name: str, missing: list[str], found: Sequence[KeyValue]) -> None:
-        """A key may be missing from one node, but not from all that have the dimension."""
-        specs = self._plan.graph.nodes
-        self._unmatched.setdefault(name, []).append(set(missing))
-        left = set.intersection(*self._unmatched[name])
-        having = [
-            id
-            for id in self._plan.treatments
-            for dimension in specs[id].dimensions
-            if dimension.name == name
-            and not (dimension.source and specs[dimension.source].dimensions)
-        ]
-        if left and len(self._unmatched[name]) >= len(having):
-            raise keys.no_such_key(name, min(left), found)
-
-    def _expand(self, node: Node) -> None:
-        combined = keys.combine([dimension.name for dimension in node.spec.dimensions], node.axes)
-        node.steps = {key: Step(node, key, values) for key, values in combined.items()}
-        few = list(combined) if node.spec.id in self._plan.narrowed else None
-        node.epoch = self._journal.epoch
-        for result in self._journal.current([node.spec.id], few):
-            if step := node.steps.get(result.key):
-                step.current = result
-
-    def expand_summarized(self, node: Node) -> bool:
-        """False if another run has changed a current result since the summary was read."""
-        if node.steps or not node.step_count:
+    def open(self, node: Node) -> bool:
+        """Give the node its steps. False if its keys are not known yet."""
+        is_selected = node.spec.id in self._plan.narrowed
+        if not self._layout.lay_out(self._together if is_selected else deque([node])):
+            return False
+        if (grid := node.grid) is None or node.treatment is Treatment.OVERRIDE:
             return True
-        self._expand(node)
-        for step in node.steps.values():
+        wanted = self._selection_of(node)
+        self._note_recent(node, grid)
+        vouched = self.summaries.vouch(node, grid)
+        if wanted:
+            node.step_count = wanted.count(grid)
+            node.vouched, to_look_at = vouched & wanted.every_place, wanted.listed(grid, vouched)
+        else:
+            node.vouched, to_look_at = vouched, grid.at(grid.everything - vouched)
+        steps = self._make_steps(node, to_look_at, is_whole=not (wanted or vouched))
+        for link in node.links:
+            self._join(node, steps, link)
+        return True
+
+    def _selection_of(self, node: Node) -> Wanted | None:
+        if node.spec.id in self._plan.narrowed:
+            return self._pass_selection_up()[node]
+        if self._plan.keys:
+            from barca.engine.demand import mark_selected
+
+            mark_selected(self._plan, node)  # It is needed whole, and asked for in part.
+        return None
+
+    def _note_recent(self, node: Node, grid: Grid) -> None:
+        if lookback := node.spec.options.lookback:
+            self._evidence.recent[node.spec.id] = set(grid.at(grid.axis.newest(lookback)))
+
+    def _make_steps(self, node: Node, found: Keys, is_whole: bool = False) -> list[Step]:
+        made = {key: Step(node, key, values, place) for key, (place, values) in found.items()}
+        if not node.steps:
+            node.epoch = self._journal.epoch
+        for result in self._journal.current([node.spec.id], None if is_whole else list(made)):
+            if step := made.get(result.key):
+                step.current = result
+        node.steps |= made
+        return list(made.values())
+
+    def _load(self, node: Node, found: Keys) -> None:
+        """Make the steps of keys that a summary has vouched for."""
+        for step in self._make_steps(node, found):
             step.status, step.result = StepStatus.CACHED, step.current
-        versions = [node.version_of(step.result) for step in node.steps.values() if step.result]
-        return digest(*node.steps, *versions) == node.summarized_version
+            if not step.result or self._evidence.lost(step.result):
+                raise Restart
+        if found and not self.summaries.still_stands(node):
+            raise Restart
 
-    def _join(self, node: Node, steps_of: Callable[[Node], Mapping[str, Step]]) -> None:
-        for edge, upstream in node.mapped:
-            assert edge.mapping
-            mapping = self._rules.key_mapping(edge.mapping.name)
-            lookup, theirs = (
-                mapping.lookup(edge.mapping.settings, node, upstream),
-                steps_of(upstream),
-            )
-            earlier: set[str] = set()
-            for key, step in node.steps.items():
-                try:
-                    sources = [theirs[wanted] for wanted in lookup(key, step.values)]
-                except KeyError as error:
-                    raise _no_such_key(upstream, error.args[0]) from None
-                step.sources = (*step.sources, sources)
-                if upstream is node:
-                    _check_earlier(step, sources, earlier)
-                for source in sources:
-                    if not source.status:
-                        step.waiting += 1
-                        source.followers = source.followers or []
-                        source.followers.append(step)
+    def load(self, node: Node, ids: Collection[str] | None = None) -> None:
+        """See that the node has the steps of these keys, or of all that it has in the run."""
+        if not ((grid := node.grid) and node.vouched) or len(node.steps) == node.step_count:
+            return
+        if ids is not None:
+            found = grid.find([id for id in ids if id not in node.steps])
+            self._load(node, {id: key for id, key in found.items() if key[0] in node.vouched})
+            return
+        wanted = (self._wanted or {}).get(node)
+        every = wanted.listed(grid) if wanted else grid.at(grid.everything)
+        self._load(node, {id: key for id, key in every.items() if id not in node.steps})
+        node.steps = {id: node.steps[id] for id in every}
+
+    def _join(self, node: Node, steps: list[Step], link: Link) -> None:
+        upstream, lookup = link.upstream, link.lookup
+        needs = {}
+        for step in steps:
+            try:
+                needs[step] = lookup(step.key, step.values)
+            except StepFailed as error:
+                needs[step] = ()
+                _fail_alone(step, error)
+            except UsageError as error:
+                raise error.at(node.spec.file, node.spec.line) from None
+        if upstream.vouched:
+            self.load(upstream, {id for ids in needs.values() for id in ids})
+        theirs, earlier = upstream.steps, set[Step]()
+        for step in steps:
+            try:
+                sources = [theirs[id] for id in needs.pop(step)]
+            except KeyError as error:
+                sources = []
+                _refuse_missing_key(step, upstream, error.args[0])
+            step.sources = (*step.sources, sources)
+            if upstream is node:
+                _check_earlier(step, sources, earlier)
+            for source in sources:
+                if not source.status:
+                    step.waiting += 1
+                    source.followers = source.followers or []
+                    source.followers.append(step)
 
 
-def _is_computed(dimension: Dimension) -> bool:
-    return dimension.keys is None and not (dimension.source or dimension.space)
+def _known_before_any_step(nodes: Iterable[Node]) -> list[Node]:
+    early: dict[str, Node] = {}
+    for node in nodes:
+        needs = [d.source for d in node.spec.dimensions if d.source]
+        needs += [upstream.spec.id for _, upstream in node.mapped if upstream is not node]
+        if node.treatment is Treatment.OVERRIDE or all(id in early for id in needs):
+            early[node.spec.id] = node
+    return list(early.values())
 
 
-def _check_earlier(step: Step, sources: Sequence[Step], earlier: set[str]) -> None:
+def _in_selection(nodes: list[Node], plan: Plan) -> list[Node]:
+    """The narrowed nodes, and those whose keys they have to know."""
+    found = {node for node in nodes if node.spec.id in plan.narrowed}
+    for node in reversed(nodes):
+        if node in found:
+            sources = {dimension.source for dimension in node.spec.dimensions}
+            found.update([up for edge, up in node.inputs if edge.mapping or up.spec.id in sources])
+    return [node for node in nodes if node in found]
+
+
+def _check_earlier(step: Step, sources: Iterable[Step], earlier: set[Step]) -> None:
     """Steps that waited for each other would wait for ever."""
-    spec = step.node.spec
+    spec, vouched = step.node.spec, step.node.vouched or Places()
     for source in sources:
-        if source.key not in earlier:
+        if source not in earlier and source.place not in vouched:
             raise UsageError(
                 f"{keys.step_name(spec.label, step.key)} takes its own key {keys.label(source.key)}",
                 "A node can take only keys of its own that come earlier.",
             ).at(spec.file, spec.line)
-    earlier.add(step.key)
+    earlier.add(step)
 
 
-def _no_such_key(upstream: Node, key: str) -> UsageError:
-    return UsageError(
-        f"{upstream.spec.label} has no key {keys.label(key)}, which a node below it needs",
+def _refuse_missing_key(step: Step, upstream: Node, key: str) -> None:
+    """One that is only late, as in a zone further west, is no mistake in the pipeline."""
+    spec, grid, name = step.node.spec, upstream.grid, upstream.spec.label
+    if grid and (value := keys.values_of(key).get(grid.names[grid.lead])) is not None:
+        if grid.axis.is_to_come(value):
+            problem = f"it needs {keys.step_name(name, key)}, whose period has not ended"
+            remedy = f"Give both the same periods, or give those of {name} partial=True."
+            return _fail_alone(step, StepFailed(problem, remedy))
+    raise UsageError(
+        f"{name} has no key {keys.label(key)}, which a node below it needs",
         f"Give both the same keys, for example with partitions_from({upstream.spec.name}).",
-    )
+    ).at(spec.file, spec.line)
 
 
-def _without_keys(node: Node, decision: Decision) -> Step:
-    """One step stands for all of the keys that cannot be known."""
-    step = node.steps[""] = Step(node, "", ())
-    node.has_keys, step.decision = False, decision
-    return step
+def _fail_alone(step: Step, error: StepFailed) -> None:
+    """A pinned key is served whatever its inputs are."""
+    from barca.jobs import Failure, JobStatus, Outcome
 
-
-def _fail_without_keys(node: Node, outcome: Outcome) -> None:
-    assert outcome.failure
-    cause = Cause(Reason.FAILED, f"its keys cannot be found: {outcome.failure.error}")
-    _without_keys(node, Decision(StepStatus.FAILED, cause=cause)).outcome = outcome
-
-
-def _hold_without_keys(node: Node, source: Step) -> None:
-    status, label = source.status or source.decision.status, source.node.spec.label
-    if status in (StepStatus.PENDING, StepStatus.UNKNOWN):
-        cause = Cause(Reason.PARTITIONS_UNKNOWN, f"its keys depend on what {label} returns")
-        _without_keys(node, Decision(StepStatus.UNKNOWN, cause=cause))
-        return
-    origin = source.decision.held_by or Culprit(source.id, label)
-    status = StepStatus.BLOCKED if status == StepStatus.BLOCKED else StepStatus.SKIPPED
-    cause = Cause(Reason.UPSTREAM_FAILED, f"{origin.name} gave no keys")
-    _without_keys(node, Decision(status, cause=cause, held_by=origin))
+    node = step.node
+    is_pinned = node.treatment is Treatment.SERVE_PINNED and step.key not in node.forced
+    if not (is_pinned or step.key in node.pins):
+        step.decision = Decision(StepStatus.FAILED, cause=Cause(Reason.FAILED, error.error))
+        step.outcome = Outcome(0, JobStatus.FAILED, failure=Failure.of(error))

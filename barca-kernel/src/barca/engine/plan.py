@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Protocol
 
-from barca.errors import NotFound, UsageError, did_you_mean, unknown
-from barca.model import SAME_KEY, Graph, NodeSpec, Take
+from barca.errors import NotFound, UsageError, did_you_mean
+from barca.model import Graph, NodeSpec
 from barca.runs import Plan, Request, Treatment, reach, refresh_command
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ class Stored(Protocol):
         """Whether an unpartitioned node has a current result, and its bytes are there."""
 
     def pinned_nodes(self) -> Collection[str]: ...
+    def failed_keys(self) -> Mapping[str, Collection[str]]:
+        """By node: the keys whose last attempt failed."""
 
 
 class _Need(IntEnum):
@@ -34,9 +36,19 @@ def make_plan(
     graph: Graph, request: Request, rules: Rules, stored: Stored, overrides: Mapping[str, Any]
 ) -> Plan:
     """Raises `UsageError` if the request cannot be carried out."""
-    plan = _Planner(graph, request, rules, stored, overrides).plan()
-    if request.partition:
-        plan = _narrowed(plan)
+    planner = _Planner(graph, request, rules, stored, overrides)
+    plan = planner.plan()
+    if request.partition or request.failed:
+        from barca.engine.narrowing import narrow
+
+        plan = narrow(plan, stored.failed_keys() if request.failed else None, planner.unforced())
+    batch = request.batch
+    if batch is None and request.is_tick:
+        batch = graph.find(request.targets[0]).options.freshness.settings.get("batch")  # type: ignore[assignment]
+    if batch is not None:
+        from barca.engine.grouping import groupings_asked
+
+        plan = plan._replace(groupings=groupings_asked(graph, batch))
     if not (request.is_tick or request.skip_blocked) and request.command != "status":
         _check_pins(plan, stored)
     return plan
@@ -111,13 +123,17 @@ class _Planner:
         below = graph.made_from(named) & needed if request.cascade else set()
         return named | {id for id in below if not self._policy(graph.nodes[id]).pinned}
 
-    def _treatment(self, node: NodeSpec) -> Treatment:
+    def unforced(self) -> dict[str, Treatment]:
+        """How each node that is refreshed would be treated otherwise."""
+        return {id: self._treatment(self.graph.nodes[id], is_forced=False) for id in self.forced}
+
+    def _treatment(self, node: NodeSpec, is_forced: bool) -> Treatment:
         id, kind, policy = node.id, self.rules.kind(node.kind), self._policy(node)
         if id in self.overrides:
             return Treatment.OVERRIDE
         if id in self.pinned:
             return Treatment.SERVE_PINNED
-        if kind.polled or id in self.forced or not (kind.cached or self.is_tick):
+        if kind.polled or is_forced or not (kind.cached or self.is_tick):
             return Treatment.RUN
         if policy.pinned and not (self.request.unpin and id in self.targets):
             return Treatment.SERVE_PINNED
@@ -138,7 +154,7 @@ class _Planner:
             if (need := needs.get(id)) is None:
                 continue
             node = nodes[id]
-            treatment = treatments[id] = self._treatment(node)
+            treatment = treatments[id] = self._treatment(node, id in self.forced)
             if need < result:
                 (optional if self.rules.kind(node.kind).polled else forecast).add(id)
             if need == result and (treatment is usual or self._may_run(node, treatment)):
@@ -163,44 +179,6 @@ class _Planner:
                 needs[upstream] = max(wanted, needs.get(upstream, wanted))
             elif not self.is_tick:
                 needs.setdefault(upstream, _Need.FORECAST)
-
-
-def _narrowed(plan: Plan) -> Plan:
-    """The plan under `--partition`."""
-    from barca.keys import parse_selection
-
-    nodes, selection = plan.graph.nodes, parse_selection(plan.request.partition)
-    names = {dimension.name for id in plan.treatments for dimension in nodes[id].dimensions}
-    for name in selection.keys() - names:
-        raise unknown("partition dimension", name, names)
-    narrowed: set[str] = set()
-    dropped: set[str] = set()
-    for id, treatment in plan.treatments.items():
-        node = nodes[id]
-        takes = {edge.take for edge in node.inputs if edge.upstream in narrowed}
-        is_selected = any(dimension.name in selection for dimension in node.dimensions)
-        if Take.MAPPED in takes or (is_selected and treatment != Treatment.OVERRIDE):
-            narrowed.add(id)
-        # Such a mapping would choose among the selected keys alone, and so give another value.
-        chooses = any(
-            e.mapping not in (None, SAME_KEY) and e.upstream in narrowed for e in node.inputs
-        )
-        if Take.COLLECT in takes or chooses or not dropped.isdisjoint(node.upstreams):
-            dropped.add(id)
-            narrowed.discard(id)
-    for name, node in plan.named.items():
-        if node.id in dropped:
-            raise UsageError(
-                f"'{name}' needs every key of a node that --partition narrows",
-                f"Name the partitioned node as the target, then get {name} without --partition.",
-            )
-    return plan._replace(
-        selection=selection,
-        narrowed=narrowed,
-        left_out=[id for id in plan.treatments if id in dropped],
-        treatments={id: how for id, how in plan.treatments.items() if id not in dropped},
-        targets=[id for id in plan.targets if id not in dropped],
-    )
 
 
 def _check_pins(plan: Plan, stored: Stored) -> None:

@@ -13,26 +13,39 @@ from barca.runs import SEVERITY
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
+    from barca.axes import Axis, Listed, Places
+    from barca.engine.grid import Grid
     from barca.jobs import Outcome
     from barca.keys import KeyValue
-    from barca.model import Edge
+    from barca.model import Edge, Grouping
     from barca.records import Result
+    from barca.rules import Lookup, Span
     from barca.runs import Cause
 
 _UNDECIDED = Decision(None)
 
 
+class Restart(Exception):
+    """What the walk has decided no longer stands, so it has to be decided again."""
+
+
+class NotYet(Exception):
+    """A worker is finding something out about keys, or a step that they come from has not ended."""
+
+
 class Step:
     # There may be a million. A dict each would take three times the memory.
     __slots__ = (
-        "attempts", "current", "decision", "elapsed", "epoch", "followers", "is_recorded", "key",
-        "node", "outcome", "result", "sources", "status", "values", "waiting",
+        "attempts", "call", "current", "decision", "elapsed", "epoch", "followers", "is_recorded",
+        "key", "node", "outcome", "place", "result", "sources", "status", "values", "waiting",
     )  # fmt: skip
 
-    def __init__(self, node: Node, key: str, values: tuple[KeyValue, ...]) -> None:
+    def __init__(self, node: Node, key: str, values: tuple[KeyValue, ...], place: int = 0) -> None:
         self.node = node
         self.key = key
         self.values = values
+        self.place = place  # On its node's lead axis.
+        self.call = 0  # Under `batch=`, the steps that share a call have the same number.
         self.current: Result | None = None  # Its current result when it was decided.
         self.epoch = 0  # The journal's when `current` was read, if that was later than the node's.
         # For each of `Node.mapped`, the steps that this one needs.
@@ -53,7 +66,8 @@ class Step:
 
     @property
     def lease(self) -> str:
-        return f"step {self.node.spec.id} {self.key}"
+        """A batched node has one for all keys, since a call may have more than a store has locks."""
+        return f"step {self.node.spec.id} {'' if self.node.grouping else self.key}"
 
     @property
     def severity(self) -> tuple[int, bool]:
@@ -66,10 +80,21 @@ class Input(NamedTuple):
     upstream: Node
 
 
+class Link(NamedTuple):
+    """An input's key mapping, once the keys of both nodes are known."""
+
+    upstream: Node
+    lookup: Lookup
+    span: Span | None
+    dimensions: Sequence[int]  # The input's that tell the keys of one step apart.
+    gives_one: bool
+    identity: str  # Equal while it maps the same keys in the same way.
+
+
 class Entries(NamedTuple):
     """What a `partitions_from` source holds."""
 
-    keys: tuple[KeyValue, ...]
+    axis: Listed
     versions: Mapping[KeyValue, str] | None  # Of each key's item, if it is a dict.
 
 
@@ -79,12 +104,22 @@ class Node:
     unsettled = 0
     epoch = 0  # The journal's when its current results were read.
     has_keys = True
-    step_count = 1
-    axes: Sequence[Sequence[KeyValue]] = ()
+    is_laid_out = False  # Its grid and its links are known, or it has no keys.
+    step_count = 1  # Of the keys that it has in the run. Only some may have a `Step`.
+    grid: Grid | None = None
+    axes: Sequence[Axis] = ()
+    lead = 0
     mapped: Sequence[Input] = ()  # The inputs that have a key mapping.
+    links: Sequence[Link] = ()  # One for each of those.
+    last_results: Sequence[str] = ()  # The parameters that take its own last value.
+    vouched: Places | None = None  # A summary has shown that the keys at these places are cached.
+    asked: Sequence[str] | None = None  # The keys that a selection names, beside those they need.
+    forced: Mapping[str, int] = {}  # The selected keys of a refresh, with their places.
+    grouping: Grouping | None = None
+    calls: int | None = None  # How many its keys that have to run come to, under `batch=`.
     pins: Mapping[str, Result] = {}  # By key.
     entries: Entries | None = None
-    summarized_version = ""  # Set if a summary has shown that all of its keys are cached.
+    summarized_version = ""  # Of all of its keys, if a summary has that.
     followup_failed = False
     causes: Mapping[str, Sequence[Cause]] = {}  # By key: see `Request.all_causes`.
     ready: deque[Step] | None = None  # Its steps that wait for a worker.
@@ -98,6 +133,15 @@ class Node:
         self.keyed_consumers: list[Node] = []  # These wait for its keys, and then step by step.
         self.steps: dict[str, Step] = {}
         self.undecided: list[Step] = []
+
+    def give_grid(self, grid: Grid) -> None:
+        self.grid, self.axes, self.lead = grid, grid.axes, grid.lead
+        self.step_count = grid.length * grid.width
+
+    @property
+    def unlisted(self) -> int:
+        """How many of its keys are cached, and have no `Step`."""
+        return self.step_count - len(self.steps) if self.vouched else 0
 
     @property
     def only(self) -> Step:
@@ -113,11 +157,13 @@ class Node:
 
     @property
     def version(self) -> str:
-        """Of all of its steps together. They are all usable."""
+        """Of all of its steps together, which are all usable. It is "" while some are not there."""
+        if self.summarized_version or self.unlisted:
+            return self.summarized_version
         if not self._version:
             parts = [self.version_of(step.result) for step in self.steps.values() if step.result]
             if self.spec.dimensions:
-                self._version = self.summarized_version or digest(*self.steps, *parts)
+                self._version = digest(*self.steps, *parts)
             else:
                 [self._version] = parts
         return self._version

@@ -84,6 +84,7 @@ class Recorder:
     def _warn_if_unrepeatable(self, step: Step, old: Result, new: Result) -> None:
         spec, cause = step.node.spec, step.decision.cause
         is_repeat = (old.cache_key, old.reads_json) == (new.cache_key, new.reads_json)
+        is_repeat &= not step.node.last_results  # A refresh starts it from nothing.
         if is_repeat and cause and cause.reason == Reason.REFRESH and spec.options.deterministic:
             if not self._rules.policy(spec.options.freshness.name).pinned:
                 self._run.warn(

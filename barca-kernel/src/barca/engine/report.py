@@ -55,6 +55,7 @@ def node_report(node: Node) -> NodeReport:
         node.spec, node.kind, node.status, node.is_forecast, node.has_keys, node.axes,
         node.step_count, Reports(node.steps, step_report),
         node.version if node.status in USABLE else "", node.followup_failed, node.causes,
+        node.lead, node.asked, node.grouping, node.calls,
     ))  # fmt: skip
 
 
@@ -72,9 +73,8 @@ class Tally:
         self._plan = plan
         is_dry = plan.request.is_dry
         for node in nodes.values():
-            if node.summarized_version and (is_dry or not node.is_forecast):
-                self.cached += node.step_count
-            elif is_dry or not node.is_forecast:
+            if is_dry or not node.is_forecast:
+                self.cached += node.unlisted
                 self._count(node, explain)
 
     def _count(self, node: Node, explain: Callable[[Step], None]) -> None:

@@ -13,7 +13,7 @@ from barca.engine.events import Events, Listener
 from barca.engine.evidence import StoredEvidence
 from barca.engine.history import History, opening_record
 from barca.engine.journal import Journal
-from barca.engine.progress import Node, Step
+from barca.engine.progress import Node, Restart, Step
 from barca.engine.report import (
     Reports,
     Tally,
@@ -23,7 +23,7 @@ from barca.engine.report import (
     status_of,
     step_report,
 )
-from barca.engine.walk import Restart, Walk
+from barca.engine.walk import Walk
 from barca.errors import Cancelled
 from barca.records import RECORDED_GRAPH, RunRecord, StepId, StepStatus, storable
 from barca.runs import USABLE, Plan, RunReport, new_run_id
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.engine.dispatch import Dispatcher
     from barca.engine.explain import Explainer
-    from barca.engine.partitions import KeyFinder
+    from barca.engine.key_layout import KeyFinder
     from barca.engine.supervisor import RunSupervisor
     from barca.model import Graph, NodeSpec, SourceFile
     from barca.plugins import Plugins
@@ -192,6 +192,7 @@ class Run:
             self.executed |= {s.id: s for s in node.steps.values() if s.attempts and s.status}
         while self._overtaken:
             self.executed.pop(self._overtaken.pop(), None)
+        vars(self).pop("key_finder", None)  # What it was asking of workers is dropped.
         self._walk = self._new_walk(trusts_summaries=False)
         if self._dispatcher and self._supervisor:
             self._dispatcher.start_over()
@@ -207,12 +208,16 @@ class Run:
     def _is_complete(self) -> bool:
         """Whether the caller can have all that it will ask for."""
         plan, walk, is_whole = self._plan, self._walk, True
-        for node in walk.nodes.values() if plan.request.every_key else ():
+        request, is_verified = plan.request, plan.request.verify and not plan.request.is_dry
+        for node in walk.nodes.values() if request.every_key else ():
             walk.steps_of(node)
-        if plan.request.is_dry or not plan.request.verify:
-            return True
         for id in plan.targets if plan.named else plan.targets[-1:]:
-            for step in walk.steps_of(walk.nodes[id]).values():
+            node = walk.nodes[id]
+            if node.asked is not None or (
+                is_verified and node.step_count <= request.most_keys_used
+            ):
+                walk.steps_of(node, node.asked)
+            for step in node.steps.values() if is_verified else ():
                 if step.status in USABLE and step.result and not step.attempts:
                     if problem := self._evidence.verify(step.result):
                         is_whole &= not self._evidence.distrust(step, problem)
@@ -233,6 +238,7 @@ class Run:
         if self._dispatcher and self._supervisor:
             self._dispatcher.close()
             self._supervisor.logs.end_all()
+        self._walk.close()
         report = self._report(problem)
         if self._journal.writable:
             self._evidence.remember_files()
@@ -279,7 +285,7 @@ class Run:
     def key_finder(self) -> KeyFinder:
         from barca.engine.key_finder import WorkerKeyFinder
 
-        return WorkerKeyFinder(self._journal, self._ask, self._parts.clock, self._parts.tolerant)
+        return WorkerKeyFinder(self._journal, self._ask, self._record.started, self._parts.tolerant)
 
     def _dispatch(self) -> Dispatcher:
         """A run in which nothing has to run starts no worker."""
@@ -302,7 +308,13 @@ class Run:
         logs = Logs(self._id, journal, self._events, self._history.sequence, parts.clock)
         recorder = Recorder(self._context, plugins, journal, self._evidence)
         self._supervisor = RunSupervisor(
-            self._walk, self._evidence, recorder, self._history, logs, self._drain
+            self._walk,
+            self._evidence,
+            recorder,
+            self._history,
+            logs,
+            self._drain,
+            self._context.warn,
         )
         admissions = plugins.hook("barca_admission")(run=self._context)
         # A step that started this command holds leases, and may keep their other owners waiting.
@@ -327,10 +339,16 @@ class Run:
     def override(self, node: Node) -> None:
         from barca.engine.overrides import give
 
-        give(node, self._plan.overrides[node.spec.id], self._parts.values)
+        value, parts = self._plan.overrides[node.spec.id], self._parts
+        give(node, value, parts.values, parts.plugins, self._record.started)
 
     def _ask(
-        self, node: Node, function: str, subject: Step | None, then: Callable[[jobs.Outcome], None]
+        self,
+        node: Node,
+        function: str,
+        arguments: Sequence[object],
+        subject: Step | None,
+        then: Callable[[jobs.Outcome], None],
     ) -> None:
         from barca.engine.dispatch import PendingCall
         from barca.jobs import Call
@@ -339,8 +357,7 @@ class Run:
             self._planning_reads += outcome.reads
             then(outcome)
 
-        call = Call(function, [subject.result.blob] if subject and subject.result else [])
-        self._dispatch().add_call(PendingCall(node, call, ended, subject))
+        self._dispatch().add_call(PendingCall(node, Call(function, arguments), ended, subject))
 
     def call_for(self, step: StepId, call: jobs.Call, then: Callable[[jobs.Outcome], None]) -> None:
         from barca.engine.dispatch import PendingCall

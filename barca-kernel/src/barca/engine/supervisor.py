@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from barca.engine.progress import Restart
 from barca.engine.rivals import Rivals
-from barca.engine.walk import Restart
 from barca.jobs import Failure, Outcome
+from barca.runs import Treatment
 
 if TYPE_CHECKING:
     from barca.engine.evidence import StoredEvidence
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from barca.engine.progress import Node, Step
     from barca.engine.recorder import Recorder
     from barca.engine.walk import Walk
-    from barca.records import StepStatus
+    from barca.records import Blob, StepStatus
 
 
 class RunSupervisor:
@@ -30,15 +31,29 @@ class RunSupervisor:
         history: History,
         logs: Logs,
         start_over: Callable[[], None],
+        warn: Callable[[str, str, str], None],
     ) -> None:
         self.walk, self.logs = walk, logs
         self.executed = self.polls = self.attempts = 0
         self.started, self.printed, self.job_ended = history.started, logs.add, logs.end
         self._evidence, self._recorder, self._start_over = evidence, recorder, start_over
+        self._warn = warn
         self._rivals = Rivals(walk.journal, evidence)
 
     def steps_of(self, node: Node) -> Mapping[str, Step]:
         return self.walk.steps_of(node)
+
+    def last_value(self, step: Step) -> Blob | None:
+        node, last = step.node, step.current
+        is_refreshed = step.key in node.forced or (
+            node.treatment is Treatment.RUN and node.kind.cached
+        )
+        if last is None or last.definition != node.spec.definition or is_refreshed:
+            return None
+        if problem := self._evidence.lost(last):
+            message = f"the last result of {node.spec.label} {problem}, so it started from nothing"
+            return self._warn("last_result_lost", node.spec.id, message)
+        return last.blob
 
     def will_have_to_run(self, step: Step) -> bool:
         return self.walk.will_have_to_run(step)

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from barca.engine.decide import Inputs, PlannedNode, decide, reconsider
 from barca.engine.inputs import inputs_of, shared_versions
 from barca.engine.progress import Input, Node, Step
-from barca.model import Role, Take
+from barca.model import SAME_KEY, Grouping, Role, Take
 from barca.records import FOUND_DEPENDENCIES, StepId, StepStatus
-from barca.runs import USABLE, Cause, Reason, Treatment
+from barca.runs import Cause, Reason, Treatment
 
 if TYPE_CHECKING:
+    from barca.engine.batched import Batched
     from barca.engine.evidence import StoredEvidence
     from barca.engine.journal import Journal
-    from barca.engine.partitions import KeyFinder, Partitions
+    from barca.engine.key_layout import KeyFinder
+    from barca.engine.partitions import Partitions
     from barca.protocols import Followup
     from barca.records import Result
     from barca.rules import Rules
@@ -27,10 +29,6 @@ if TYPE_CHECKING:
 MOST_EARLIER_RESULTS = 16
 _CACHED = StepStatus.CACHED
 _AWAITED = Inputs()
-
-
-class Restart(Exception):
-    """What the walk has decided no longer stands, so it has to be decided again."""
 
 
 class Driver(Protocol):
@@ -73,26 +71,35 @@ class Walk:
         self._followups = driver.followups
         self._to_open: deque[Node] = deque()
         self._to_decide: deque[Node] = deque()
+        self._parked: list[Node] = []  # Their keys are not known yet.
+        self._has_to_lay_out = bool(plan.keys)  # Before any step starts.
+        self._batched: Batched | None = None
         self._build()
 
     @cached_property
     def partitions(self) -> Partitions:
+        from barca.engine.key_layout import KeyLayout
         from barca.engine.partitions import Partitions
         from barca.engine.summaries import Summaries
 
-        summaries = Summaries(
-            self.plan, self.journal, self._evidence, self._driver.variable, self._trusts_summaries
-        )
-        return Partitions(self.plan, self.rules, self.journal, self._driver.key_finder, summaries)
+        driver, stores = self._driver, (self.journal, self._evidence)
+        layout = KeyLayout(self.rules, driver.key_finder, driver.override)
+        summaries = Summaries(*stores, driver.variable, self._trusts_summaries)
+        return Partitions(self.plan, self.nodes.values(), *stores, layout, summaries)
+
+    def close(self) -> None:
+        """The run has ended."""
+        if "partitions" in vars(self):
+            self.partitions.summaries.close()
 
     @property
     def has_work(self) -> bool:
-        return bool(self._to_open or self._to_decide)
+        return bool(self._to_open or self._to_decide) and not self._has_to_lay_out
 
-    def steps_of(self, node: Node) -> dict[str, Step]:
-        """A node that a summary has settled gets its steps only if someone asks for them."""
-        if node.summarized_version and not self.partitions.expand_summarized(node):
-            raise Restart
+    def steps_of(self, node: Node, keys: Collection[str] | None = None) -> dict[str, Step]:
+        """Those that a summary has settled are made only if someone asks: all, or these."""
+        if node.vouched:
+            self.partitions.load(node, keys)
         return node.steps
 
     def _build(self) -> None:
@@ -108,6 +115,8 @@ class Walk:
                     edges = tuple(edge for edge in edges if edge.role != Role.GATES)
             present = [edge for edge in edges if edge.upstream in plan.treatments]
             is_forecast, kind = is_dry or id in plan.forecast, self.rules.kind(spec.kind)
+            if plan.keys:  # A refresh is then a matter of each key.
+                treatment = plan.keys.unforced.get(id, treatment)
             planned = PlannedNode(spec, kind, treatment, is_forecast, len(present) < len(edges))
             node = nodes[id] = Node(planned)
             node.epoch = epoch
@@ -115,22 +124,37 @@ class Walk:
                 self._join(node, Input(edge, nodes[edge.upstream]))
             if not spec.dimensions:
                 node.steps[""] = Step(node, "", ())
+            elif spec.options.batch:
+                self._give_grouping(node, plan.groupings.get(id, spec.options.batch))
         if not is_dry and (found := self.journal.state(FOUND_DEPENDENCIES.name)):
             from barca.engine.found import add_found_dependencies
 
-            add_found_dependencies(nodes, found)
+            add_found_dependencies(nodes, found, plan.narrowed)
         self._to_open.extend([node for node in nodes.values() if not node.waiting])
         for result in self.journal.current([id for id, node in nodes.items() if node.steps]):
             if not result.key:
                 nodes[result.node].only.current = result
         self._give_pins()
 
-    @staticmethod
-    def _join(node: Node, given: Input) -> None:
+    def _give_grouping(self, node: Node, grouping: Grouping) -> None:
+        from barca.engine.batched import Batched
+
+        node.grouping = grouping
+        self._has_to_lay_out |= grouping.is_strict
+        is_counted = self.plan.request.dry_run
+        self._batched = self._batched or Batched(
+            self._driver.key_finder, self._driver.start, is_counted
+        )
+
+    def _join(self, node: Node, given: Input) -> None:
         edge, upstream = given
+        if edge.take is Take.LAST:
+            node.last_results = [*node.last_results, edge.parameter]
+            return
         node.inputs.append(given)
         if is_mapped := edge.take is Take.MAPPED:
             node.mapped = [*node.mapped, given]
+            self._has_to_lay_out |= edge.mapping != SAME_KEY
         if upstream is not node:
             (upstream.keyed_consumers if is_mapped else upstream.consumers).append(node)
             node.waiting += 1
@@ -144,39 +168,61 @@ class Walk:
 
     def advance(self) -> None:
         """Decide all that can be decided. What has to run goes to the driver."""
+        if self._has_to_lay_out:
+            if not self.partitions.lay_out_early():
+                return
+            self._has_to_lay_out = False
+        self._try_parked()
         while self._to_open or self._to_decide:
             if self._to_decide:
                 node = self._to_decide.popleft()
                 steps, node.undecided = node.undecided, []
                 self._decide(node, steps)
-            elif (node := self._to_open.popleft()).treatment is Treatment.OVERRIDE:
+            elif (node := self._to_open.popleft()).spec.dimensions:
+                self._opened(node) if self.partitions.open(node) else self._parked.append(node)
+            elif node.treatment is Treatment.OVERRIDE:
                 self._driver.override(node)
                 self._opened(node)
-            elif node.spec.dimensions:
-                self.partitions.open(node, self.steps_of, partial(self._opened, node))
             else:
                 node.unsettled = 1
                 self._decide(node, (node.only,))
+        if self._batched and (failed := self._batched.start_calls()):
+            for step in failed:
+                self.settle(step, StepStatus.FAILED)
+            self.advance()
+
+    def _try_parked(self) -> None:
+        self._to_open.extend(self._parked)
+        self._parked = []
 
     def _opened(self, node: Node) -> None:
         """The node has its steps. Any that has a decision already is settled with that."""
-        node.unsettled = len(node.steps)
+        steps = [step for step in node.steps.values() if not step.status]
+        node.unsettled, cached = len(steps), node.step_count - len(steps) if node.vouched else 0
         self.known_steps += node.step_count - 1
+        self.settled_steps += cached
+        self.cached_steps += 0 if node.is_forecast else cached
         if not self._followups_of(node):
             self._release(node.keyed_consumers)
-        if node.summarized_version:
-            self.settled_steps += node.step_count
-            self.cached_steps += 0 if node.is_forecast else node.step_count
-        if not node.steps:
-            self._finish(node)
-        elif node.has_keys and node.treatment != Treatment.OVERRIDE:
-            self._decide(node, [step for step in node.steps.values() if not step.waiting])
-        else:
-            for step in node.steps.values():
-                self.settle(step, step.decision.status or StepStatus.FAILED)
+        if not steps:
+            return self._finish(node)
+        decided = [step for step in steps if step.decision.status]
+        ready = [step for step in steps if not (step.waiting or step.decision.status)]
+        if node.grouping and self._batched:
+            self._batched.expect(node, len(steps) - len(decided))
+        for step in decided:
+            step.waiting += 1  # So that the end of its inputs does not decide it again.
+            self.settle(step, step.decision.status or StepStatus.FAILED)
+        return self._decide(node, ready) if ready else None
 
     def _decide(self, node: Node, steps: Sequence[Step]) -> None:
         self.redecide(node, steps)
+        start = self._driver.start
+        if node.grouping and self._batched:
+            start = self._batched.hold
+            self._batched.decided(node, steps)
+        if (grid := node.grid) and grid.axis.is_time and not node.is_forecast:
+            steps = sorted(steps, key=lambda step: grid.axis.age(step.place))
         for step in steps:
             status, result = step.decision.status, step.result
             if result and result.writes_json and status is _CACHED and self._has_to_put_back(step):
@@ -186,7 +232,7 @@ class Walk:
             elif node.is_forecast:
                 self.settle(step, StepStatus.PENDING)
             else:
-                self._driver.start(step)
+                start(step)
 
     def _has_to_put_back(self, step: Step) -> bool:
         assert step.result
@@ -209,12 +255,13 @@ class Walk:
         """Give each step its decision. Their inputs are settled, and their current results read."""
         planned, pins, evidence = node.planned, node.pins, self._evidence
         shared, worst = shared_versions(node, self._driver.variable)
-        executed, misses = self._driver.executed, []
+        executed, misses, forced = self._driver.executed, [], node.forced
+        unfinished_in = node.grid.unfinished_in if node.grid and node.grid.is_unfinished else None
         for step in steps:
             inputs, pin = inputs_of(step, shared, worst), pins.get(step.key)
-            decision = step.decision = decide(
-                planned, step.key, inputs, step.current, pin, evidence
-            )
+            how = planned._replace(treatment=Treatment.RUN) if step.key in forced else planned
+            key = step.key + unfinished_in(step.values) if unfinished_in else step.key
+            decision = step.decision = decide(how, key, inputs, step.current, pin, evidence)
             step.result = decision.result
             if (
                 executed
@@ -222,9 +269,10 @@ class Walk:
                 and self._adopt(step, executed.get(step.id))
             ):
                 continue
-            if decision.status is None and step.current:
+            if decision.status is None and step.current and how is planned:
                 misses.append(step)
-        if misses and node.treatment == Treatment.SERVE_OR_RUN:
+        # What adds to its last result must not go back to an earlier one.
+        if misses and node.treatment == Treatment.SERVE_OR_RUN and not node.last_results:
             self._look_back(node, misses)
 
     def will_have_to_run(self, step: Step) -> bool:
@@ -288,9 +336,9 @@ class Walk:
         if not node.spec.dimensions:
             node.status = node.only.status
         else:
+            if (node.consumers and not node.summarized_version) or self._followups_of(node):
+                self.steps_of(node)
             node.status = node.worst.status if node.steps else _CACHED
-            if node.status in USABLE:
-                self.partitions.summaries.keep(node)
         if self._followups and (followups := self._followups_of(node)):
             self._follow_up(node, followups)
         else:
@@ -309,6 +357,8 @@ class Walk:
             self._release([*node.keyed_consumers, *node.consumers])
 
     def _release(self, consumers: Sequence[Node]) -> None:
+        if self._parked:
+            self._try_parked()
         for consumer in consumers:
             consumer.waiting -= 1
             if not consumer.waiting:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from _thread import RLock
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -144,12 +145,13 @@ class Plugins:
                     raise _broken(entry, "cannot be used", error) from error
         return plugin
 
-    def _offer(self, entry: PluginEntry, hook: str) -> dict[str, Any]:
+    def _offer(self, entry: PluginEntry, hook: str) -> Mapping[str, Any]:
         plugin = self._load(entry)
         impls = getattr(self._manager.hook, hook).get_hookimpls()
         try:
             offers: list[Any] = [impl.function() for impl in impls if impl.plugin is plugin]
-            return {name: item for offer in offers for name, item in offer.items()}
+            # An offer may make each part only when it is asked for.
+            return ChainMap(*[offer for offer in reversed(offers) if offer.keys()])
         except Exception as error:
             raise _broken(entry, f"failed in {hook}", error) from error
 

@@ -65,7 +65,7 @@ class Inputs:
         return given
 
     def _argument(self, argument: Argument, annotation: Any) -> Any:
-        name, form, blobs, keys, _ = argument
+        name, form, blobs, keys, *_ = argument
         if form is Form.VALUE:
             return self.value(blobs[0], annotation, name)
         if form is Form.ITEM:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -144,16 +144,12 @@ class Runtime:
             self.importer.look_from(node.file)
         return self.steps.inputs.value(blob)
 
-    def computed_keys(self, node: NodeSpec) -> Outcome | UsageError:
-        from barca.keys import checked
-
+    def with_options(
+        self, node: NodeSpec, function: Callable[[Mapping[str, Any]], Any]
+    ) -> Outcome | UsageError:
         try:
             self.steps.functions.of(node)
-            given = self.steps.functions.declaration(node).options["partitions"]
-            wanted = [
-                d.name for d in node.dimensions if d.keys is None and not (d.source or d.space)
-            ]
-            found = {name: checked(given[name].value) for name in wanted}
+            found = function(self.steps.functions.declaration(node).options)
             return Outcome(0, value=found, reads=all_import_reads(self.importer))
         except UsageError as error:
             return error.at(node.file, node.line)

@@ -1,0 +1,104 @@
+"""The plan under `--partition` and `--failed`: which nodes run only some keys, and which not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from barca.errors import UsageError, unknown
+from barca.keys import merged, parse_selections
+from barca.model import Take
+from barca.runs import KeyRequest, Plan, Treatment
+
+if TYPE_CHECKING:
+    from barca.model import Dimension, Graph
+
+
+def names_for(graph: Graph, dimension: Dimension) -> list[str]:
+    """The names that select a dimension's keys: its own, and those that its sources give it."""
+    names = [dimension.name]
+    while dimension.source and (theirs := graph.nodes[dimension.source].dimensions):
+        dimension = next((other for other in theirs if other.name == names[-1]), theirs[0])
+        names.append(dimension.name)
+    return names
+
+
+def narrow(
+    plan: Plan, failed: Mapping[str, Collection[str]] | None, unforced: Mapping[str, Treatment]
+) -> Plan:
+    """`failed` has the keys of `--failed` by node, and `unforced` what a refresh has replaced."""
+    graph, request, in_run = plan.graph, plan.request, plan.treatments
+    selections = parse_selections(request.partition)
+    selection = merged(selections)
+    names = {dimension.name for id in in_run for dimension in graph.nodes[id].dimensions}
+    for name in selection.keys() - names:
+        raise unknown("partition dimension", name, names)
+    selected = {
+        id
+        for id, treatment in in_run.items()
+        for dimension in graph.nodes[id].dimensions
+        if treatment is not Treatment.OVERRIDE
+        and (failed is not None or selection.keys() & names_for(graph, dimension))
+    }
+    named = {node.id for node in plan.named.values()}
+    if failed is None:
+        asked = selected & {*plan.targets, *[graph.find(name).id for name in request.refresh]}
+        firm = asked & named
+    else:
+        asked = firm = (selected & named) | (failed.keys() & in_run.keys())
+    # What is asked for by name brings in all that it needs, even every key of another node.
+    too_wide = _needing_other_keys(plan, selected) - (named & graph.above(firm)) - firm
+    for name, node in plan.named.items():
+        if node.id in too_wide:
+            flag = "--failed" if request.failed else "--partition"
+            own = [
+                f"select its own keys with --partition {d.name}=..., or " for d in node.dimensions
+            ]
+            raise UsageError(
+                f"'{name}' needs every key of a node that {flag} narrows",
+                f"Either {''.join(own[:1])}name the narrowed node as the target, "
+                f"or get {name} without {flag}.",
+            )
+    targets = [
+        id for id in plan.targets if id not in too_wide and (failed is None or id in named | asked)
+    ]
+    roots = {*targets, *asked} - too_wide
+    needed, whole = _needed_by(plan, roots, roots - selected)
+    return plan._replace(
+        selection=selection,
+        keys=KeyRequest(
+            selections,
+            failed,
+            asked & selected & roots,
+            {id: how for id, how in unforced.items() if id in selected},
+        ),
+        narrowed={id for id in needed - whole if in_run[id] is not Treatment.OVERRIDE},
+        left_out=[id for id in in_run if id not in needed],
+        treatments={id: how for id, how in in_run.items() if id in needed},
+        targets=targets,
+    )
+
+
+def _needing_other_keys(plan: Plan, selected: set[str]) -> set[str]:
+    """The nodes that would bring in every key of a selected one."""
+    in_part, collecting = set[str](), set[str]()
+    for id in plan.treatments:
+        node = plan.graph.nodes[id]
+        takes = {edge.take for edge in node.inputs if edge.upstream in in_part}
+        if Take.COLLECT in takes or not collecting.isdisjoint(node.upstreams):
+            collecting.add(id)
+        elif id in selected or Take.MAPPED in takes:
+            in_part.add(id)
+    return collecting | (in_part - selected)
+
+
+def _needed_by(plan: Plan, roots: set[str], whole_roots: set[str]) -> tuple[set[str], set[str]]:
+    """All that these nodes need, and those among them that are needed with all of their keys."""
+    needed, whole = set(roots), set(whole_roots)
+    for id in reversed(list(plan.treatments)):
+        for edge in plan.graph.nodes[id].inputs if id in needed else ():
+            if edge.upstream != id and edge.upstream in plan.treatments:
+                needed.add(edge.upstream)
+                if id in whole or edge.take is not Take.MAPPED:
+                    whole.add(edge.upstream)
+    return needed, whole
