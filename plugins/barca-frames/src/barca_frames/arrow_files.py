@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from barca.values import Unsuited
 from barca_frames.arrow_types import is_text
 from barca_frames.labels import Label
+from barca_views.previews import ROWS, Head
 
 if TYPE_CHECKING:
     from barca_frames.labels import LabelledFile
@@ -88,3 +90,16 @@ def read(stored: LabelledFile, memory: Any = None) -> Any:
 
     with (pa.OSFile if stored.size < WORTH_MAPPING else pa.memory_map)(stored.path) as file:
         return pa.ipc.open_file(file).read_all()
+
+
+def head(stored: LabelledFile) -> Head:
+    """The rows that a preview shows, as an Arrow table."""
+    if stored.format == "arrow":
+        table = read(stored)
+        return Head(table.slice(0, ROWS), table.num_rows)
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(stored.path, buffer_size=1 << 20, pre_buffer=False) as file:
+        first = islice(file.iter_batches(ROWS, use_threads=False), 1)
+        table = pa.Table.from_batches(first, file.schema_arrow)
+        return Head(_restored(table, parquet_schema(stored)), file.metadata.num_rows)

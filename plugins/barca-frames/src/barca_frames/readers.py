@@ -11,6 +11,7 @@ from barca.errors import BarcaError, StepFailed
 from barca.values import Lost, type_name
 from barca_frames import KINDS, TABLE_FORMATS, kind_of, library
 from barca_frames.stored import Stored, columns_of, columns_of_value, table_kind
+from barca_views.previews import LOAD_LIMIT, ROWS, Head
 
 if TYPE_CHECKING:
     from barca.values import Artifact
@@ -123,7 +124,21 @@ def _is_a(value: Any, cls: type) -> bool:
         return True
 
 
+def _head(artifact: Artifact) -> Head | None:
+    if artifact.format in ("arrow", "parquet"):
+        stored = Stored(artifact)
+        return library(stored.kind).head(stored)  # type: ignore[no-any-return]
+    if artifact.format == "csv" and artifact.size > LOAD_LIMIT:  # A smaller one is loaded whole.
+        from pyarrow import Table, csv
+
+        with csv.open_csv(artifact.path()) as batches:
+            return Head(Table.from_batches([next(batches).slice(0, ROWS)]), None)
+    return None
+
+
 def read_as(artifact: Artifact, annotation: Any, parameter: str) -> Any:
+    if annotation is Head:
+        return _head(artifact)
     if artifact.format in TABLE_FORMATS:
         kinds = _kinds(annotation)
         value = _read_table(artifact, kinds) if kinds else artifact.load()

@@ -16,6 +16,7 @@ from barca_frames.labels import Label
 from barca_frames.sql_text import identifier
 from barca_frames.stored import Stored
 from barca_views.jsonable import distinct, exporters
+from barca_views.previews import Head
 
 Columns = Sequence[Sequence[str]]  # Each one's name and SQL type.
 # Arrow has no type for these, so they are stored as text. Quoted names and labels are passed over.
@@ -136,6 +137,12 @@ def load(stored: Stored) -> Any:
     if stored.format == "parquet" and not any("VARIANT" in kind for _, kind in columns):
         return scan_parquet(stored, [name for name, _ in columns])
     return _as_it_was(stored.columns(), columns, stored.label.get("long_intervals", ()))
+
+
+def head(stored: Stored) -> Head:
+    first, total = arrow_files.head(stored)
+    long = stored.label.get("long_intervals", ())
+    return Head(_as_it_was(first, stored.label["columns"], long), total)
 
 
 def scan_parquet(stored: Stored, names: list[str]) -> Any:

@@ -21,6 +21,7 @@ from barca_frames.libraries.pandas_columns import codes_of, decode, encode, pick
 from barca_frames.mapping import private_copy
 from barca_frames.stored import Stored
 from barca_views.jsonable import distinct
+from barca_views.previews import Head
 
 _WIDE = 50  # Past 100 separate arrays pandas warns, so a wide frame's are copied together.
 
@@ -98,8 +99,20 @@ def load(stored: Stored) -> Any:
     memory = (
         np.frombuffer(private_copy(stored.path), np.uint8) if stored.format == "arrow" else None
     )
-    rest = pickle.loads(b64decode(stored.label["pandas"]))
     table = arrow_files.read(stored, None if memory is None else pa.py_buffer(memory))
+    return _decoded(stored, table, memory)
+
+
+def head(stored: Stored) -> Head:
+    first, total = arrow_files.head(stored)
+    return Head(_decoded(stored, first, None, first.num_rows), total)
+
+
+def _decoded(stored: Stored, table: Any, memory: Any, rows: int | None = None) -> Any:
+    """`table` has the file's columns: whole, or their first `rows`."""
+    rest = pickle.loads(b64decode(stored.label["pandas"]))
+    if rows and rest["range"] is not None:
+        rest["range"] = rest["range"][:rows]
     parts = [(column, *form) for column, form in zip(table.columns, rest["forms"], strict=True)]
     width = 1 if stored.kind == "pandas.Series" else len(rest["labels"])
     first = len(parts) - width - stored.label["hidden"]

@@ -11,6 +11,7 @@ import polars as pl
 from barca.values import Unsuited
 from barca_frames.labels import Label
 from barca_frames.stored import Stored
+from barca_views.previews import ROWS, Head
 
 _LARGE = 1 << 25
 _BATCH_ROWS = 1 << 17
@@ -56,6 +57,12 @@ def _as_kind(frame: Any, kind: str) -> Any:
 
 def load(stored: Stored, kind: str = "") -> Any:
     return _as_kind(_scan(stored.path, stored.format), kind or stored.kind)
+
+
+def head(stored: Stored) -> Head:
+    frame = _scan(stored.path, stored.format)
+    first = _as_kind(frame.head(ROWS).collect(), stored.kind.replace("Lazy", "Data"))
+    return Head(first, frame.select(pl.len()).collect().item())
 
 
 def to_arrow(value: Any) -> Any:

@@ -11,6 +11,7 @@ from barca_frames import arrow_files
 from barca_frames.arrow_types import leaves, plain
 from barca_frames.labels import Label
 from barca_frames.stored import Stored
+from barca_views.previews import Head
 
 
 def write(value: Any, path: str, format: str) -> Label:
@@ -35,6 +36,10 @@ def write(value: Any, path: str, format: str) -> Label:
 def load(stored: Stored) -> Any:
     table = arrow_files.read(stored)
     return table if stored.kind == "pyarrow.Table" else table.to_reader()
+
+
+def head(stored: Stored) -> Head:
+    return arrow_files.head(stored)
 
 
 def to_arrow(value: Any) -> Any:
