@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from barca import reads
 
 if TYPE_CHECKING:
-    from barca.records import Write
+    from barca.records import Read, Write
 
 StrPath = str | os.PathLike[str]
 
@@ -27,13 +27,16 @@ class Observer(Protocol):
     @property
     def is_importing(self) -> bool: ...
     def is_lasting(self) -> bool: ...
-    def read(self, kind: str, name: str) -> None: ...
+    def read(self, kind: str, name: str, seen: Read | None = None) -> None: ...
     def read_path(self, kind: str, path: StrPath) -> None: ...
     def match(self, pattern: str) -> list[str]: ...
+    def track_objects(self, url: str, options: Mapping[str, Any]) -> None: ...
     def write(self, write: Write) -> None: ...
     def wrote(self, path: StrPath) -> None: ...
     def database(self, path: StrPath, writes: bool) -> None: ...
     def sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None: ...
+    def pause(self) -> None: ...
+    def resume(self) -> None: ...
     def watch_everything(self) -> None: ...
     def retire_worker(self) -> None: ...
     @property
@@ -45,10 +48,15 @@ paused: ContextVar[bool] = ContextVar("paused", default=False)
 observer: Observer | None = None  # Set while a step runtime is open in this process.
 
 
-def track(path: StrPath) -> None:
-    """Make a file, a folder with all that is in it, or a glob pattern an input of this step."""
+def track(path: StrPath, storage_options: Mapping[str, Any] | None = None) -> None:
+    """Make a file, a folder with all that is in it, or a glob pattern an input of this step.
+
+    It may be a URL in S3, GCS or Azure, with the options that fsspec takes for it.
+    """
     if not observer or paused.get():
         return
+    if "://" in os.fspath(path):
+        return observer.track_objects(os.fspath(path), storage_options or {})
     from glob import escape, has_magic
 
     with untracked():
@@ -63,17 +71,28 @@ def track(path: StrPath) -> None:
 @contextmanager
 def untracked() -> Iterator[None]:
     """Leave the reads made inside this block out of the step's inputs."""
+    told = None if paused.get() else observer
     token = paused.set(True)
     try:
+        if told:
+            told.pause()
         yield
     finally:
         paused.reset(token)
+        if told:
+            told.resume()
 
 
 def read(kind: str, name: str) -> None:
     """Make something of any registered kind an input of this step."""
     if observer:
         observer.read(kind, name)
+
+
+def saw(read: Read) -> None:
+    """The same, with the fingerprint and the detail that the caller has found."""
+    if observer:
+        observer.read(read.kind, read.name, read)
 
 
 def read_path(kind: str, path: StrPath) -> None:

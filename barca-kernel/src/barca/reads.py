@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from barca.digests import digest, settled_stamp, stamp
 from barca.records import FileState, Read, Write
 
 if TYPE_CHECKING:
+    from barca.model import NodeSpec
     from barca.plugins import Plugins
 
 # The kinds of read that the built-in plugin registers.
@@ -30,6 +32,15 @@ PACKAGE = "package"
 ROOT = "root"  # The result spells out the project's path, so it is no good to a copy elsewhere.
 ONCE = "once"  # It never holds, so the result is good for one run. Its name says why.
 PROGRAM = "program"  # Another program that the step has started.
+UNSEEN = "unseen"  # One whose own reads were not all seen, so the result is partly observed.
+HOST = "host"  # A server that it used, so the result is a snapshot.
+DATE = "date"
+ZONE = "zone"  # The local time zone.
+OBJECT = "object"  # In S3, GCS or Azure; or a listing of them.
+ENV_FILE = "env file"
+# These two only bear on how other reads are kept.
+LOOKUP = "lookup"  # A variable that a library or a program may have used.
+ENDPOINT = "endpoint"  # The port of an object store that native code is about to use.
 # And its kinds of write.
 LEFT = "left"  # A file or a folder, as the step left it.
 TABLES = "tables"  # The tables of one database file.
@@ -106,6 +117,10 @@ class World:
         self.salt = salt
         self.environ = environ
         self.package_version = package_version  # By top-level module; "" if none is installed.
+        # A run's tracker sets these.
+        self.now: Callable[[], float] = time.time
+        self.warn: Callable[[str, str], None] = lambda subject, message: None
+        self.epoch = 0  # It grows whenever a step may have changed something.
 
     def kind(self, name: str) -> ReadKind:
         return self.plugins.named("barca_read_kinds", name)  # type: ignore[no-any-return]
@@ -151,6 +166,10 @@ class ReadKind:
 
     def holds(self, world: World, read: Read) -> bool:
         return self.fingerprint(world, read.name) == read.fingerprint
+
+    def kept(self, world: World, read: Read, node: NodeSpec, found: Sequence[Read]) -> Read | None:
+        """What a result keeps of one of the reads that a worker has `found`, if anything."""
+        return read
 
     def entries(self, world: World, name: str) -> Sequence[str] | None:
         """For a folder or a pattern: the files in it now. None for any other read."""

@@ -71,6 +71,9 @@ class Attempts:
             found = observer.finish(recording)
             writes = recording.writes() if recording.written else ()
             observer.recording, shared.sites = outer
+        if failure := observer.system_calls.failure():
+            observer.retire_worker()
+            outcome = Outcome(0, JobStatus.FAILED, failure=failure)
         if not (found or writes or shared.reads or shared.unhashed or node.code.packages):
             return outcome
         own = [read for read in found if read.kind != MODULE]

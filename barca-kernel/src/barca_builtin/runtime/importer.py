@@ -29,6 +29,7 @@ from barca_builtin.runtime.environment import Environment
 from barca_builtin.runtime.observer import Observer
 from barca_builtin.runtime.patching import patch
 from barca_builtin.runtime.recording import MODULE
+from barca_builtin.watch import taps
 
 _adapted: set[str] = set()  # An adapter patches its library for the life of the process.
 
@@ -37,10 +38,10 @@ class Importer:
     def __init__(self, context: Context, observer: Observer, plugins: Plugins) -> None:
         self.sources = context.sources
         self.cache = Cache(context.cache)
-        self.observer = observer
+        self.observer, observer.context = observer, context
         self.layout = observer.layout
         self.plugins = plugins
-        self.adapters = set(plugins.names("barca_library_adapters"))
+        self.adapters = {*plugins.names("barca_library_adapters"), *taps.ADAPTERS}
         self.modules = observer.shared.modules
         self.loaded: dict[str, Read] = {}  # Each file's content, as it was run.
         self.imports: dict[str, dict[str, None]] = {}  # The files that each one imports.
@@ -102,7 +103,10 @@ class Importer:
     def _adapt(self, name: str) -> None:
         if name not in _adapted:
             _adapted.add(name)
-            self.plugins.named("barca_library_adapters", name)(sys.modules[name])
+            if name in taps.ADAPTERS:
+                taps.ADAPTERS[name](sys.modules[name])
+            if self.plugins.has("barca_library_adapters", name):
+                self.plugins.named("barca_library_adapters", name)(sys.modules[name])
 
     def _run_library(self, module: ModuleType, run: Callable[[], None]) -> None:
         """What a library reads while it is imported is its own business."""

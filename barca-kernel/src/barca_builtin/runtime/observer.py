@@ -3,39 +3,77 @@
 from __future__ import annotations
 
 import os
-import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
 
 from barca import observe, reads
-from barca.observe import paused, untracked
+from barca.jobs import Context
+from barca.observe import paused
 from barca.reads import World
 from barca.records import Read, Write
 from barca_builtin.layout import Layout
-from barca_builtin.runtime.recording import Matches, Recording
+from barca_builtin.runtime.patching import patch
+from barca_builtin.runtime.recording import MODULE, Matches, Recording
 from barca_builtin.runtime.shared import Shared
-from barca_builtin.tracking.searches import Search
+from barca_builtin.runtime.system_calls import SystemCalls, is_turned_off
+from barca_builtin.tracking.searches import Search, pattern_name
+from barca_builtin.watch import taps
+from barca_builtin.watch.listener import Current, Listener, Opening
+from barca_builtin.watch.scope import Scope
 
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/lib/", "/usr/share/zoneinfo/", "/etc/ssl/")
-_SYSTEM_FILES = ("/etc/localtime", "/etc/mime.types", "/etc/os-release", "/etc/timezone")
+if TYPE_CHECKING:
+    from barca_builtin.runtime.following import Following
+
+# These are noted of any kind of step, since they bear on what it may have written.
+_ALWAYS_NOTED = (reads.DATABASE, reads.PROGRAM, reads.UNSEEN)
 
 
-class Observer:
+class Observer(Listener):
+    paused = paused
+    context: Context
+
     def __init__(self, layout: Layout, world: World, owns_process: bool) -> None:
-        self.layout = layout
-        self.world = world
+        self.layout, self.world = layout, world
+        self.scope = Scope(layout.root, layout.libraries)
         self.fan_out: Callable[[Sequence[Callable[[], Any]]], list[Any] | None] = lambda _: None
-        self.recording: Recording | None = None
         self.owns_process = owns_process
         self.must_retire = self.is_branch = False
         self.shared = Shared(layout)
+        self.system_calls = SystemCalls(owns_process and not is_turned_off(world.environ))
+        self._recording: Recording | None = None
+        self._following: Following | None = None  # Once there is more to see than Python shows.
+        self._has_native_code = self.system_calls.is_wanted and taps.has_native_code()
         self._database_names: dict[str, str | None] = {}  # By absolute path.
-        home = os.path.expanduser("~")
-        prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"}
-        self._foreign = (home + "/.", *_SYSTEM, *_SYSTEM_FILES, *[p + os.sep for p in prefixes])
-        self._home = os.path.join(layout.root, ".barca")
+
+    def install(self, stack: ExitStack) -> None:
+        patch(stack, observe, "observer", self)
+        taps.install(stack, self, self.owns_process)
+        stack.callback(self.close)
+
+    def close(self) -> None:
+        if following := self._following:
+            self._following = self.journal = None
+            self.is_supervised = False
+            following.close()
+
+    @property
+    def recording(self) -> Recording | None:
+        return self._recording
+
+    @recording.setter
+    def recording(self, recording: Recording | None) -> None:
+        """All that has happened elsewhere until now belongs to the recording that it replaces."""
+        if self._following:
+            self._following.settle(self._recording)
+        self._recording = recording
+        if recording and (self._has_native_code or self.system_calls.is_supervised):
+            self._watch_native_code()
+
+    @property
+    def is_active(self) -> bool:
+        return self._recording is not None
 
     @property
     def is_importing(self) -> bool:
@@ -48,78 +86,96 @@ class Observer:
         self.must_retire = True
 
     def watch_everything(self) -> None:
-        if self.recording:
-            self.recording.everything = True
+        if self._recording:
+            self._recording.everything = True
+            self._watch_native_code()
 
-    def write(self, write: Write) -> None:
-        if self.recording:
-            self.recording.written.reported.append(write)
-
-    def _name(self, path: Any) -> str | None:
+    def name(self, path: Any) -> str | None:
         """How a path is recorded, or None if it is Barca's, Python's or a library's."""
-        try:
-            text = os.fsdecode(path)
-            # `..` after a symbolic link does not undo it, so only the system can shorten that.
-            head, up, tail = text.rpartition("..")
-            is_up = up and head[-1:] in ("", os.sep) and tail[:1] in ("", os.sep)
-            absolute = os.path.abspath(os.path.realpath(head + up) + tail if is_up else text)
-        except (TypeError, ValueError, OSError):  # A file descriptor, or not a path at all.
-            return None
-        name = self.world.files.name(absolute)
-        foreign = name == absolute and absolute.startswith(self._foreign)
-        if foreign or not self.layout.is_project(absolute + os.sep):
-            return None
-        ours = absolute == self._home or absolute.startswith(self._home + os.sep)
-        return None if ours or "__pycache__" in name else name
+        with self.quiet():
+            absolute = self.scope.counted(path)
+        return None if absolute is None else self.world.files.name(absolute)
 
-    def read(self, kind: str, name: str) -> None:
-        if (recording := self.recording) is None or paused.get():
+    # Reads
+
+    def read(self, kind: str, name: str, seen: Read | None = None) -> None:
+        """`seen` is the read as it was made, from a source that has already looked."""
+        if type(Current.listener) is not Observer and kind == MODULE and Current.listener:
+            Current.listener.read_path(reads.FILE, self.layout.absolute(name))  # In a fork.
+        if (recording := self._recording) is None or paused.get():
             return
-        places = self.shared.places(recording, (kind, name))
-        if recording.everything or places or kind == reads.DATABASE:
-            with untracked():
-                recording.add(kind, name)
+        self.has_env_file |= kind == reads.ENV_FILE
+        places = self._following.places() if self._following else None
+        if places is None:
+            places = self.shared.places(recording, (kind, name))
+        if recording.everything or places or kind in _ALWAYS_NOTED:
+            with self.quiet():
+                recording.add(kind, name, seen)
             for place in places:
                 recording.places.setdefault(place, set()).add((kind, name))
         elif kind == reads.FILE:
             recording.opened.add(name)
 
     def read_path(self, kind: str, path: Any) -> None:
-        if (recording := self.recording) is None or paused.get():
+        if (recording := self._recording) is None or paused.get():
             return
-        with untracked():
-            name = self._name(path)
-        if name is not None and recording.counts(kind, name):
-            self.read(kind, name)
+        if (name := self.name(path)) is not None:
+            self._catch_up(name)
+            if recording.counts(kind, name):
+                self.read(kind, name)
+
+    def opened(self, path: Any, flags: int) -> None:
+        with self.quiet():
+            effects = Opening(flags, bool(flags & os.O_EXCL) and os.path.lexists(path))
+        if effects.reads:
+            self.read_path(effects.reads, path)
+        if effects.writes:
+            self.wrote(path, effects.replaces, effects.appends)
 
     def match(self, pattern: str) -> list[str]:
         """Note what a pattern matches, and return that."""
-        from glob import escape
-
-        if (recording := self.recording) is None or paused.get():
+        if (recording := self._recording) is None or paused.get():
             return []
-        here = "" if os.path.isabs(pattern) else os.getcwd()
-        absolute = os.path.normpath(os.path.join(escape(here), pattern))
-        name = absolute.removeprefix(escape(os.path.join(self.layout.root, "")))
-        with untracked():
-            if self._name(absolute) is None or not recording.counts(reads.GLOB, name):
-                return []
+        name = pattern_name(self.layout.root, pattern)
+        self._catch_up(name)
+        if self.name(self.world.files.path(name)) is None or not recording.counts(reads.GLOB, name):
+            return []
         self.read(reads.GLOB, name)
-        with untracked():
+        with self.quiet():
             found = self.world.kind(reads.GLOB).entries(self.world, name) or []
         return list(map(self.world.files.path, found))
 
     def search(self, folder: Any, search: Search) -> Matches | None:
         """Note a search that starts in this folder. The caller reports each match that it takes."""
-        with untracked():
-            name = self._name(folder or ".")
-        if name is None or not self.recording or not self.recording.counts(reads.GLOB, name):
+        name, recording = self.name(folder or "."), self._recording
+        if name is None or not recording or not recording.counts(reads.GLOB, name):
             return None
         matches = Matches(search._replace(folder="" if name == "." else name))
         places = self.shared.places()
-        if self.recording.everything or places:
-            self.recording.searched(matches, places)
+        if recording.everything or places:
+            recording.searches.append((matches, places))
         return matches
+
+    def track_objects(self, url: str, options: Mapping[str, Any]) -> None:
+        if self._recording and self._recording.everything:
+            with self.quiet():
+                from barca_builtin.objects.seeing import track
+            track(url, options)
+
+    def unpickling(self, module: str) -> None:
+        """That class's code is then an input too."""
+        for file, loaded in list(self.shared.modules.items()):
+            if loaded.__name__ == module:
+                self.read(MODULE, file)
+
+    def set_variable(self, name: str, value: str | None) -> None:
+        self.shared.set_variable(name, value)
+
+    # Writes
+
+    def write(self, write: Write) -> None:
+        if self._recording:
+            self._recording.written.reported.append(write)
 
     def wrote(
         self, path: Any, replaces: bool = True, appends: bool = False, before: str | None = None
@@ -128,70 +184,147 @@ class Observer:
 
         A source that tells of it afterwards gives the stamp that the path had `before`, or "".
         """
-        if recording := self.recording:
-            with untracked():
-                if (name := self._name(path)) is not None:
-                    before = recording.written.stamp(name) if before is None else before
-                    recording.wrote(name, replaces and not os.path.isdir(path), appends, before)
+        if (recording := self._recording) and (name := self.name(path)) is not None:
+            if before is None:
+                self._catch_up(name)
+            with self.quiet():
+                is_new = before == ""  # By now, a folder that it was about to make is there.
+                before = recording.written.stamp(name) if before is None else before
+                replaces = replaces and (is_new or not os.path.isdir(path))
+                recording.written.add(name, replaces, appends, before)
 
     def made_temporary(self, path: Any) -> None:
-        with untracked():
-            if self.recording and (name := self._name(path)):
-                self.recording.written.temporary.add(name)
+        if self._recording and (name := self.name(path)):
+            self._recording.written.temporary.add(name)
 
     def moved(self, source: Any, target: Any) -> None:
-        if not (recording := self.recording):
-            return
-        with untracked():
-            name = self._name(source)
+        with self.quiet():
             is_folder = os.path.isdir(source) and not os.path.islink(source)
             inside = os.listdir(source) if is_folder else []
-        ours = name is None or recording.written.is_own(name)
         self.read_path(reads.EXISTS, source)
-        self.wrote(source, replaces=False)
-        self.wrote(target, replaces=ours)
+        self.renamed(source, target)
         for entry in inside:
             self.moved(os.path.join(source, entry), os.path.join(target, entry))
 
-    def forking(self) -> None:
-        if self.recording and not self.recording.spool:
-            recording, self.recording = self.recording, None
-            from barca_builtin.runtime.forks import Spool
+    def renamed(
+        self, source: Any, target: Any, stamps: Sequence[str | None] = (None, None)
+    ) -> None:
+        """One path, and not what is under it. `stamps` are as `before` is for `wrote`."""
+        if recording := self._recording:
+            ours = (name := self.name(source)) is None or recording.written.is_own(name)
+            self.wrote(source, replaces=False, before=stamps[0])
+            self.wrote(target, replaces=ours, before=stamps[1])
 
-            recording.spool, self.recording = Spool(), recording
+    # Databases
 
     def _database(self, path: Any) -> str | None:
         if (absolute := os.path.abspath(path)) not in self._database_names:
-            with untracked():
-                self._database_names[absolute] = self._name(absolute)
+            self._database_names[absolute] = self.name(absolute)
         if (name := self._database_names[absolute]) is not None:
             self.read(reads.DATABASE, name)
         return name
 
     def database(self, path: Any, writes: bool) -> None:
-        if self.recording and (name := self._database(path)):
-            with untracked():
-                self.recording.used_database(name, writes)
+        if self._recording and (name := self._database(path)):
+            with self.quiet():
+                self._recording.written.database(name).add_any(writes)
 
     def sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
-        if recording := self.recording:
+        if recording := self._recording:
             names = {alias: name for alias, path in files.items() if (name := self._database(path))}
-            token = paused.set(True)
-            try:
+            with self.quiet():
                 recording.ran_sql(text, names, searches_all)
-            finally:
-                paused.reset(token)
+
+    def connecting_to_sqlite(self, path: str) -> None:
+        """By a way that goes round the adapter, if that has not just told of the file."""
+        recording = self._recording
+        if recording and not paused.get() and self.name(path) not in recording.written.databases:
+            self.database(path, writes=True)
+
+    # Native code and other processes
+
+    def _follow(self) -> Following:
+        if not self._following:
+            with self.quiet():
+                from barca_builtin.runtime.following import Following
+
+                self._following = Following(self, self.context)
+        return self._following
+
+    def _catch_up(self, name: str) -> None:
+        if self._following and self._recording:
+            self._following.catch_up(self._recording, name)
+
+    def _watch_native_code(self) -> None:
+        """Not while a library is imported, which the filter would only slow."""
+        recording, calls = self._recording, self.system_calls
+        is_needed = recording and recording.everything and self._has_native_code and calls.is_wanted
+        if recording and (is_needed or calls.is_supervised):
+            self._follow().watch(at_once=not self.is_importing)
+
+    def watch_before_forking(self) -> None:
+        """For a process whose forks are to be workers, so that they share one supervisor."""
+        if self._has_native_code:
+            with self.quiet():
+                self.system_calls.install()
+
+    def loading_native_code(self) -> None:
+        self._has_native_code = True
+        if not paused.get():
+            self._watch_native_code()
+
+    def pause(self) -> None:
+        if self._following:
+            super().pause()
+            self._following.statements.suspend()
+
+    def resume(self) -> None:
+        if self._following:
+            super().resume()
+        if self._has_native_code or self._following:
+            self._watch_native_code()
+
+    def before_program(self, name: str) -> bool:
+        from barca_builtin.tracking.surroundings import program_name
+
+        recording = self._recording
+        assert recording
+        if recording.everything:
+            self._follow().watch(at_once=True)
+        token = paused.set(False)
+        try:
+            with self.quiet():
+                name = program_name(self.world, name)
+            if not recording.written.is_own(os.path.normpath(name)) or os.sep not in name:
+                self.read(reads.PROGRAM, name)
+            if not (recording.everything or self.is_supervised):
+                self.read(reads.UNSEEN, os.path.basename(name))
+        finally:
+            paused.reset(token)
+        return recording.everything
+
+    def forking(self) -> None:
+        if self._recording and self._recording.everything:
+            self._follow().watch(at_once=True)
+        elif self._recording:
+            self._follow()
+
+    def after_fork(self) -> None:
+        """A fork that a step has made reports to its worker. Any other is a worker in its own right."""
+        following, self._following = self._following, None
+        if following and self._recording:
+            self._recording = None
+            following.report_to_parent()
+        elif following:
+            self.journal, self.is_supervised = None, False
+            following.close()
+
+    # Recordings
 
     def finish(self, recording: Recording) -> list[Read]:
-        if not (
-            recording.first
-            or recording.written
-            or recording.opened
-            or recording.searches
-            or recording.spool
-        ):
+        if not (recording.first or recording.written or recording.opened or recording.searches):
             return recording.adopted
-        with untracked():
+        with self.quiet():
             final = recording.finish()
         self.shared.keep(recording, final)
         return [*final.values(), *recording.adopted]
@@ -199,16 +332,25 @@ class Observer:
     @contextmanager
     def module_import(self) -> Iterator[None]:
         """An import has a recording of its own, so its reads go only to those who use them."""
-        shared = self.shared
-        outer, nested, thread = self.recording, shared.importing, shared.thread
+        shared, was_paused = self.shared, paused.get()
+        outer, nested, thread = self._recording, shared.importing, shared.thread
         recording = outer if nested and outer else Recording(self.world, everything=True)
-        self.recording, shared.importing, shared.thread = recording, True, get_ident()
-        token = paused.set(False)
+        if was_paused:
+            Listener.resume(self)
+        if self._following:
+            self._following.settle(outer)
+        shared.importing, shared.thread, token = True, get_ident(), paused.set(False)
+        self.recording = recording
         try:
             yield
         finally:
+            if self._following:
+                self._following.module_ended(recording, is_outermost=not nested)
+            shared.importing, shared.thread = nested, thread
+            self.recording = outer
             paused.reset(token)
-            self.recording, shared.importing, shared.thread = outer, nested, thread
+            if was_paused:
+                self.pause()
             if not nested:
                 self.finish(recording)
 
@@ -216,3 +358,11 @@ class Observer:
 def watching() -> Observer | None:
     """The observer of this process, if it is this runtime's."""
     return observe.observer if type(observe.observer) is Observer else None
+
+
+def _after_fork() -> None:
+    if observer := watching():
+        observer.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

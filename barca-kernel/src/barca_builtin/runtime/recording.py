@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.reads import World
@@ -13,9 +12,6 @@ from barca_builtin.runtime.written import Written
 from barca_builtin.tracking.kinds import listed
 from barca_builtin.tracking.listings import Seen
 from barca_builtin.tracking.searches import Search
-
-if TYPE_CHECKING:
-    from barca_builtin.runtime.forks import Spool
 
 Key = tuple[str, str]  # (kind, name).
 Place = tuple[str, int, bool]  # (file, line, is at the module's top level).
@@ -53,7 +49,8 @@ class Recording:
         self.opened: set[str] = set()  # Files that it read, if those reads are not recorded.
         self.adopted: list[Read] = []
         self.owners: list[tuple[Callable[[], object], Key]] = []  # Library objects that read.
-        self.spool: Spool | None = None
+        self.glances: set[Key] = set()  # Questions that only programs have asked.
+        self.programs: set[str] = set()  # The files that it has run.
 
     def counts(self, kind: str, name: str) -> bool:
         """Not a file that the step has just written, unless it did so for want of one: that file
@@ -62,38 +59,27 @@ class Recording:
             return (reads.EXISTS, name) in self.first
         return not self.written.is_temporary(name)
 
-    def wrote(self, name: str, replaces: bool, appends: bool, before: str) -> None:
-        if not (self.spool and self.spool.forward("wrote", name, replaces, appends, before)):
-            self.written.add(name, replaces, appends, before)
-
     def ran_sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
         """`files` are the names of databases, by alias."""
-        if self.spool and self.spool.forward("sql", text, files, searches_all):
-            return
         from barca_builtin.runtime.tables import add_statements
 
         add_statements(text, {a: self.written.database(f) for a, f in files.items()}, searches_all)
 
-    def used_database(self, name: str, writes: bool) -> None:
-        if not (self.spool and self.spool.forward("database", name, writes)):
-            self.written.database(name).add_any(writes)
-
-    def add(self, kind: str, name: str) -> None:
+    def add(self, kind: str, name: str, seen: Read | None = None) -> None:
+        self.glances.discard((kind, name))
         if (kind, name) in self.first:
             return
-        if kind in (reads.LISTING, reads.GLOB):
-            read = Read(kind, name, "", self._entries(kind, name))
+        if seen or kind == MODULE:
+            self.first[kind, name] = seen or Read(kind, name)
+        elif kind in (reads.LISTING, reads.GLOB):
+            self.first[kind, name] = Read(kind, name, "", self._entries(kind, name))
         else:
-            read = Read(kind, name) if kind == MODULE else self.world.look(kind, name)
-        self.first[kind, name] = read
-        if self.spool:
-            self.spool.forward("read", read)
+            self.first[kind, name] = self.world.look(kind, name)
 
-    def searched(self, matches: Matches, places: list[Place]) -> None:
-        if self.spool and self.spool.is_in_child:  # It may end before anyone asks what it took.
-            self.add(reads.GLOB, matches.search.name)
-        else:
-            self.searches.append((matches, places))
+    def has_searched(self, folder: str) -> bool:
+        """Whether an adapter has reported a pattern that takes its library into this folder."""
+        patterns = (name for kind, name in self.first if kind == reads.GLOB)
+        return any(Search.named(pattern).enters(folder) for pattern in patterns)
 
     def _entries(self, kind: str, name: str) -> Sequence[str] | None:
         return self.world.kind(kind).entries(self.world, name)
@@ -121,15 +107,7 @@ class Recording:
             self.first.setdefault(read[:2], read)
             for place in places:
                 self.places.setdefault(place, set()).add(read[:2])
-        for what, *message in self.spool.drain() if self.spool else ():
-            if what == "wrote":
-                self.wrote(*message)
-            elif what == "sql":
-                self.ran_sql(*message)
-            elif what == "database":
-                self.used_database(*message)
-            else:
-                self.first.setdefault(message[0][:2], message[0])
+        self._drop_what_is_covered()
         written, contents = self.written, [r for r in self.first.values() if r.kind == reads.FILE]
         written.note_reads(contents)
         written.find_databases({read.name for read in contents} | self.opened)
@@ -157,6 +135,15 @@ class Recording:
                 why = f"{name} changed while the step ran"
                 final[reads.ONCE, why] = Read(reads.ONCE, why)
         return final
+
+    def _drop_what_is_covered(self) -> None:
+        """A program asks about a file before it opens it, and a script is opened in order to be run."""
+        for kind, name in self.glances:
+            if (reads.FILE, name) in self.first or name in self.programs or name in self.written:
+                if kind != reads.LINK and not (kind == reads.EXISTS and name in self.written):
+                    self.first.pop((kind, name), None)
+        for name in self.programs:
+            self.first.pop((reads.FILE, name), None)
 
     def _listing(self, read: Read) -> Read:
         """Without what the step itself wrote or removed there. The tracker judges any difference."""

@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.digests import digest
 from barca.reads import ABSENT, ReadKind, World
 from barca.records import FileState, Read
+from barca_builtin.tracking import surroundings
+from barca_builtin.tracking.env_files import EnvFile, Lookup
 from barca_builtin.tracking.listings import Seen, listing_digest
+
+if TYPE_CHECKING:
+    from barca.model import NodeSpec
 
 _NOT_LISTED = frozenset({".barca", "__pycache__"})
 
@@ -133,6 +139,28 @@ class Package(ReadKind):
         return world.package_version(name)
 
 
+class Object(ReadKind):
+    """See `barca_builtin.objects`, which few projects need."""
+
+    counts_in_version = True
+
+    def holds(self, world: World, read: Read) -> bool:
+        from barca_builtin.objects.kind import holds
+
+        return holds(world, read)
+
+    def kept(self, world: World, read: Read, node: NodeSpec, found: Sequence[Read]) -> Read | None:
+        from barca_builtin.objects.kind import kept
+
+        return kept(world, read, node, found)
+
+    def shown(self, name: str) -> str:
+        return name.partition("\0")[0]
+
+    def describe(self, read: Read) -> str:
+        return f"{self.shown(read.name)} changed"
+
+
 class Root(ReadKind):
     noun = "root"
 
@@ -164,4 +192,13 @@ READ_KINDS: dict[str, ReadKind] = {
     reads.PACKAGE: Package(),
     reads.ROOT: Root(),
     reads.ONCE: Once(),
+    reads.PROGRAM: surroundings.Program(),
+    reads.UNSEEN: surroundings.Unseen(),
+    reads.HOST: surroundings.Host(),
+    reads.ENDPOINT: surroundings.Endpoint(),
+    reads.DATE: surroundings.Date(),
+    reads.ZONE: surroundings.Zone(),
+    reads.OBJECT: Object(),
+    reads.ENV_FILE: EnvFile(),
+    reads.LOOKUP: Lookup(),
 }

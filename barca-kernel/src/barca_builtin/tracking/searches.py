@@ -42,6 +42,17 @@ class Search(NamedTuple):
         found = self._find(os.path.join(root, self.folder))
         return [os.path.join(self.folder, name) for name in islice(found, self.most)]
 
+    def enters(self, folder: str) -> bool:
+        """Whether making the search may list a folder."""
+        from fnmatch import fnmatchcase
+
+        *parts, _ = os.path.join(self.folder, self.pattern).split(os.sep)
+        inside = [] if folder == "." else folder.split(os.sep)
+        if "**" in self.pattern:
+            start = os.path.join(self.folder, self.pattern).partition("**")[0].split(os.sep)[:-1]
+            return len(inside) >= len(start) and all(map(fnmatchcase, inside, start))
+        return len(inside) <= len(parts) and all(map(fnmatchcase, inside, parts))
+
     def _find(self, start: str) -> Iterator[str]:
         if self.options is None:
             return _all_matches(start, self.pattern)
@@ -53,6 +64,15 @@ class Search(NamedTuple):
 
         paths = Path(start).glob(self.pattern, **self.options)
         return (os.path.relpath(path, start) for path in paths)
+
+
+def pattern_name(root: str, pattern: str) -> str:
+    """As a read's name: from the project's root, where it is under that."""
+    from glob import escape
+
+    here = "" if os.path.isabs(pattern) else os.getcwd()
+    absolute = os.path.normpath(os.path.join(escape(here), pattern))
+    return absolute.removeprefix(escape(os.path.join(root, "")))
 
 
 def _all_matches(start: str, pattern: str) -> Iterator[str]:

@@ -26,6 +26,8 @@ class Tracker:
 
     def __init__(self, run: RunContext) -> None:
         self._run, self._world = run, run.world
+        run.world.now = run.now
+        run.world.warn = lambda subject, message: run.warn("unchecked_read", subject, message)
         self._parts = Parts(run)
         self._judge = Judge(self._parts)
         self._overtaking = Overtaking(self._parts, self._judge)
@@ -37,6 +39,7 @@ class Tracker:
         return Attempts(self._parts, self._judge, self._overtaking)
 
     def world_changed(self) -> None:
+        self._world.epoch += 1
         self._judge.world_changed()
         if self._parts.has("marks"):
             self._parts.marks.world_changed()
@@ -102,7 +105,14 @@ class Tracker:
         return self._attempts.prepare(steps)
 
     def record(self, step: StepId, outcome: Outcome, overlapped: bool) -> Effects:
+        if outcome.reads:
+            outcome = outcome._replace(reads=self._kept(step, outcome.reads))
         return self._attempts.record(step, outcome, overlapped)
+
+    def _kept(self, step: StepId, found: Sequence[Read]) -> list[Read]:
+        world, node = self._world, self._run.plan.graph.nodes[step.node]
+        kept = (world.kind(read.kind).kept(world, read, node, found) for read in found)
+        return [read for read in kept if read]
 
     def overtaken(self) -> set[StepId]:
         parts = self._parts

@@ -1,0 +1,64 @@
+"""Who is behind a call: the project, or a library or the import system for its own ends."""
+
+from __future__ import annotations
+
+import sys
+
+from .listener import Listener, caller, package_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+# Modules that ask about a path or a variable on their caller's behalf.
+GO_BETWEENS = frozenset({
+    "collections", "filecmp", "fsspec", "genericpath", "os", "pathlib", "posixpath", "shutil", "string",
+})  # fmt: skip
+# Libraries whose questions are the project's own. A thread pool runs what the project hands it.
+_SETTINGS_LIBRARIES = frozenset({
+    "configparser", "decouple", "dotenv", "dynaconf", "environ", "environs", "envparse", "omegaconf",
+    "pydantic_settings", "starlette", "typed_settings", "concurrent", "jinja2",
+})  # fmt: skip
+# They search every folder of `sys.path`, and so the project's, for what is installed.
+_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources", "site.")
+
+
+def asker(listener: Listener, function: str) -> tuple[FrameType, str] | None:
+    """The project or settings code that is asking, and the function that it called."""
+    if (frame := caller()) is None:
+        return None
+    while package_of(frame) in GO_BETWEENS and frame.f_back:
+        frame, function = frame.f_back, frame.f_code.co_name
+    if package_of(frame) == "jinja2" and function == "getmtime":  # It reads the file too.
+        return None
+    is_ours = listener.scope.is_project_code(frame.f_code.co_filename)
+    return (frame, function) if is_ours or package_of(frame) in _SETTINGS_LIBRARIES else None
+
+
+def is_plumbing(path: Any) -> bool:
+    """Whether the standard library is using a path for an import, a traceback or a clean-up."""
+    frame = caller()
+    while frame:
+        name, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+        if (name + ".").startswith(_FINDERS):
+            return True
+        if package_of(frame) not in sys.stdlib_module_names:
+            return False
+        if "rmtree" in function or (name == "linecache" and str(path).endswith(".py")):
+            return True
+        if name.startswith(("importlib._bootstrap", "_frozen_importlib")):
+            return function != "get_data"  # That alone is how data files are read.
+        if name == "zipimport":
+            return False
+        frame = frame.f_back
+    return False
+
+
+def is_importing_a_library(listener: Listener) -> bool:
+    frame = caller()
+    while frame and not listener.scope.is_project_code(frame.f_code.co_filename):
+        if frame.f_code.co_name == "<module>":
+            return True
+        frame = frame.f_back
+    return False

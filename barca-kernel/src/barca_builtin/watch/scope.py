@@ -1,0 +1,75 @@
+"""Which paths can be a step's reads and writes, and which are the system's, Python's or Barca's."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/lib/", "/usr/share/zoneinfo/", "/etc/ssl/")
+_SYSTEM_FILES = ("/etc/localtime", "/etc/mime.types", "/etc/os-release", "/etc/timezone")
+_PYTHONS = ("/site-packages/", "/dist-packages/", "/lib/python3")
+# What programs and native libraries open in order to run at all. Each is the start of a path.
+_PLUMBING = """
+    /lib/ /lib32/ /lib64/ /bin/ /sbin/ /usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/
+    /usr/local/lib /usr/local/include/ /usr/local/share/fonts /nix/store/ /snap/ /var/cache/
+    /var/lib/sss/ /run/systemd/ /run/utmp /var/run/utmp /tmp/hsperfdata_ /etc/ld.so /etc/ld-musl
+    /etc/nsswitch.conf /etc/passwd /etc/group /etc/shadow /etc/host /etc/resolv.conf /etc/gai.conf
+    /etc/services /etc/protocols /etc/locale /etc/pki/ /etc/crypto-policies/ /etc/fonts /etc/mtab
+    /etc/selinux/ /etc/alternatives/ /etc/terminfo /etc/inputrc /etc/profile /etc/bash /etc/magic
+    /etc/gitconfig /etc/gitattributes /etc/python /etc/perl /etc/java /etc/machine-id /etc/gss/
+""".split()
+
+
+class Scope:
+    def __init__(self, root: str, libraries: Iterable[str]) -> None:
+        self.root = root
+        prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"}
+        self.libraries = tuple(libraries)  # Prefixes of the files that are not project code.
+        self._inside = os.path.join(root, "")
+        self._barca = self._inside + ".barca/"
+        hidden_at_home = os.path.expanduser("~") + "/."
+        self._foreign = (hidden_at_home, *_SYSTEM, *_SYSTEM_FILES, *[p + "/" for p in prefixes])
+        self._plumbing = (*_PLUMBING, *self._foreign)
+        starts = [start for start in self._plumbing if not self._inside.startswith(start)]
+        # Starts of paths that native code never counts. Most calls need no other test.
+        self.left_out = (*starts, *self.libraries, self._barca)
+
+    def is_project_code(self, file: str) -> bool:
+        return not file.startswith(self.libraries) and not file.startswith("<frozen")
+
+    def is_inside(self, absolute: str) -> bool:
+        return absolute.startswith(self._inside) or absolute == self.root
+
+    def counted(self, path: Any) -> str | None:
+        """The absolute form of a path, unless it is Barca's, Python's or a library's."""
+        try:
+            text = os.fsdecode(path)
+            # `..` after a symbolic link does not undo it, so only the system can shorten that.
+            head, up, tail = text.rpartition("..")
+            is_up = up and head[-1:] in ("", os.sep) and tail[:1] in ("", os.sep)
+            absolute = os.path.abspath(os.path.realpath(head + up) + tail if is_up else text)
+        except (TypeError, ValueError, OSError):  # A file descriptor, or not a path at all.
+            return None
+        below = (absolute + os.sep).removeprefix(self.root)
+        if "__pycache__" in below or (absolute + os.sep).startswith((self._barca, *self.libraries)):
+            return None
+        is_foreign = absolute.startswith(self._foreign) and not self.is_inside(absolute)
+        return None if is_foreign else absolute
+
+    def counted_for_native_code(self, path: str) -> str | None:
+        """Native code cannot say what it opens for its own ends, so more is left out."""
+        if not (absolute := self.counted(path)):
+            return None
+        below = (absolute + os.sep).removeprefix(self.root)
+        if any(part in below for part in _PYTHONS):  # Those of another environment.
+            return None
+        if self.is_inside(absolute):
+            return absolute
+        name = os.path.basename(absolute)
+        is_code = name.endswith(".so") or ".so." in name or name == "pyvenv.cfg"
+        return None if is_code or absolute.startswith(self._plumbing) else absolute
