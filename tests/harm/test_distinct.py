@@ -102,3 +102,37 @@ def test_unknown_options_are_refused(project):
     with pytest.raises(barca.BarcaError, match="prod"):
         Kernel(Config(project.root), env="prod")
     assert project.calls() == []
+
+
+@pytest.mark.parametrize(
+    ("other", "input"),
+    [
+        ("@asset\n@sink('out_a_1_b_2.json')\ndef other(): return 0", "other"),
+        (
+            "@asset(partitions={'b': partitions([2])})\n@sink('out_a_1.json')\ndef other(b): return 0",
+            "collect(other)",
+        ),
+    ],
+    ids=["single", "partitioned"],
+)
+def test_a_key_does_not_take_the_file_of_another_sink(project, other, input):
+    project.pipeline(
+        f"{other}\n@asset(partitions={{'a': partitions(['1_b_2'])}}, inputs={{'first': {input}}})\n"
+        "@sink('out.json')\ndef keyed(a, first): return 1"
+    )
+    assert "out_a_1_b_2.json with the sink out_a_1" in project.error("get")
+    assert project.read("out_a_1_b_2.json") == "0"
+
+
+def test_a_table_is_not_written_as_parquet_under_another_format_s_name(project):
+    project.pipeline("""
+        import pyarrow as pa
+        @asset
+        @sink("a.XLSX")
+        @sink("a.csv.gz")
+        @sink("a.parquet.gz")
+        @sink("a.tsv", serializer="csv")
+        def table(): return pa.table({"x": [1]})
+    """)
+    assert "Barca does not write ." in project.error("get", code=1)
+    assert sorted(path.name for path in project.root.glob("a.*")) == ["a.parquet.gz", "a.tsv"]

@@ -5,7 +5,7 @@ import pytest
 from barca import Kernel
 
 
-@pytest.mark.parametrize("path", [".barca/env/default/ledger.db", "state/prod/", "ledger.json"])
+@pytest.mark.parametrize("path", [".barca/backups/last/ledger.db", "state/prod/", "ledger.json"])
 def test_a_sink_is_refused_inside_the_store(project, path):
     project.link("state", ".barca/env")
     project.link("ledger.json", ".barca/env/default/ledger.db")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from barca.errors import BarcaError
@@ -12,11 +13,18 @@ from barca.records import StepId
 from barca.runs import USABLE
 from barca_builtin.sinks.environments import Ownership
 from barca_builtin.sinks.notes import Note, table_of
-from barca_builtin.sinks.paths import refuse_overlaps, refuse_stores, sinks_of
+from barca_builtin.sinks.paths import (
+    FileOwners,
+    Sink,
+    refuse_overlaps,
+    refuse_own_folders,
+    sinks_of,
+)
 from barca_builtin.sinks.update import Changed, Results, Update, after
 
 if TYPE_CHECKING:
     from barca import Kernel
+    from barca.config import Config
     from barca.model import NodeSpec
     from barca.protocols import RunContext
     from barca.runs import NodeReport, Plan
@@ -24,15 +32,20 @@ if TYPE_CHECKING:
 _LISTED = 5  # Files that a warning names.
 
 
+def _all_sinks(plan: Plan, config: Config) -> list[Sink]:
+    nodes = plan.graph.nodes.values()
+    return [sink for node in nodes for sink in sinks_of(node, config.root, config.env)]
+
+
 def check(kernel: Kernel, plan: Plan, writing: Collection[str]) -> None:
     """Before anything runs, refuse the sinks of these nodes that would write over others."""
     config = kernel.config
-    nodes = plan.graph.nodes.values()
-    sinks = [sink for node in nodes for sink in sinks_of(node, config.root, config.env)]
+    sinks = _all_sinks(plan, config)
     refuse_overlaps(sinks, writing)
     for sink in () if config.is_scratch else sinks:
         if sink.node.id in writing:
-            refuse_stores(sink, os.path.dirname(config.state))
+            # Each of these may be a link to another disk.
+            refuse_own_folders(sink, (config.home, os.path.dirname(config.state), config.state))
             Ownership(kernel, sink).check(trusts_record=plan.request.is_tick)
 
 
@@ -41,6 +54,10 @@ class Sinks:
 
     def __init__(self, kernel: Kernel, run: RunContext) -> None:
         self._kernel, self._run = kernel, run
+
+    @cached_property
+    def _owners(self) -> FileOwners:
+        return FileOwners(_all_sinks(self._run.plan, self._run.config))
 
     def concerns(self, node: NodeSpec) -> bool:
         return bool(node.options.sinks)
@@ -54,7 +71,8 @@ class Sinks:
             },
             is_whole=node.has_keys and node.spec.id not in self._run.plan.narrowed,
         )
-        host, one_ended = _Host(self._run, node.spec.id), after(len(node.spec.options.sinks), done)
+        host = _Host(self._run, node.spec.id, self._owners)
+        one_ended = after(len(node.spec.options.sinks), done)
         for sink in sinks_of(node.spec, config.root, config.env):
             Update(self._kernel, host, sink, results, one_ended).start()
 
@@ -62,9 +80,9 @@ class Sinks:
 class _Host:
     """A `barca_builtin.sinks.update.Host`."""
 
-    def __init__(self, run: RunContext, node: str) -> None:
+    def __init__(self, run: RunContext, node: str, owners: FileOwners) -> None:
         self.is_tick = run.plan.request.is_tick
-        self._run, self._node = run, node
+        self._run, self._node, self._owners = run, node, owners
         self._table = table_of(node, run.config.checkout())
         self._warnings: dict[str, list[str]] = {}
 
@@ -73,6 +91,9 @@ class _Host:
 
     def put_note(self, name: str, note: Note | None) -> None:
         self._run.state.put(self._table, name, note)
+
+    def take_files(self, sink: Sink, files: Iterable[str]) -> None:
+        self._owners.take(sink, files)
 
     def call(
         self,

@@ -128,9 +128,10 @@ def sinks_of(node: NodeSpec, root: str, env: str) -> list[Sink]:
     return [Sink(node, path, options, root, env) for path, options in node.options.sinks]
 
 
-def refuse_stores(sink: Sink, stores: str) -> None:
-    """Refuse a sink in the folder that holds the environments' ledgers and artifacts."""
-    if os.path.join(sink.identity.path, "").startswith(os.path.join(os.path.realpath(stores), "")):
+def refuse_own_folders(sink: Sink, folders: Iterable[str]) -> None:
+    """Refuse a sink among Barca's ledgers, artifacts and backups."""
+    real = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+    if os.path.join(sink.identity.path, "").startswith(real):
         raise UsageError(
             f"the sink {sink.path} of {sink.node.label} is inside Barca's own store",
             "Give it a path outside .barca/.",
@@ -148,8 +149,27 @@ def refuse_overlaps(sinks: Iterable[Sink], among: Collection[str]) -> None:
         around = [other for f in folders for other in by_identity.get(Identity(f, ()), ())]
         for other in (*by_identity[identity], *around):
             if other is not sink and (sink.node.id in among or other.node.id in among):
-                raise UsageError(
-                    f"the sink {sink.path} of {sink.node.label} would share files with the sink "
-                    f"{other.path} of {other.node.label}",
-                    "Give each sink a path of its own, outside any dataset's folder.",
-                ).at(sink.node.file, sink.node.line)
+                raise _overlap(sink, other, "files")
+
+
+class FileOwners:
+    """The sink that each file belongs to. Keys' files have names only once a run has the keys."""
+
+    def __init__(self, sinks: Iterable[Sink]) -> None:
+        single = (sink for sink in sinks if not (sink.is_dataset or sink.dimensions))
+        self._owners = {sink.identity.path: sink for sink in single}
+
+    def take(self, sink: Sink, files: Iterable[str]) -> None:
+        """Give these files to a sink, unless one of them is another's."""
+        for file in files:
+            owner = self._owners.setdefault(file, sink)
+            if (owner.node.id, owner.path) != (sink.node.id, sink.path):
+                raise _overlap(sink, owner, file)
+
+
+def _overlap(sink: Sink, other: Sink, shared: str) -> UsageError:
+    return UsageError(
+        f"the sink {sink.path} of {sink.node.label} would share {shared} with the sink "
+        f"{other.path} of {other.node.label}",
+        "Give each sink a path of its own, outside any dataset's folder.",
+    ).at(sink.node.file, sink.node.line)

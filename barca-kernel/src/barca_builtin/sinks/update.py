@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -58,6 +58,9 @@ class Host(Protocol):
         """The node's notes, by name."""
 
     def put_note(self, name: str, note: Note | None) -> None: ...
+
+    def take_files(self, sink: Sink, files: Iterable[str]) -> None:
+        """Raises `UsageError` if one of them is another sink's."""
 
     def call(
         self,
@@ -135,6 +138,8 @@ class Update:
 
     def _take(self) -> bool:
         try:
+            if self.sink.dimensions and not self.sink.is_dataset:
+                self.host.take_files(self.sink, map(self._locate, self.targets.values()))
             self.ownership.take()
         except BarcaError as error:
             self.host.fail(error)

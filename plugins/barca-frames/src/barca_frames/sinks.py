@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from barca.errors import StepFailed
 from barca.protocols import Export
 from barca.values import Unsuited, type_name
 from barca_frames import TABLE_FORMATS
@@ -14,6 +16,7 @@ from barca_frames.stored import Stored, columns_of, columns_of_value, table_kind
 from barca_views.jsonable import write_json
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_OTHER_FORMATS = r"(?i)\.(xlsx?|ods|tsv|(csv|tsv|jsonl?|ndjson)\.(gz|bz2|xz|zst|zip))$"
 _ROWS = 1 << 17  # Converted and written at a time.
 
 
@@ -113,6 +116,15 @@ def _table(export: Export, format: str) -> Any:
         raise Unsuited(f"a {type_name(value)} cannot be written as {format}: {error}") from None
 
 
+def _refuse_other_formats(target: str) -> None:
+    """Parquet is the default, but not under a name that promises something else."""
+    if found := re.search(_OTHER_FORMATS, target):
+        raise StepFailed(
+            f"Barca does not write {found[0]} files",
+            "End the path in .csv, .parquet, .arrow or .json, or name one of those in serializer=.",
+        )
+
+
 def write(export: Export) -> list[str] | None:
     format = export.format or "parquet"
     if format not in (*TABLE_FORMATS, "json" if export.dataset else None):
@@ -122,6 +134,8 @@ def write(export: Export) -> list[str] | None:
     if export.dataset:
         _write_dataset(export, table, format)
     else:
+        if not export.format:
+            _refuse_other_formats(export.target)
         with export.file(export.target) as path:
             _write(table, path, format, export)
     return export.written
