@@ -253,6 +253,25 @@ def test_a_file_left_on_a_worker_is_pointed_out(configure):
     ]
 
 
+def test_outputs_come_back_from_a_worker_and_go_to_the_steps_below(configure):
+    source = """
+@asset
+def model(): os.makedirs('m'); open('m/a', 'w').write('two'); return 'm'
+@asset(inputs={'folder': model})
+def score(folder): return [open(f'{folder}/{name}').read() * 1 for name in os.listdir(folder)]
+"""
+    root = configure()
+    with Kernel(configure()) as kernel:
+        write(kernel, "import os" + source)
+        assert (kernel.get("score"), (root / "m/a").read_text()) == (["two"], "two")
+        assert kernel.execute(Request()).record.steps_executed == 0
+    (root / "m/a").unlink()
+    with Kernel(configure()) as kernel:
+        write(kernel, "import os" + source.replace("* 1", "* 2"))
+        assert kernel.execute(Request()).record.steps_executed == 1
+        assert (kernel.get("score"), (root / "m/a").read_text()) == (["twotwo"], "two")
+
+
 def test_artifacts_that_workers_cannot_see_are_one_error(configure):
     with Kernel(configure(), artifacts="local") as kernel:
         write(kernel, "@asset\ndef a(): return 1")

@@ -15,11 +15,11 @@ _PART = r"""(?:"[^"]*")+ | (?:`[^`]*`)+ | \[[^\W\d][\w ]*\] | [^\W\d][\w$]*"""
 _TOKENS = re.compile(
     rf"""--[^\n]* | (?P<comment>/\*)
     | (?P<text> [eE]'(?:[^'\\]|\\.|'')*' | (?:'[^']*')+ | \$(?P<tag>[^\W\d]\w*|)\$.*?\$(?P=tag)\$ )
-    | (?P<name> (?:{_PART}) (?:\s*\.\s*(?:{_PART}))* )
+    | (?P<name> (?:{_PART}) (?:\s*\.\s*(?:{_PART} | '[^']*'))* )
     | (?P<mark> [(),;=] )""",
     re.VERBOSE | re.DOTALL,
 )
-_PARTS = re.compile(_PART, re.VERBOSE)
+_PARTS = re.compile(f"{_PART} | '[^']*'", re.VERBOSE)
 # The bulk of a load, which may be megabytes long and is different each time.
 _PLAIN_INSERT = re.compile(r"\s*(?:insert|replace)\b[^';]*?\bvalues\b", re.IGNORECASE)
 _MORE_THAN_VALUES = re.compile(r"\bfrom\b|;\s*\S", re.IGNORECASE)
@@ -112,7 +112,7 @@ def _end_of_comment(sql: str, start: int) -> int:
 
 
 def _unquoted(part: str) -> str:
-    return part[1:-1].replace(part[0] * 2, part[0]) if part[0] in '"`[' else part
+    return part[1:-1].replace(part[0] * 2, part[0]) if part[0] in "'\"`[" else part
 
 
 def _statements(sql: str) -> Iterator[list[Token]]:
@@ -137,6 +137,7 @@ class _Statement:
     def __init__(self, tokens: Sequence[Token], usage: Usage) -> None:
         self._tokens, self._usage = tokens, usage
         self._words = [token.word for token in tokens] + ["", "", "", ""]
+        self._defined = -1  # The place of the name that a definition is about.
         self._targets: dict[int, Change] = {}  # By the place of the table's name.
 
     def _name(self, place: int) -> Name:
@@ -183,7 +184,7 @@ class _Statement:
         """Take in a `create`, `drop` or `alter`. False if the rest of it is not run now."""
         usage, words = self._usage, self._words
         kind = self._after(1, "or replace temp temporary virtual unique recursive")
-        place = self._after(kind + 1, "if not exists")
+        place = self._defined = self._after(kind + 1, "if not exists")
         usage.redefines |= words[kind] != "table" or "references" in words
         usage.parents += filter(None, [self._name(at + 1) for at in self._places("references")])
         if words[kind] == "trigger":
@@ -247,7 +248,8 @@ class _Statement:
                 in_from[-1] = word in ("from", "join")
             if word in _OPAQUE and words[place + 1] == "(":
                 yield ANY
-            if not starts_a_table or place in self._targets or not (name := self._name(place)):
+            is_target = place in self._targets or place == self._defined
+            if not starts_a_table or is_target or not (name := self._name(place)):
                 continue
             if _CATALOG.fullmatch(name[-1]) or name[0] in ("information_schema", "pg_catalog"):
                 is_lookup = self._names_one_table()

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.protocols import Effects
 from barca.records import Result, StepId
-from barca_builtin.tracking.intake import Intake, Start
 from barca_builtin.tracking.judging import Judge
-from barca_builtin.tracking.overtaking import Overtaking, Vouched
+from barca_builtin.tracking.overtaking import Overtaking, Start, Vouched
 from barca_builtin.tracking.state import LOCAL_FILE, RELEASED_DATABASES
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ _IN_A_NEW_PROJECT = Start()
 class Attempts:
     def __init__(self, parts: Parts, judge: Judge, overtaking: Overtaking) -> None:
         self._parts, self._run, self._judge, self._overtaking = parts, parts.run, judge, overtaking
-        self._intake = Intake(parts)
         self._local_file = os.path.join(parts.run.config.home, LOCAL_FILE)
         self._starts: dict[StepId, Start] = {}
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
@@ -107,7 +105,9 @@ class Attempts:
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
-        effects, written = self._intake.take(node, step, outcome, start)
+        from barca_builtin.tracking.intake import Intake
+
+        effects, written = Intake(parts).take(node, step, outcome, start)
         if written:
             self._overtaking.wrote(node.id, written)
         if effects != _NO_EFFECTS:

@@ -62,7 +62,8 @@ class Databases:
         self._run, self._files, self._marks, self._ordering = run, run.world.files, marks, ordering
         self._relation = ordering.relation
         self._looked_at: set[str] = set()  # Since the world last changed.
-        self._noted: set[tuple[str, ...]] = set()
+        # Each is a node, a file, the tables that it has read, and those that it has written.
+        self._readers: set[tuple[str, str, tuple[str, ...], frozenset[str]]] = set()
         self._in_use: set[str] = set()  # Those that have been looked at in this run.
 
     @cached_property
@@ -320,13 +321,17 @@ class Databases:
         """Of every known file, as it is now."""
         return {known.name: database_stamp(self._files, known.name) for known in self.known()}
 
-    def note_writers(
-        self, node: str, database: Database, read: TablesRead, written: Collection[str]
-    ) -> None:
-        if (key := (node, read.name, *read.tables)) not in self._noted and database.catalog:
-            self._noted.add(key)
-            for mark in self.writers(node, database, read.tables, written):
-                self._ordering.found_dependency(node, mark.node, _shown(mark.table, read.name))
+    def note_reader(self, node: str, read: TablesRead, written: Collection[str]) -> None:
+        self._readers.add((node, read.name, tuple(read.tables), frozenset(written)))
+
+    def come_to_rest(self) -> None:
+        """No step is running, so every file's tables can be listed, and readers matched to writers."""
+        databases = {known.name: self.look(known.name) for known in self.known()}
+        while self._readers:
+            node, name, tables, written = self._readers.pop()
+            if databases[name].catalog is not None:
+                for mark in self.writers(node, databases[name], tables, written):
+                    self._ordering.found_dependency(node, mark.node, _shown(mark.table, name))
 
 
 def _overlap(written: Collection[str], read: Collection[str]) -> bool:

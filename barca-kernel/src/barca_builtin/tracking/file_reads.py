@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.reads import ABSENT
 from barca.records import Read, StepId
-from barca.writes import FOLDER, FileWrite
+from barca.writes import FOLDER, FileWrite, Role
 from barca_builtin.tracking.listings import Seen
 from barca_builtin.tracking.marks import FileMark, Marks
 from barca_builtin.tracking.ordering import Ordering, Relation
@@ -111,7 +111,7 @@ class FileReads:
                 self._noted.add((node, name))
                 place = os.path.dirname(name) or "." if is_listing else name
                 state.put(READERS.part(ascii(place)), node, 1)
-                if writer.is_unnamed:
+                if writer.role == Role.UNNAMED:
                     self.newly_read.append((writer, name))
                 if self._relation(node, writer.node) is Relation.UNORDERED:
                     self._ordering.found_dependency(node, writer.node, name)

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.digests import digest
 from barca.protocols import Effects
 from barca.records import Read, StepId, Write
-from barca.tuples import NamedTuple
+from barca.writes import ANY_TABLE, Change, FileWrite, Role, TablesRead, TablesWrite
 from barca_builtin.tracking.read_sets import compact
 
 if TYPE_CHECKING:
     from barca.jobs import Outcome
     from barca.model import NodeSpec
-    from barca.writes import TablesRead
+    from barca_builtin.tracking.overtaking import Start
     from barca_builtin.tracking.parts import Parts
-
-
-class Start(NamedTuple):
-    """How things stood when an attempt was sent to a worker."""
-
-    position: int = 0  # The latest attempt that had ended.
-    stamps: Mapping[str, str] = {}  # Of each known database.
-    serial: int = 0  # How many writes this run had taken in.
 
 
 def _may_hide_writes(outcome: Outcome) -> bool:
@@ -63,6 +55,14 @@ class Intake:
         folded = parts.read_sets.folded(node.id, kept)
         return Effects(compact(folded), compact(writes), version, content), written
 
+    def _bring_here(self, step: StepId, write: FileWrite) -> None:
+        from barca_builtin.tracking.putting_back import NotPutBack
+
+        try:
+            self._parts.restorer.put_back(step, write._replace(is_whole=False), ())
+        except NotPutBack as why:  # The next run tries again.
+            self._parts.run.warn("output_not_put_back", step.node, str(why))
+
     def _as_kept(self, node: NodeSpec, read: Read) -> Read:
         if read.kind in (reads.LISTING, reads.GLOB) and self._parts.has("marks"):
             return self._parts.file_reads.without_later_work(node.id, read)
@@ -72,8 +72,6 @@ class Intake:
         self, step: StepId, outcome: Outcome, start: Start
     ) -> tuple[list[Write], list[Read], list[str]]:
         """The writes, the reads of tables, and what stands for the writes in the result's version."""
-        from barca.writes import ANY_TABLE, Change, FileWrite, Role, TablesWrite
-
         parts, marks = self._parts, self._parts.marks
         attempt = marks.tick() if outcome.writes else 0
         writes, content, tables_written = list[Write](), list[str](), dict[str, TablesWrite]()
@@ -83,7 +81,10 @@ class Intake:
                 # That a step cleared away files of its own is nothing to keep.
                 if left.role is not Role.REMOVED or marks.of_file(left.name).keys() - {step}:
                     writes.append(left.as_write())
-                parts.outputs.mark(step, left, attempt)
+                if left.is_elsewhere:
+                    self._bring_here(step, left)
+                else:
+                    parts.outputs.mark(step, left, attempt)
                 content += [left.name, left.fingerprint] * (left.role is Role.OUTPUT)
             elif write.kind == reads.TABLES:
                 tables_written[write.name] = TablesWrite.of(write)._replace(attempt=attempt)
@@ -113,9 +114,7 @@ class Intake:
                 kept_reads.append(
                     databases.as_kept(step.node, read, database, start.position).as_read()
                 )
-                databases.note_writers(
-                    step.node, database, read, written.written if written else ()
-                )
+                databases.note_reader(step.node, read, written.written if written else ())
             if written and written.changes:
                 databases.wrote(step, written, read.tables if read else ())
                 writes.append(written.as_write())
@@ -127,8 +126,6 @@ class Intake:
 
 def _merged(found: Iterable[Read]) -> dict[str, TablesRead]:
     """An import and a `parallel()` branch may have read the same file as the step."""
-    from barca.writes import TablesRead
-
     merged: dict[str, TablesRead] = {}
     for read in map(TablesRead.of, found):
         earlier = merged.get(read.name, read)

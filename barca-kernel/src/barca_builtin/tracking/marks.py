@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from barca.protocols import RunContext, State
 
 T = TypeVar("T")
-UNDONE = -1  # In place of an attempt: what it did to the file has since been taken back.
 
 
 class FileMark(NamedTuple):
@@ -29,7 +28,7 @@ class FileMark(NamedTuple):
     at: int  # When that attempt ended, or its output was last put back.
     fingerprint: str
     stamp: str  # The path's, just afterwards.
-    is_unnamed: bool  # It becomes an output once another step reads it.
+    role: str
     is_creator: bool  # At some time, the step made it where there was nothing.
 
     @property
@@ -149,7 +148,7 @@ class Marks:
     def mark_file(self, name: str, mark: FileMark) -> None:
         folder, base = os.path.split(name)
         marks = self.in_folder(folder).setdefault(ascii(base), {})
-        if (old := marks.get(mark.step)) and old.at != mark.at:
+        if old := marks.get(mark.step):
             del marks[mark.step]  # They are kept in order of time.
             mark = mark._replace(is_creator=mark.is_creator or old.is_creator)
         marks[mark.step] = mark

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from barca.reads import ABSENT, LARGEST_DIGESTED
 from barca.records import FileState, StepId
 from barca.writes import FOLDER, LINK_TO, FileWrite, Role
-from barca_builtin.tracking.marks import UNDONE, FileMark, Marks
+from barca_builtin.tracking.marks import FileMark, Marks
 from barca_builtin.tracking.ordering import Ordering, Relation
 from barca_builtin.tracking.stamps import path_stamp
 from barca_builtin.tracking.state import READERS
@@ -39,8 +39,7 @@ class Outputs:
     def standing(self, step: StepId, write: FileWrite, all_names: Iterable[str]) -> Standing:
         """`all_names` are those of everything that the result's step wrote."""
         if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
-            own = self._marks.of_file(write.name).get(step)
-            return Standing.TO_REMAKE if own and own.attempt == UNDONE else Standing.HOLDS
+            return Standing.TO_REMAKE if self._is_undone(step, write) else Standing.HOLDS
         if self.is_as_written(write):
             has_strays = write.is_whole and next(self.strays(step, write, all_names), None)
             return Standing.TO_PUT_BACK if has_strays else Standing.HOLDS
@@ -62,10 +61,23 @@ class Outputs:
         is_foreign = not is_own_work or relation is Relation.GONE
         return Standing.TO_REMAKE if is_foreign else Standing.HOLDS
 
+    def _is_undone(self, step: StepId, change: FileWrite) -> bool:
+        """Whether a step above has made the file anew since this one changed or removed it."""
+        marks = self._marks.of_file(change.name)
+        if not (own := marks.get(step)):
+            return False
+        return any(
+            mark.at > own.at
+            and mark.role in (Role.OUTPUT, Role.UNNAMED)
+            and self._ordering.relation(step.node, mark.node) is Relation.ABOVE
+            for mark in marks.values()
+            if mark.node != step.node
+        )
+
     def problem(self, write: FileWrite) -> str:
         """Why a step has to run again to make this."""
         if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
-            return f"file {write.name} was put back as it was before this step changed it"
+            return f"file {write.name} was made anew since this step changed it"
         if not path_stamp(self._files, write.name):
             return f"file {write.name}, which it wrote, is missing"
         return f"file {write.name} is no longer as it wrote it"
@@ -124,10 +136,16 @@ class Outputs:
                 if is_stray:
                     yield name
 
+    def adopt(self, step: StepId, write: FileWrite) -> None:
+        """Another attempt has left the same there, which from now on counts as this one's."""
+        if not self.is_intact(step, write):
+            self.mark(step, write, self._marks.tick())
+
     def mark(self, step: StepId, write: FileWrite, at: int) -> None:
         now, is_creator = path_stamp(self._files, write.name), write.is_new
         if write.role is Role.REMOVED and now != ABSENT:
             return  # Another step has made it again already.
-        is_unnamed = write.role is Role.UNNAMED and bool(write.artifact)
-        mark = FileMark(*step, write.attempt, at, write.fingerprint, now, is_unnamed, is_creator)
+        mark = FileMark(
+            *step, write.attempt, at, write.fingerprint, now, str(write.role), is_creator
+        )
         self._marks.mark_file(write.name, mark)

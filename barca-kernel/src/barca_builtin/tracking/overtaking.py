@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from barca import reads
@@ -15,6 +15,14 @@ from barca_builtin.tracking.listings import glob_folder
 if TYPE_CHECKING:
     from barca_builtin.tracking.judging import Judge
     from barca_builtin.tracking.parts import Parts
+
+
+class Start(NamedTuple):
+    """How things stood when an attempt was sent to a worker."""
+
+    position: int = 0  # The latest attempt that had ended.
+    stamps: Mapping[str, str] = {}  # Of each known database.
+    serial: int = 0  # How many writes this run had taken in.
 
 
 class Vouched(NamedTuple):
@@ -43,6 +51,8 @@ class Overtaking:
             self._written_in.setdefault(os.path.dirname(name) or ".", {})[node] = self.serial
 
     def overtaken(self) -> Iterator[StepId]:
+        if self._parts.has("databases"):
+            self._parts.databases.come_to_rest()
         for step, vouched in self.vouched.items():
             if vouched.serial < self.serial and self._writers != {step.node}:
                 if self._is_overtaken(step, vouched):

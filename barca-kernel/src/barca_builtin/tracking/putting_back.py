@@ -13,8 +13,8 @@ from barca.digests import digest_file
 from barca.records import StepId
 from barca.writes import FOLDER, LINK_TO, FileWrite
 from barca_builtin.sinks.places import temporary_beside
-from barca_builtin.tracking.marks import UNDONE, Marks
-from barca_builtin.tracking.ordering import Ordering, Relation
+from barca_builtin.tracking.marks import Marks
+from barca_builtin.tracking.ordering import Ordering
 from barca_builtin.tracking.outputs import Outputs
 from barca_builtin.tracking.stamps import copy_name
 
@@ -44,9 +44,6 @@ class Restorer:
                 self._replace(step, write)
         except OSError as error:
             raise NotPutBack(f"{write.name} cannot be put back: {error.strerror}") from error
-        for later in list(self._marks.of_file(write.name).values()):
-            if self._ordering.relation(step.node, later.node) is Relation.BELOW:
-                self._marks.mark_file(write.name, later._replace(attempt=UNDONE))
         self._outputs.mark(step, write, self._marks.tick())
 
     def _make_folder(self, step: StepId, name: str) -> None:
@@ -115,7 +112,7 @@ class Restorer:
     def _place_aside(self, step: StepId, name: str) -> str:
         config = self._run.config
         config.make_state()
-        folder = os.path.join(config.home, "aside", self._run.run_id)
+        folder = os.path.join(config.home, "displaced", self._run.run_id)
         while os.path.lexists(place := os.path.join(folder, name.lstrip(os.sep))):
             folder += "+"
         os.makedirs(os.path.dirname(place), exist_ok=True)

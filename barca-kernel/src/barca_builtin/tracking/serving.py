@@ -82,6 +82,8 @@ class Serving:
             if self._outputs.standing(step, write, names) is Standing.TO_PUT_BACK:
                 self._restorer().put_back(step, write, names)
                 done.append(write.name)
+            elif write.role is Role.OUTPUT and self._outputs.is_as_written(write):
+                self._outputs.adopt(step, write)
         return done
 
     def needed_by(self, step: StepId, current: Result | None) -> Iterator[Absent]:

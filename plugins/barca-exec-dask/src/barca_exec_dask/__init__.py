@@ -5,12 +5,28 @@ coordinator a `RemoteWorker` stands in for that process, so `barca_exec_process`
 No step is a Dask task itself, and so Dask cannot run one again when a machine dies.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from barca import hookimpl
 from barca.plugins import lazy
+
+if TYPE_CHECKING:
+    from barca import Kernel
+    from barca.protocols import Followup, RunContext
 
 
 @hookimpl
 def barca_executors() -> dict[str, Any]:
     return {"dask": lazy("barca_exec_dask.executor:DaskExecutor")}
+
+
+@hookimpl
+def barca_followup(kernel: Kernel, run: RunContext) -> Followup | None:
+    if kernel.config.executor != "dask":
+        return None
+    from barca_exec_dask.executor import DaskExecutor
+
+    executor = kernel.executor
+    return executor.follow(run) if isinstance(executor, DaskExecutor) else None

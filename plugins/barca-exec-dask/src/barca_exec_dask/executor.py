@@ -7,8 +7,9 @@ from weakref import WeakValueDictionary
 
 from barca.config import Config
 from barca.jobs import Batch, Call, Context, Outcome, Output
-from barca.protocols import Session
+from barca.protocols import RunContext, Session
 from barca_exec_dask.cluster import Cluster
+from barca_exec_dask.outputs import RunOutputs
 from barca_exec_dask.remote import RemoteWorker
 from barca_exec_dask.settings import Settings
 from barca_exec_dask.shipping import Shipment
@@ -36,6 +37,13 @@ class DaskExecutor:
     def prepare(self, warm_up: Call) -> None:
         """The cluster is not started on a hint."""
 
+    def follow(self, run: RunContext) -> RunOutputs | None:
+        """Workers that have only a copy of the project need the outputs of a run sent to them."""
+        if not self.settings.scheduler or self.settings.is_shared(run.config.root):
+            return None
+        outputs = self.there.outputs[run.run_id] = RunOutputs(run.plan.graph, run.artifacts)
+        return outputs
+
     def open(self, context: Context) -> Session:
         return _Router(self.here.open(context), self.there.open(context))
 
@@ -54,6 +62,7 @@ class _Slots(Pool):
         # By token. Each lasts while a session or a worker uses it, and the latest for the next run.
         self._shipments: WeakValueDictionary[str, Shipment] = WeakValueDictionary()
         self._latest: Shipment | None = None
+        self.outputs: WeakValueDictionary[str, RunOutputs] = WeakValueDictionary()  # By run.
         self._resize(1)
 
     def _resize(self, threads: int) -> None:
@@ -71,7 +80,7 @@ class _Slots(Pool):
         return _ShippingSession(self, shipment)
 
     def start_worker(self) -> RemoteWorker:
-        return RemoteWorker(self.cluster, self._shipments)
+        return RemoteWorker(self.cluster, self._shipments, self.outputs)
 
     def close(self) -> None:
         super().close()

@@ -17,7 +17,10 @@ from typing import Protocol, TypeVar
 
 import barca
 from barca.errors import BarcaError
+from barca.jobs import Context
 from barca.tuples import NamedTuple
+from barca.writes import FileWrite
+from barca_exec_dask.outputs import lay_out
 from barca_exec_dask.receiving import Site, settle
 from barca_exec_process.channel import Message, Say
 from barca_exec_process.pool import EXIT_SECONDS
@@ -60,6 +63,16 @@ class Relay(NamedTuple):
 
     def carry_out(self, host: Host) -> Heard:
         return host.relay(self.message)
+
+
+class LayOut(NamedTuple):
+    """Put outputs in the slot's copy of the project."""
+
+    writes: list[FileWrite]
+
+    def carry_out(self, host: Host) -> None:
+        assert host.context
+        lay_out(self.writes, host.context.root, host.context.artifacts)
 
 
 class Stop(NamedTuple):
@@ -111,6 +124,7 @@ class Host:
         self.scratch = scratch
         self.wanted = wanted
         self.worker: ProcessWorker | None = None
+        self.context: Context | None = None
         self.jobs = 0  # Of the batch in hand, those with no outcome yet.
         self.seceded = False
 
@@ -127,6 +141,7 @@ class Host:
         self.stop()
         self.worker = ProcessWorker()  # It starts up while the project is unpacked.
         context, site = settle(pickle.loads(pickled), self.scratch)
+        self.context = context
         self.worker.use(context)
         return site
 

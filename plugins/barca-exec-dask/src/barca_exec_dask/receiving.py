@@ -67,6 +67,8 @@ def settle(parcel: Context | Parcel, scratch: str) -> tuple[Context, Site | None
         formats=parcel.formats,
         plugins=table,
         extra_plugins=[*parcel.extra_plugins, WatchEveryStep()],
+        env=parcel.env,
+        largest_outputs=parcel.largest_outputs,
     )
     return context, Site(prefix, {name: installed.version(name) for name in installed.packages})
 

@@ -16,6 +16,7 @@ from barca.model import NodeSpec
 from barca.plugins import Plugins
 from barca_exec_dask import host
 from barca_exec_dask.cluster import Cluster, Slot, SlotLost
+from barca_exec_dask.outputs import RunOutputs
 from barca_exec_dask.shipping import Shipment
 from barca_exec_dask.vetting import Vetting
 from barca_exec_process.channel import Message, Say
@@ -27,8 +28,11 @@ _IDLE = 5  # After this many seconds, an unused slot goes back to a cluster that
 class RemoteWorker:
     """A `barca_exec_process.protocols.Worker`. It shares only two queues and a pipe with its relay."""
 
-    def __init__(self, cluster: Cluster, shipments: Mapping[str, Shipment]) -> None:
+    def __init__(
+        self, cluster: Cluster, shipments: Mapping[str, Shipment], outputs: Mapping[str, RunOutputs]
+    ) -> None:
         self.cluster = cluster
+        self.outputs = outputs  # By run.
         self.shipments = shipments  # By token. A context that has none is true on the cluster.
         self.start_tokens: StartTokens | None = None
         self.token: str | None = None
@@ -41,7 +45,9 @@ class RemoteWorker:
             listening, bell = os.pipe()
             os.set_blocking(bell, False)
             self.watched = [listening]
-            self._relay = _Relay(self.cluster, context, self.shipments.get(context.token), bell)
+            self._relay = _Relay(
+                self.cluster, context, self.shipments.get(context.token), self.outputs, bell
+            )
             self._running = self.cluster.start(self._relay.run())
 
     def send(self, kind: Say, body: object = None) -> None:
@@ -90,11 +96,17 @@ class _Relay:
     """The event loop's side. It takes a slot when there is work, and gives it back when idle."""
 
     def __init__(
-        self, cluster: Cluster, context: Context, shipment: Shipment | None, bell: int
+        self,
+        cluster: Cluster,
+        context: Context,
+        shipment: Shipment | None,
+        outputs: Mapping[str, RunOutputs],
+        bell: int,
     ) -> None:
         self.cluster = cluster
         self.context = context
         self.shipment = shipment
+        self.outputs = outputs
         self.bell = bell
         self.orders: asyncio.Queue[Message] = asyncio.Queue()
         self.inbox: deque[Message | BarcaError] = deque()
@@ -177,6 +189,9 @@ class _Relay:
             if self.aborted:
                 raise
             slot = await self._prepare(node)
+        if node and self.vetting and (outputs := self.outputs.get(batch.run_id)):
+            if unsent := self.vetting.unsent(outputs.above(node.id)):
+                await slot.order(host.LayOut(unsent))
         is_retiring = False
         for place, part in enumerate(self._parts(batch)):
             if is_retiring:

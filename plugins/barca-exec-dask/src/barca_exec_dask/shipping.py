@@ -50,6 +50,8 @@ class Parcel(NamedTuple):
     formats: Sequence[str]
     plugins: Mapping[str, bool]  # By name: whether a worker has to have it.
     extra_plugins: Sequence[object]
+    env: str
+    largest_outputs: int
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -99,6 +101,8 @@ class Shipment:
             formats=context.formats,
             plugins={entry.name: entry.is_for_workers for entry in context.plugins},
             extra_plugins=context.extra_plugins,
+            env=context.env,
+            largest_outputs=context.largest_outputs,
         )
 
     def _upload(self) -> str:

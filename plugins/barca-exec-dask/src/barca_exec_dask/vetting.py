@@ -16,7 +16,7 @@ from barca.jobs import Failure, JobStatus, Outcome
 from barca.model import NodeSpec
 from barca.plugins import Plugins
 from barca.reads import World
-from barca.records import Read
+from barca.records import Read, Write
 from barca.writes import FileWrite, Role, TablesWrite
 from barca_exec_dask.receiving import Site
 from barca_exec_dask.shipping import Shipment, matches
@@ -52,11 +52,22 @@ class Vetting:
         self.variables = variables
         self.world = World(plugins, context.root, context.salt, context.environ)
         self.sent = {os.sep}  # The files, and the folders that they are in.
-        for path in shipment.files:
+        self._note_sent(shipment.files)
+        self._outputs: dict[str, str] = {}  # The fingerprint of each that the worker's copy has.
+        self._judged: dict[str, list[Read]] = {}
+
+    def _note_sent(self, paths: Iterable[str]) -> None:
+        for path in paths:
             while path not in self.sent:
                 self.sent.add(path)
                 path = os.path.dirname(path)
-        self._judged: dict[str, list[Read]] = {}
+
+    def unsent(self, outputs: Iterable[FileWrite]) -> list[FileWrite]:
+        """Those that the worker's copy of the project lacks. They count as sent from now on."""
+        lacking = [write for write in outputs if self._outputs.get(write.name) != write.fingerprint]
+        self._outputs.update({write.name: write.fingerprint for write in lacking})
+        self._note_sent(self.world.files.path(write.name) for write in lacking)
+        return lacking
 
     def vet(self, node: NodeSpec | None, messages: Iterable[Message]) -> list[Message]:
         vetted: list[Message] = []
@@ -70,7 +81,9 @@ class Vetting:
 
     def _left_there(self, outcome: Outcome) -> list[bytes]:
         left = [FileWrite.of(write) for write in outcome.writes if write.kind == reads.LEFT]
-        written = [w.name for w in left if w.is_plain_file and w.role is not Role.OUTPUT]
+        written = [
+            w.name for w in left if w.is_plain_file and not (w.role is Role.OUTPUT and w.artifact)
+        ]
         return [
             os.fsencode(f"{name} is in a Dask worker's copy of the project, and is not kept\n")
             for name in written
@@ -83,13 +96,7 @@ class Vetting:
     def _vet_outcome(self, node: NodeSpec | None, outcome: Outcome) -> Outcome:
         packages = node.code.packages if node else ()
         kept = [doubt for name in packages for doubt in self._package(name)]
-        kept += [
-            _once(f"it changed a Dask worker's copy of {write.name}")
-            for write in outcome.writes
-            if write.kind == reads.TABLES
-            and TablesWrite.of(write).changes
-            and self._is_in_copy(write.name)
-        ]
+        writes = [found for write in outcome.writes for found in self._vet_write(write, kept)]
         status, failure = outcome.status, outcome.failure
         for read in outcome.reads:
             try:
@@ -100,7 +107,24 @@ class Vetting:
                 failure = (failure or missed.failure)._replace(remediation=remedy)
         if failure and self.site.prefix:
             failure = self._as_if_here(failure)
-        return outcome._replace(status=status, failure=failure, reads=kept)
+        return outcome._replace(status=status, failure=failure, reads=kept, writes=writes)
+
+    def _vet_write(self, write: Write, doubts: list[Read]) -> list[Write]:
+        """Of what is written in a copy of the project, only an output can be brought here."""
+        if write.kind not in (reads.LEFT, reads.TABLES) or not self._is_in_copy(write.name):
+            return [write]
+        if write.kind == reads.TABLES:
+            if TablesWrite.of(write).changes:
+                doubts.append(_once(f"it changed a Dask worker's copy of {write.name}"))
+            return []
+        left = FileWrite.of(write)
+        self._outputs.pop(left.name, None)
+        if left.role is not Role.OUTPUT:
+            return []
+        if left.is_plain_file and not left.artifact:
+            doubts.append(_once(f"no copy of {left.name} was kept on its Dask worker"))
+            return []
+        return [left._replace(stamp="", is_elsewhere=True).as_write()]
 
     def _as_if_here(self, failure: Failure) -> Failure:
         """With this machine's paths in place of the copy's."""
@@ -148,6 +172,7 @@ class Vetting:
                 continue
             if path not in self.sent:
                 raise _missed(found, _SEND_FILE)
-            if (packed := self.shipment.files.get(path)) and stamp(packed) != stamp(os.stat(path)):
+            packed = None if found in self._outputs else self.shipment.files.get(path)
+            if packed and stamp(packed) != stamp(os.stat(path)):
                 raise _NotSent(f"{found} changed after it was sent to Dask", "Run it again.")
         return read._replace(name=name)

@@ -10,7 +10,7 @@ from typing import Any
 from barca.tuples import NamedTuple
 
 _TOKENS = re.compile(
-    r"""\s+ | --[^\n]* | /\*.*?\*/
+    r"""\s+ | --[^\n]* | (?P<comment> /\* )
     | (?P<text> [eE]'(?:[^'\\]|\\.|'')*' | (?:'[^']*')+ | \$(?P<tag>[^\W\d]\w*|)\$.*?\$(?P=tag)\$ )
     | (?P<name> (?:(?:"[^"]*")+ | \w+) (?:\.(?:(?:"[^"]*")+ | \w+))* )
     | (?P<parameter> \?\d* | \$\w+ )
@@ -25,6 +25,7 @@ _DATA_FILE = re.compile(
 _READER = re.compile(
     r"(\w+\.)*(read_\w+|st_read\w*|\w+_scan|parquet_\w+|iceberg_\w+|sniff_csv|sqlite_attach)"
 )
+_COMMENT_MARK = re.compile(r"/\*|\*/")
 _QUOTED = re.compile(r'(?:"[^"]*")+')
 READ, LIST, WRITE, ATTACH = "read", "list", "write", "attach"
 
@@ -57,20 +58,32 @@ def _unquoted(source: str) -> str:
     return source[1:-1].replace("''", "'")
 
 
+def _matches(sql: str) -> Iterator[re.Match[str]]:
+    """All but the comments, which nest."""
+    place = depth = 0
+    while match := (_COMMENT_MARK if depth else _TOKENS).search(sql, place):
+        place = match.end()
+        if depth or match["comment"]:
+            depth += 1 if match[0] == "/*" else -1
+        else:
+            yield match
+
+
 def statements(sql: str, parameters: Any = ()) -> list[list[Token]]:
     """Each statement's tokens, with the parameters filled in."""
-    given = dict(parameters) if isinstance(parameters, Mapping) else {}
+    named = parameters.items() if isinstance(parameters, Mapping) else ()
+    given = {str(name).lower(): value for name, value in named}
     if isinstance(parameters, list | tuple):
         given = {str(place): value for place, value in enumerate(parameters, 1)}
     found: list[list[Token]] = [[]]
     unnamed = 0
-    for match in _TOKENS.finditer(sql):
+    for match in _matches(sql):
         kind, source = match.lastgroup, match[0]
         if kind == "text":
             found[-1].append(Token(kind, _unquoted(source), source))
         elif kind == "parameter":
             unnamed += source == "?"
-            value = given.get(source[1:] or str(unnamed))
+            value = given.get(source[1:].lower() or str(unnamed))
             value = os.fspath(value) if isinstance(value, os.PathLike) else value
             found[-1].append(Token("text" if isinstance(value, str) else "value", value, ""))
         elif source == ";":
@@ -100,6 +113,9 @@ def _arguments(tokens: Sequence[Token], start: int, only_first: bool) -> Sequenc
 
 def _texts(tokens: Sequence[Token]) -> list[str]:
     values = [token.value for token in tokens if token.kind in ("text", "value")]
+    values = [
+        v.tolist() if type(v).__name__ == "ndarray" and v.dtype.kind in "OU" else v for v in values
+    ]
     items = [item for v in values for item in (v if isinstance(v, list | tuple) else [v])]
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
 

@@ -1,0 +1,237 @@
+"""SQLite and DuckDB files are tracked by table."""
+
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from barca import Kernel
+from barca.runs import Request
+
+LIBRARIES = {
+    "sqlite": (sqlite3, "wh.db", "executescript"),
+    "duckdb": (duckdb, "wh.duckdb", "execute"),
+}
+
+
+class Warehouse:
+    def __init__(self, project, name):
+        self.project, (self.library, self.file, script) = project, LIBRARIES[name]
+        project.write("wh.py", f"""
+            import {self.library.__name__} as library
+            from contextlib import closing
+            def sql(text):
+                with closing(library.connect({self.file!r})) as db: db.{script}(text)
+            def one(text):
+                with closing(library.connect({self.file!r})) as db: return db.execute(text).fetchone()[0]
+        """)  # fmt: skip
+
+    def outside(self, text):
+        with closing(self.library.connect(str(self.project.root / self.file))) as db:
+            rows = db.execute(text).fetchall()
+            db.commit()
+        return rows
+
+
+@pytest.fixture(params=LIBRARIES)
+def warehouse(request, project):
+    return Warehouse(project, request.param)
+
+
+@pytest.fixture
+def sqlite(project):
+    return Warehouse(project, "sqlite")
+
+
+def ran(project, kernel):
+    """What a `get` runs. The next one has to run nothing."""
+    kernel.get()
+    calls = project.calls()
+    kernel.get()
+    assert project.calls() == []
+    return calls
+
+
+SHOP = """
+    from wh import one, sql
+    @asset(partitions={"day": partitions([1, 2])})
+    def load(day):
+        called("load")
+        sql(f"create table if not exists sales (day int); delete from sales where day = {day};"
+            f"insert into sales values ({day})")
+    @asset
+    def rates():
+        called("rates")
+        sql("drop table if exists rates; create table rates as select 10 as rate;"
+            "create view if not exists rate as select * from rates")
+    @asset(inputs={"_load": collect(load)})
+    def total(): called("total"); return one('select sum(day) from "Sales"')
+    @asset
+    def quoted(): called("quoted"); return one("with r as (select * from rate) select * from r")
+"""
+
+
+def test_a_write_reaches_the_readers_of_its_table_and_no_others(project, kernel, warehouse):
+    project.pipeline(SHOP)
+    report = kernel.execute(Request("get"))
+    assert [(note.kind, note.node) for note in report.warnings] == [
+        ("missing_edge", "pipeline.py:quoted")
+    ]
+    project.calls(), project.edit("[1, 2]", "[1, 2, 3]")
+    assert (ran(project, kernel), kernel.get("total")) == (["load", "total"], 6)
+    project.edit("10 as", "20 as")
+    assert (ran(project, kernel), kernel.get("quoted")) == (["quoted", "rates"], 20)
+    project.edit("20 as", "10 as")
+    assert (ran(project, kernel), kernel.get("quoted")) == (["quoted", "rates"], 10)
+
+    warehouse.outside("insert into sales values (100)")
+    assert (ran(project, kernel), kernel.get("total")) == (["quoted", "total"], 106)
+    warehouse.outside("drop table sales")
+    kernel.get("load", partition="day=1"), project.calls()
+    assert ran(project, kernel) == ["load", "load", "quoted", "total"]
+    (project.root / warehouse.file).unlink()
+    assert ran(project, kernel) == ["load"] * 3 + ["quoted", "rates", "total"]
+
+
+def test_a_failed_attempt_spoils_only_what_it_got_to(project, kernel, sqlite):
+    project.pipeline("""
+        from wh import sql
+        @asset
+        def mart():
+            called("mart")
+            assert unseen("trap") != "before"
+            sql("drop table if exists m")
+            assert unseen("trap") != "between"
+            sql("create table m as select 1")
+    """)
+    kernel.get()
+    for trap, expected in ("before", []), ("between", ["mart"]):
+        project.write("trap", trap)
+        assert kernel.execute(Request("get", refresh=["mart"])).error
+        project.write("trap", ""), project.calls()
+        assert (ran(project, kernel), sqlite.outside("select * from m")) == (expected, [(1,)])
+
+
+def test_a_renamed_writer_does_not_leave_its_work_for_the_old_one(project, kernel, sqlite):
+    project.pipeline("""
+        from wh import sql
+        @asset
+        def old(): sql("create table if not exists t (k primary key, v); replace into t values (1, 'old')")
+    """)
+    kernel.get(), project.edit("old", "new"), kernel.get(), project.edit("new", "old"), kernel.get()
+    assert sqlite.outside("select v from t") == [("old",)]
+
+
+@pytest.mark.parametrize("change, expected", [
+    ("update staged set v = v * 2", 15),
+    ("drop table if exists mart; create table mart as select v * 2 as v from staged; drop table staged", 15),
+])  # fmt: skip
+def test_a_table_that_a_step_below_used_up_is_made_again_for_it(
+    project, kernel, sqlite, change, expected
+):
+    project.pipeline(f"""
+        from wh import one, sql
+        @asset
+        def staged(): called(1); sql("drop table if exists staged; create table staged as select 5 as v")
+        @asset(inputs={{"_staged": staged}})
+        def final(): called(2); sql({change!r}); return one("select v from {"mart" if "mart" in change else "staged"}")
+    """)
+    assert ran(project, kernel) == ["1", "2"]
+    project.edit("* 2", "* 3")
+    assert (ran(project, kernel), kernel.get("final")) == (["1", "2"], expected)
+
+
+def test_triggers_and_foreign_keys_carry_a_write(project, kernel, sqlite):
+    for text in (
+        "create table parent (id primary key)",
+        "create table child (id references parent on delete cascade)",
+        "create table audit (id)",
+        "create trigger t after insert on parent begin insert into audit values (new.id); end",
+        "create table other (id)",
+    ):
+        sqlite.outside(text)
+    readers = [
+        f"@asset\ndef {table}(): called('{table}'); return one('select count(*) from {table}')\n"
+        for table in ("audit", "child", "other")
+    ]
+    add = "@task\ndef add(): sql('insert into parent values (1)')\n"
+    project.pipeline("".join(["from wh import one, sql\n", add, *readers]))
+    ran(project, kernel), kernel.run("add")
+    assert (ran(project, kernel), kernel.get("audit")) == (["audit", "child"], 1)
+
+
+def test_a_reader_that_makes_sure_of_its_table_is_still_a_reader(project, kernel, sqlite):
+    project.pipeline("""
+        from wh import one, sql
+        @asset
+        def count(): sql("create table if not exists t (v)"); return one("select count(*) from t")
+    """)
+    kernel.get(), sqlite.outside("insert into t values (1)")
+    assert kernel.get("count") == 1
+
+
+def test_steps_that_read_one_anothers_tables_settle(project, kernel, sqlite):
+    sqlite.outside("create table t (v)")
+    step = "@asset\ndef {0}(): called(0); sql('insert into t select count(*) from t')\n"
+    project.pipeline("from wh import sql\n" + step.format("a") + step.format("b"))
+    assert ran(project, kernel) == ["0", "0"]
+
+
+def test_pandas_loads_reload_nothing_for_another_table(project, kernel, warehouse):
+    load = {
+        sqlite3: "frame.to_sql('t', db, if_exists='replace')",
+        duckdb: "db.sql('create schema if not exists raw; create or replace table raw.t as from frame')",
+    }[warehouse.library]
+    project.pipeline(f"""
+        import pandas, wh
+        @asset
+        def load():
+            called("load"); frame = pandas.DataFrame({{"v": [1]}})
+            with wh.closing(wh.library.connect({warehouse.file!r})) as db: {load}
+    """)
+    ran(project, kernel), warehouse.outside("create table scratch as select 1 as v")
+    assert ran(project, kernel) == []
+
+
+def test_a_file_that_no_step_writes_counts_by_its_content(project, kernel, sqlite):
+    sqlite.outside("create table t as select 1")
+    project.pipeline(
+        "from wh import one\n@asset\ndef out(): called(1); return one('select * from t')"
+    )
+    ran(project, kernel), (project.root / "wh.db").touch()
+    assert ran(project, kernel) == []
+
+
+def test_duckdb_steps_take_turns_and_fail_at_once_for_anyone_else(project):
+    project.pipeline("""
+        import duckdb, time
+        KEPT = []
+        @asset(partitions={"n": partitions(range(4))})
+        def load(n):
+            db = duckdb.connect("wh.duckdb") if n % 2 else duckdb.connect()
+            if not n % 2: db.execute("attach 'wh.duckdb' as wh; use wh")
+            db.execute("create table if not exists t (n int)").execute("insert into t values (?)", [n])
+            time.sleep(0.05), KEPT.append(db)
+    """)
+    project.env["BARCA_POOL_SIZE"] = "3"
+    project.barca("get")
+    assert project.json("get")["steps_executed"] == 0
+    with duckdb.connect(project.root / "wh.duckdb") as held:
+        assert held.sql("select sum(n) from t").fetchall() == [(6,)]
+        assert "lock" in project.error("get", "--refresh", "load", "--partition", "n=1", code=1)
+
+
+def test_a_memory_store_marks_what_it_writes_in_a_real_project(project, kernel, sqlite):
+    project.pipeline("""
+        from wh import sql
+        @asset
+        def rate(): return 1
+        @asset(inputs={"rate": rate})
+        def mart(rate): sql(f"drop table if exists m; create table m as select {rate}")
+    """)
+    kernel.get()
+    with Kernel(project.root, overrides={"rate": 99}) as testing:
+        testing.get("mart")
+    kernel.get()
+    assert sqlite.outside("select * from m") == [(1,)]
