@@ -84,7 +84,9 @@ def test_with_no_copy_the_step_runs_again_and_an_edit_is_kept(project, options, 
         assert "no longer as it wrote it" in kernel.status()["nodes"][0]["cache"]["detail"]
         kernel.get()
     assert (file.read_text(), project.calls()) == ("depth 2", ["model"])
-    assert [path.read_text() for path in project.root.glob(".barca/displaced/*/models/*")] == ["mine"]
+    assert [path.read_text() for path in project.root.glob(".barca/displaced/*/models/*")] == [
+        "mine"
+    ]
     assert not list(project.root.glob(".barca/**/*.output"))
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _may_hide_writes(outcome: Outcome) -> bool:
-    return any(read.kind == reads.PROGRAM for read in outcome.reads)
+    return any(read.kind == reads.UNSEEN for read in outcome.reads)
 
 
 class Intake:
