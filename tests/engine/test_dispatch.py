@@ -83,6 +83,9 @@ class Bench:
     def will_have_to_run(self, step):
         return step.current is None
 
+    def screened(self, news):
+        return news
+
     def advance(self, *_):
         """Nothing here needs these."""
 

@@ -354,6 +354,20 @@ def test_barca_python_interface(new_project, kernel_with):
     assert [kernel.get("one"), kernel.get("one"), kernel.get("one", refresh_all=True)] == [1, 0, 1]
 
 
+def test_barca_control(new_project, kernel_with):
+    def barca_control():
+        def steer(graph, request):
+            return request._replace(refresh_all=request.params["afresh"])
+
+        return SimpleNamespace(steer=steer)
+
+    new_project.pipeline(ONE)
+    kernel = kernel_with(barca_control)
+    for afresh in False, False, True:
+        kernel.get("one", params={"afresh": afresh})
+    assert new_project.calls() == ["one", "one"]
+
+
 def test_barca_state_tables(project, tmp_path):
     by_node = StateTable("owners", str, Subject.NODE)
     outside = StateTable("sent", int, on_restore=OnRestore.KEEP)

@@ -79,7 +79,8 @@ def test_options_output_and_retry(project, server):
     path = f"/runs/{run['run_id']}"
     assert server.http.get(path + "/output").status_code == 400
     assert server.get(path + "/output", partition="k=b") == "b" * 200_000
-    server.finished(server.post(path + "/retry"))
+    assert server.finished(server.post(path + "/retry"))["steps_executed"] == 0
+    server.finished(server.post(path + "/retry?again=true"))
     assert project.calls() == ["a", "a", "b", "b"]
     shown = server.run("rows", partition="k=a", values=True)["outcome"]["final_output"]
     assert shown == {"k=a": "a" * 200_000}

@@ -77,5 +77,7 @@ def print_summary(kernel: Kernel, report: RunReport) -> None:
     counts = f"{ran} ran, {report.record.steps_cached} cached"
     failed = f", {len(report.failures)} failed" * bool(report.failures)
     status = console.paint(report.status, report.status)
+    if "params" in report.record.detail:
+        failed += ", as a trial,"
     took = console.seconds(report.record.elapsed)
     print(f"{status}: {counts}{failed} in {took} (run {report.run_id})")

@@ -30,7 +30,7 @@ class Progress:
         if self.live or agent:
             self.listens_to.add("step_finished")
         if self.live:
-            self.listens_to |= {"step_started", "run_finished"}
+            self.listens_to |= {"step_started", "step_progress", "run_finished"}
         self.running: dict[str, str] = {}  # Each step, and the line that it is drawing.
         self.counts = 0, 0
         self.started = self.drawn = time.monotonic()
@@ -49,6 +49,9 @@ class Progress:
             text = f"{prefix} {console.safe(data['line'], lines=True)}"
             self.lines.write(text, name, is_draft=event.type == "log_draft")
             sys.stderr.flush()
+        elif event.type == "step_progress":
+            of_total = "" if data["total"] is None else f"/{data['total']:,}"
+            self.running[_name(event)] = f"{data['done'] or 0:,}{of_total}"
         elif event.type == "step_started":
             self.running[_name(event)], self.counts = "", (data["done"], data["total"])
         elif event.type == "step_finished":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
 
 from barca import Kernel, console
 from barca.errors import BarcaError, Unloadable, UsageError
@@ -43,6 +42,21 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DIM=KEYS",
         help="only these keys: dim=a,b or dim=FIRST..LAST",
     )
+    add(
+        "--param",
+        action="append",
+        metavar="NAME=VALUE",
+        help="a trial with this value: lr=0.5 or model.lr=0.5",
+    )
+    add("--defer", metavar="ENV", help="use that environment's results where this one has none")
+    add("--watch", action="store_true", help="run again on each save of code or of a file it read")
+    parser.set_defaults(at=None)
+    add_output(parser)
+
+
+def add_output(parser: ArgumentParser) -> None:
+    """The options that say how to carry out a request and to show it, and not what to ask for."""
+    add = parser.add_argument
     add("--dry-run", action="store_true", help="say what would run and why, and run nothing")
     add(
         "-o",
@@ -51,7 +65,6 @@ def configure(parser: ArgumentParser) -> None:
         metavar="value|path",
         help="print only the value, or only its file's path",
     )
-    add("--watch", action="store_true", help="run again on each save of code or of a file it read")
     add("--pdb", action="store_true", help="open the debugger at a failure or a breakpoint()")
     add("--agent", action="store_true", help="print a plain line on stderr for each step")
     console.add_fields(parser)
@@ -62,12 +75,9 @@ def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
         raise UsageError("--no-cascade needs --refresh", "Add `--refresh a,b`, or leave it out.")
     if arguments.refresh and arguments.refresh_all:
         raise UsageError("--refresh-all includes what --refresh names", "Give one of the two.")
-    if arguments.pdb:
-        from barca_cli.debugging import debuggable_executor
-
-        if not arguments.executor:  # `--watch` reads the arguments again when it opens a kernel.
-            arguments.executor = kernel.config.executor = kernel.config.in_process_executor
-        debuggable_executor(kernel)
+    if arguments.defer == "":  # A shell variable that was not set, probably.
+        raise UsageError("--defer is empty", "Name an environment, or leave it out.")
+    allow_debugging(kernel, arguments)
     if arguments.watch:
         from barca_cli.watching import watch
 
@@ -76,12 +86,17 @@ def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
     return 0
 
 
-def _attempt(
-    kernel: Kernel, command: str, arguments: Namespace, distrusted: Mapping[str, str] = {}
-) -> RunReport:
-    """Run the command once, and print what came of it, but for its error."""
+def allow_debugging(kernel: Kernel, arguments: Namespace) -> None:
+    if arguments.pdb:
+        from barca_cli.debugging import debuggable_executor
+
+        if not arguments.executor:  # `--watch` reads the arguments again when it opens a kernel.
+            arguments.executor = kernel.config.executor = kernel.config.in_process_executor
+        debuggable_executor(kernel)
+
+
+def _attempt(kernel: Kernel, command: str, arguments: Namespace) -> RunReport:
     targets, paths = targets_and_paths(kernel, arguments)
-    progress = Progress(arguments.agent, arguments.pdb)
     request = Request(
         command=command,
         targets=targets,
@@ -90,10 +105,20 @@ def _attempt(
         refresh_all=arguments.refresh_all,
         cascade=not arguments.no_cascade,
         partition=arguments.partition,
+        params=arguments.param or (),
+        defer=arguments.defer or "",
+        at=arguments.at,
+    )
+    return carry_out(kernel, request, arguments)
+
+
+def carry_out(kernel: Kernel, asked: Request, arguments: Namespace) -> RunReport:
+    """Run a request once, and print what came of it, but for its error."""
+    progress = Progress(arguments.agent, arguments.pdb)
+    request = asked._replace(
         dry_run=arguments.dry_run,
         every_key=False,
         all_causes=arguments.dry_run,
-        distrusted=distrusted,
         listener=progress,
         listens_to=progress.listens_to,
         cancelled=progress.draw,
@@ -102,10 +127,11 @@ def _attempt(
     try:
         _print(kernel, report, arguments)
     except Unloadable as error:
-        if distrusted or command != "get":
+        if request.distrusted or request.command != "get" or request.at:
             raise
         lost = {error.details["digest"]: error.details["problem"]}
-        return _attempt(kernel, command, arguments, lost)  # This makes the result again.
+        # This makes the result again.
+        return carry_out(kernel, asked._replace(distrusted=lost), arguments)
     sys.stdout.flush()
     progress.sum_up(report)
     for warning in report.warnings:

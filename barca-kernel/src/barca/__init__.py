@@ -20,25 +20,33 @@ from barca.nodes import (
 )
 
 if TYPE_CHECKING:
-    from barca.api import get, history, plan, run, stats
+    from barca.api import accept, compare, forget, get, history, pin, plan, retry, run, stats, unpin
     from barca.branches import BranchResultError, ParallelError, parallel, parallel_map
     from barca.kernel import Kernel
     from barca.observe import duckdb_connection, track, untracked
     from barca.plugins.manager import hookimpl
+    from barca.secrets import secret
+    from barca.steps import Abort, RetryAfter, context
 
 __version__ = "0.1.0"
 __all__ = [
+    "Abort",
     "Always",
     "BarcaError",
     "BranchResultError",
     "Kernel",
     "Manual",
     "ParallelError",
+    "RetryAfter",
     "Schedule",
+    "accept",
     "asset",
     "asset_ref",
     "collect",
+    "compare",
+    "context",
     "duckdb_connection",
+    "forget",
     "get",
     "group",
     "history",
@@ -47,20 +55,38 @@ __all__ = [
     "parallel_map",
     "partitions",
     "partitions_from",
+    "pin",
     "plan",
+    "retry",
     "run",
+    "secret",
     "sensor",
     "sink",
     "stats",
     "task",
     "track",
+    "unpin",
     "unsafe",
     "untracked",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing a pipeline costs almost nothing.
 _LAZY = {
-    "api": ("get", "history", "plan", "run", "stats"),
+    "api": (
+        "accept",
+        "compare",
+        "forget",
+        "get",
+        "history",
+        "pin",
+        "plan",
+        "retry",
+        "run",
+        "stats",
+        "unpin",
+    ),
+    "secrets": ("secret",),
+    "steps": ("Abort", "RetryAfter", "context"),
     "plugins.manager": ("hookimpl",),
     "kernel": ("Kernel",),
     "branches": ("BranchResultError", "ParallelError", "parallel", "parallel_map"),

@@ -8,7 +8,7 @@ from _thread import RLock
 from typing import Any
 
 from barca.config import FILE, find_root
-from barca.kernel import Kernel, Path, Targets
+from barca.kernel import Kernel, Path, Target, Targets
 from barca.plugins.installed import modified
 
 _lock = RLock()
@@ -43,6 +43,8 @@ def _close() -> None:
 
 def _disown() -> None:
     """A forked child must neither use nor close its parent's kernels."""
+    global _lock
+    _lock = RLock()  # Another of the parent's threads may have held it.
     _inherited.extend(_kernels.values())
     _kernels.clear()
 
@@ -73,3 +75,33 @@ def history(limit: int | None = 10) -> list[dict[str, Any]]:
 def stats(target: str, *files: Path) -> dict[str, Any]:
     """How often and how long a node has run."""
     return _kernel().stats(target, *files)
+
+
+def retry(run_id: str | None = None) -> Any:
+    """Run what a run left undone. See `Kernel.retry`."""
+    return _kernel().retry(run_id)
+
+
+def compare(target: Target, **options: Any) -> dict[str, Any]:
+    """A node's results side by side. See `Kernel.compare`."""
+    return _kernel().compare(target, **options)
+
+
+def pin(target: Target, **options: Any) -> dict[str, Any]:
+    """Hold an asset at the results of a run. See `Kernel.pin`."""
+    return _kernel().pin(target, **options)
+
+
+def unpin(target: Target, **options: Any) -> dict[str, Any]:
+    """Lift a pin."""
+    return _kernel().unpin(target, **options)
+
+
+def accept(target: Target, **options: Any) -> dict[str, Any]:
+    """Keep a node's results through an edit. See `Kernel.accept`."""
+    return _kernel().accept(target, **options)
+
+
+def forget(target: Target, **options: Any) -> dict[str, Any]:
+    """Drop a node's results."""
+    return _kernel().forget(target, **options)

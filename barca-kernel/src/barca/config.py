@@ -11,6 +11,7 @@ from typing import Any
 from barca.errors import UsageError, unknown
 
 FILE = "barca.toml"
+ENV_VARIABLE = "BARCA_ENV"
 Schema = Mapping[str, Any]  # Each key's type, or a table's own schema. `list` is of strings.
 _SCHEMA: Schema = {
     "default_env": str,
@@ -28,6 +29,7 @@ _SCHEMA: Schema = {
         "capacity": int,
         "run_timeout_seconds": float,
     },
+    "limits": dict,
     "plugins": dict,
 }
 _TYPE_NAMES = {
@@ -46,7 +48,9 @@ class Config:
         if not os.path.isdir(self.root):
             raise UsageError(f"{self.root} is not a folder", "Give the project's root folder.")
         self.table = table = _read(os.path.join(self.root, FILE))
-        self.env: str = env or os.environ.get("BARCA_ENV") or table.get("default_env", "default")
+        if env is None:
+            env = os.environ.get(ENV_VARIABLE) or table.get("default_env", "default")
+        self.env: str = env
         if self.env != "default" and not re.fullmatch(r"\w[\w.-]{0,99}", self.env):
             raise UsageError(
                 f"'{self.env}' cannot name an environment", "Use letters, digits, '_', '-' and '.'."
@@ -60,10 +64,16 @@ class Config:
         self.pool_size = self._count("pool_size") or _cores()
         self.capacity = self._count("capacity") or self.pool_size
         self.largest_outputs = _bytes(table.get("outputs", {}).get("max_size"))
+        self.limits: dict[str, int] = table.get("limits", {})
+        for name, places in self.limits.items():
+            if type(places) is not int or places < 1:
+                problem = f"{FILE}: limits.{name} is {places!r}"
+                raise UsageError(problem, "Use a whole number of at least 1.")
         self.home = os.path.join(self.root, ".barca")
         self.state = os.path.join(self.home, "env", self.env)
         # Only a process that has run no user code, such as the command line, may set this.
         self.may_fork = False
+        self.is_read_only = False  # The store is another environment's: open it without a change.
         # The rest is for `barca_configure`.
         self.given: set[str] = set()  # The parts that the caller chose, and "overrides" if any.
         self.is_scratch = False  # The store keeps nothing, so nothing is written to the project.

@@ -44,6 +44,11 @@ def barca_python_interface(kernel: Kernel) -> protocols.PythonInterface | None:
     """Return what is behind `Kernel.get` and its kin."""
 
 
+@hookspec(firstresult=True)
+def barca_control(kernel: Kernel) -> protocols.Control | None:
+    """Return `kernel.control`, which is behind parameters, retries, pins and their kin."""
+
+
 @hookspec
 def barca_state_tables() -> Sequence[StateTable[Any]]:
     """The plugin's state tables, so that `gc` and `restore` treat each as it asks."""

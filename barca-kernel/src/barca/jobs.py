@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from barca.values import ArtifactStore, Values
 
 INSIDE_STEP = "BARCA_INSIDE_STEP"  # Set in workers, and so in any command that a step starts.
+# Set in a step that has limits: JSON for the root, a name for the job, and each of the limits.
+HELD_LIMITS = "BARCA_HELD_LIMITS"
+# The streams of `Host.report`.
+SECRET = "secret"  # Each item is a value that is to be masked.
+PROGRESS = "progress"  # Each is JSON for `[done, total]`.
 
 
 class Context(NamedTuple):
@@ -108,12 +113,20 @@ class JobStatus(StrEnum):
     RETURNED = "returned"  # It was not started, and the engine sends it again.
 
 
+class Retry(NamedTuple):
+    """What a step has asked for, in place of its node's `retries`."""
+
+    seconds: float = 0.0
+    at_most: int = 0  # How often it may ask. With 0, it is not to be tried again at all.
+
+
 class Failure(NamedTuple):
     error: str
     remediation: str = ""
     traceback: str = ""
     code: int = StepFailed.code  # The exit code that it calls for.
     digest: str = ""
+    retry: Retry | None = None
 
     @classmethod
     def of(cls, error: BarcaError) -> Failure:
@@ -163,6 +176,22 @@ class Host(NamedTuple):
     on_failure: Callable[[BaseException], None] | None = None  # Its frames are still there.
     # Makes an `Output` of a stream's name and bytes, ahead of all that the job prints afterwards.
     report: Callable[[str, bytes], None] | None = None
+
+
+class Attempt:
+    """The job that is running in this process, as `barca.context` and `barca.secret` need it."""
+
+    __slots__ = ("host", "job", "notes", "reported_at", "run_id", "secret_names")
+
+    def __init__(self, run_id: str, job: Job, host: Host) -> None:
+        self.run_id, self.job, self.host = run_id, job, host
+        self.notes: dict[str, Any] = {}
+        self.secret_names: set[str] = set()
+        self.reported_at = 0.0  # When it last told its progress.
+
+
+attempt: Attempt | None = None  # The step runtime sets it.
+secrets: set[str] = set()  # The values that `barca.secret` has given out in this process.
 
 
 class StepRuntime(Protocol):

@@ -6,11 +6,12 @@ import os
 import sys
 import time
 from _thread import RLock
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from barca.config import FILE, Config
+from barca.config import ENV_VARIABLE, FILE, Config
 from barca.digests import digest
 from barca.engine.plan import make_plan
 from barca.engine.run import Run
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from barca.model import Graph, NodeSpec, SourceFile
     from barca.protocols import (
         ArtifactStore,
+        Control,
         Executor,
         GraphLoader,
         Ledger,
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 Target = str | Callable[..., Any]
 Targets = Target | Sequence[Target]
+_COMMANDS = ("get", "run", "tick", "status")
 # What the shell changes from one command to the next, and no step depends on.
 _SHELL_STATE = ("_", "OLDPWD", "PYTEST_CURRENT_TEST")
 
@@ -184,7 +187,8 @@ class Kernel:
     def world(self, salt: str | None = None) -> World:
         """A fresh look at files, variables and packages, to hold reads against."""
         salt = self.reader.salt if salt is None else salt
-        return World(self.plugins, self.config.root, salt, os.environ, self.installed.version)
+        environ = ChainMap({ENV_VARIABLE: self.config.env}, os.environ)
+        return World(self.plugins, self.config.root, salt, environ, self.installed.version)
 
     def close(self) -> None:
         """End the workers, and close the ledger if the kernel opened it."""
@@ -237,6 +241,8 @@ class Kernel:
 
     def prepare(self, request: Request) -> Plan:
         """Check a request against the current graph. Raises `UsageError`, and changes nothing."""
+        if request.command not in _COMMANDS and not request.serve_only:
+            raise unknown("command", request.command, _COMMANDS)
         if not request.is_dry and self._executor is None:
             self.plugins.require("barca_executors", self.config.executor)
         graph = request.graph or self.graph(request.paths, expects_work=not request.is_dry)
@@ -245,6 +251,8 @@ class Kernel:
                 f"found no pipeline in {self.config.root}",
                 "Decorate a function with @asset, or run `barca init` for an example.",
             )
+        if request.params or request.defer or request.retry_of:
+            request = self.control.steer(graph, request)
         plan = make_plan(graph, request, self.plugins, _Stored(self), self._overrides_in(graph))
         self.plugins.hook("barca_check_plan")(kernel=self, plan=plan)
         return plan
@@ -261,6 +269,14 @@ class Kernel:
 
     def execute(self, request: Request) -> RunReport:
         """Carry out a request. A failed step does not raise: see `RunReport.check`."""
+        if request.at is not None:
+            return self.control.recall(request)
+        if not request.retry_of or request.is_dry:
+            return self._execute(request)
+        with self.control.turn_to_retry(request):
+            return self._execute(request)
+
+    def _execute(self, request: Request) -> RunReport:
         plan = self.prepare(request)
         ledger = self.reader if request.is_dry else self.ledger
         return Run(self, plan, ledger, self._listeners).execute()
@@ -271,7 +287,7 @@ class Kernel:
         """What a worker needs in order to run code from these sources."""
         from barca.jobs import Context
 
-        environ, path = dict(os.environ), self.outer_path
+        environ, path = {**os.environ, ENV_VARIABLE: self.config.env}, self.outer_path
         salt = salt or self.reader.salt
         steady = [f"{name}={value}" for name, value in environ.items() if name not in _SHELL_STATE]
         return Context(
@@ -315,6 +331,10 @@ class Kernel:
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
+    @cached_property
+    def control(self) -> Control:
+        return self.plugins.hook("barca_control")(kernel=self)  # type: ignore[no-any-return]
+
     # For people
 
     @cached_property
@@ -324,7 +344,8 @@ class Kernel:
     def get(self, target: Targets = (), *files: Path, **options: Any) -> Any:
         """Bring assets and sensors up to date, and return their values.
 
-        The options are `refresh`, `refresh_all`, `cascade`, `partition`, `failed` and `batch`.
+        The options are `refresh`, `refresh_all`, `cascade`, `partition`, `failed`, `batch`,
+        `params`, `defer` and `at`.
         """
         return self._python.values("get", target, files, options)
 
@@ -351,6 +372,32 @@ class Kernel:
     def tick(self, node: Target, *files: Path) -> RunReport:
         """One tick of a node: bring it and the nodes that follow it up to date."""
         return self._python.tick(node, files)
+
+    def retry(self, run_id: str | None = None) -> Any:
+        """Run what a run left undone, and return what its `get` or `run` would have."""
+        return self._python.retry(run_id)
+
+    def compare(self, target: Target, **options: Any) -> dict[str, Any]:
+        """A node's results side by side. The options are `partition` and `limit`."""
+        return self.control.compare(*self._python.locate(target), **options)
+
+    def pin(self, target: Target, **options: Any) -> dict[str, Any]:
+        """Hold an asset at the results that it had in the run `at`, or at those that it has.
+
+        This and the next three take `partition`, `reason` and `dry_run`.
+        """
+        return self.control.pin(*self._python.locate(target), **options)
+
+    def unpin(self, target: Target, **options: Any) -> dict[str, Any]:
+        return self.control.unpin(*self._python.locate(target), **options)
+
+    def accept(self, target: Target, **options: Any) -> dict[str, Any]:
+        """Keep a node's results through an edit, or with `from_id`, through a move or a rename."""
+        return self.control.accept(*self._python.locate(target), **options)
+
+    def forget(self, target: Target, **options: Any) -> dict[str, Any]:
+        """Drop all of a node's results."""
+        return self.control.forget(*self._python.locate(target), **options)
 
 
 class _Stored:

@@ -240,6 +240,13 @@ def _check_parameters(node: NodeSpec, kind: NodeKind) -> None:
                 f"{node.name}({', '.join(parameters)}) has no parameter '{name}'",
                 did_you_mean(name, free) + "Make the names in the decorator match the parameters.",
             )
+    for name in node.options.params:
+        if name in filled or name in required or name not in parameters:
+            free = [each for each in parameters if each not in filled and each not in required]
+            raise UsageError(
+                f"{node.name}: params= names '{name}', which is not a parameter with a default",
+                f"{did_you_mean(name, free)}Give the function one that no input or key fills.",
+            )
     missing = [name for name in required if name not in filled]
     if missing and not kind.free_parameters:
         raise UsageError(

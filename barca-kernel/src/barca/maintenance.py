@@ -1,9 +1,11 @@
-"""The records of `barca.protocols.Maintenance`. No run needs them, so import this module late."""
+"""What `barca.protocols.Maintenance` works with. No run needs it, so import this module late."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from contextlib import contextmanager
+from typing import Generic, Protocol, TypeVar
 
 from barca.records import Definition, LogBlock, Result, RunRecord, StepRecord
 from barca.tuples import NamedTuple
@@ -60,3 +62,19 @@ class Removal(NamedTuple):
     runs: Sequence[str] = ()  # By id. Their steps and logs go with them.
     definitions: Sequence[Definition] = ()
     state: Sequence[StateEntry] = ()  # Only the table and the key count.
+
+
+class _Leases(Protocol):
+    def acquire(self, names: Sequence[str]) -> list[bool]: ...
+    def release(self, names: Iterable[str]) -> None: ...
+
+
+@contextmanager
+def turn(ledger: _Leases) -> Iterator[None]:
+    """One `gc`, backup, restore, `pin` or the like at a time. Runs go on meanwhile."""
+    while not ledger.acquire(["maintenance"])[0]:
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        ledger.release(["maintenance"])

@@ -110,6 +110,9 @@ class Options(NamedTuple):
     extra: Mapping[str, Json] = {}  # The options that belong to a plugin's kind.
     lookback: int | None = None  # `max_age` applies to so many of the newest keys only.
     batch: Grouping | None = None
+    params: tuple[str, ...] = ()  # The parameters that a run may set.
+    limits: tuple[str, ...] = ()
+    is_advisory: bool = False  # Its failure is only a warning, and as a gate it holds up nothing.
 
 
 class Signature(NamedTuple):
@@ -189,7 +192,7 @@ class Origin(NamedTuple):
     errors: Sequence[Mapping[str, Json]] = ()  # Envelopes, if it was loaded tolerantly.
     reads: Sequence[Read] = ()  # What importing the project read.
     imported_at: float = 0.0  # The `time.monotonic()` of that import; 0 if there was none.
-    facts: Mapping[str, Json] = {}  # What indexers have noted for themselves.
+    facts: Mapping[str, Json] = {}  # What indexers have noted. "secret" lists secrets' names.
     suffixes: Sequence[str] = ()  # The endings of the files that indexers looked for.
     other_files: Mapping[str, str] = {}  # The digest of each file that they read, beside `sources`.
 

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
         deterministic: bool
         max_age: str | float | timedelta | None
         alert_after: str | float | timedelta | None
+        params: Sequence[str] | None
+        limit: str | Sequence[str] | None
         outputs: Sequence[str | PathLike[str]] | Literal[False] | None
 
 

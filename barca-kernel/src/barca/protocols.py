@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.errors import UsageError
     from barca.jobs import Batch, Call, Context, Failure, Outcome, Output
+    from barca.keys import SelectionText
     from barca.maintenance import Contents, Removal
     from barca.model import Graph, NodeSpec, SourceFile
     from barca.observe import StrPath
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
         StepId,
         StepRecord,
     )
-    from barca.runs import Cause, NodeReport, Plan, RunReport
+    from barca.runs import Cause, NodeReport, Plan, Request, RunReport
     from barca.values import Artifact
 
 T = TypeVar("T")
@@ -195,7 +196,8 @@ class Maintenance(Protocol):
         """All that the ledger holds at one moment, to be read before the block ends.
 
         With `exclusive`, nobody else can change it until then. This thread may ask it anything,
-        and may end the block with one call of `remove` or `replace`.
+        and may end the block with one call of `remove` or `replace`. A `commit` before `remove` is
+        part of the same transaction.
         """
 
     def remove(self, removal: Removal) -> None:
@@ -379,6 +381,31 @@ class Admission(Protocol):
         """The run has ended: give up all that is still held."""
 
 
+class Wanted(NamedTuple):
+    """A step that has no result to be served."""
+
+    cache_key: str
+    basis: str
+    cache_key_with: Callable[[Callable[[str], str]], str]  # Given other digests of variables.
+    takes_any: bool  # It is pinned, so a stale result will do.
+    takes_trials: bool
+
+
+class Fallback(Protocol):
+    """Results from elsewhere, for one run."""
+
+    def find(
+        self,
+        node: NodeSpec,
+        wanted: Mapping[str, Wanted],
+        stands: Callable[[Result], bool],
+        is_kept: bool,
+    ) -> Mapping[str, Result]:
+        """By key, as this ledger would have them. With `is_kept`, their files are here too."""
+
+    def close(self) -> None: ...
+
+
 class Effects(NamedTuple):
     """An attempt's reads and writes, as they are kept with its result."""
 
@@ -442,6 +469,41 @@ class Command(Protocol[_Kernel]):
         """Return the exit code, or raise `BarcaError`. `arguments.json` says how to print."""
 
 
+class Control(Protocol):
+    """Parameters, retries, deferring, and going back. `docs/control.md` has the options."""
+
+    def steer(self, graph: Graph, request: Request) -> Request:
+        """Check `params`, `defer` and `retry_of`, and give the request its `steering`."""
+
+    def turn_to_retry(self, request: Request) -> AbstractContextManager[None]:
+        """Wait for any other retry of the same run, since both would find the same work undone."""
+
+    def fallback(self, run: RunContext) -> Fallback: ...
+    def retry_request(self, run_id: str | None = None, again: bool = False) -> Request:
+        """For what a run left undone. With `again`, for all of it."""
+
+    def recall(self, request: Request) -> RunReport:
+        """Carry out a request that has `at`."""
+
+    def results_at(
+        self, id: str, run_id: str, partition: SelectionText = None
+    ) -> dict[str, Result]:
+        """By key, the results of a node that a run had."""
+
+    def parameters(self, graph: Graph, name: str) -> list[dict[str, Any]]: ...
+    def compare(
+        self, graph: Graph, name: str, partition: SelectionText = None, limit: int = 10
+    ) -> dict[str, Any]: ...
+    def pin(
+        self, graph: Graph, name: str, at: str | None = None, **options: Any
+    ) -> dict[str, Any]: ...
+    def unpin(self, graph: Graph, name: str, **options: Any) -> dict[str, Any]: ...
+    def accept(
+        self, graph: Graph, name: str, from_id: str | None = None, **options: Any
+    ) -> dict[str, Any]: ...
+    def forget(self, graph: Graph, name: str, **options: Any) -> dict[str, Any]: ...
+
+
 class PythonInterface(Protocol):
     """What is behind the methods of `Kernel` that take functions and give values or documents."""
 
@@ -455,5 +517,9 @@ class PythonInterface(Protocol):
     def history(self, limit: int | None) -> list[dict[str, Any]]: ...
     def stats(self, target: str, files: Sequence[StrPath]) -> dict[str, Any]: ...
     def tick(self, target: Any, files: Sequence[StrPath]) -> RunReport: ...
+    def retry(self, run_id: str | None) -> Any: ...
+    def locate(self, target: Any) -> tuple[Graph, str]:
+        """A graph that has the node, and its name there."""
+
     def identify(self, target: Any, graph: Graph) -> str:
         """The id of the node that a name or a function stands for."""

@@ -77,6 +77,11 @@ class Result(NamedTuple):
     reads_json: str = ""
     writes_json: str = ""
     params_json: str = ""  # A result that has parameter values is a trial, and is never current.
+    notes_json: str = ""
+
+    @property
+    def notes(self) -> dict[str, Json]:
+        return dict(json.loads(self.notes_json or "{}"))
 
     @property
     def reads(self) -> list[Read]:
@@ -116,6 +121,8 @@ class StepInProgress(NamedTuple):
     key: str
     started: float
     elapsed: float
+    done: float | None = None  # As it last told `progress`.
+    total: float | None = None
 
 
 class RunRecord(NamedTuple):
@@ -286,6 +293,7 @@ class Summary(NamedTuple):
     generation: int = 0  # Grows with each run that changes a result.
     log: Sequence[Sequence[int]] = ()  # A generation, and a range of places that it replaced.
     log_start: int = 0  # The log has all generations after this one.
+    listing: str = ""  # In `SERVED`: the versions of the keys that it covers, and maybe of others.
 
 
 class LastFailure(NamedTuple):
@@ -296,6 +304,15 @@ class LastFailure(NamedTuple):
     run_hash: str  # The attempt's cache key.
     at: float
     was_refresh: bool = False  # It was asked for, and so need not have been stale.
+
+
+class Listing(NamedTuple):
+    """Lines of a name, a tab, and the start of a version if there is one. Long ones share parts."""
+
+    text: str = ""
+    parts: Sequence[str] = ()
+    base: str = ""  # The listing that has the names which this one lacks.
+    is_selection: bool = False  # It has no versions, and says which of its base's names count.
 
 
 class FileState(NamedTuple):
@@ -335,9 +352,12 @@ RECORDED_GRAPH = StateTable("graph", str)
 # By a definition's `helpers`: for each helper's label, a key of `HELPER_SOURCES`.
 HELPER_PARTS: StateTable[dict[str, str]] = StateTable("parts", dict)
 HELPER_SOURCES = StateTable("source", str)
+# What runs were served, by digest. A run's `detail["served"]` names the listing of its nodes. There
+# a partitioned node has "*" and the name of the listing of its keys.
+SERVED = StateTable("served", Listing)
 ENGINE_TABLES: Sequence[StateTable[Any]] = (
     FILE_STATES, COMPUTED_KEYS, ENTRIES, SUMMARIES, LAST_FAILURES, LOG_DRAFTS, READ_SETS,
-    FOUND_DEPENDENCIES, RECORDED_GRAPH, HELPER_PARTS, HELPER_SOURCES,
+    FOUND_DEPENDENCIES, RECORDED_GRAPH, HELPER_PARTS, HELPER_SOURCES, SERVED,
 )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from barca.errors import BarcaError, UsageError
+from barca.model import Role
 from barca.nodes import MAX_KEYS
 from barca.records import StepId, StepStatus
 from barca.tuples import NamedTuple
@@ -17,13 +18,14 @@ if TYPE_CHECKING:
     from barca.axes import Axis
     from barca.jobs import Failure, Outcome
     from barca.keys import KeyValue, Selection, SelectionText
-    from barca.model import Graph, Grouping, NodeSpec
-    from barca.records import Json, Read, Result, RunRecord, RunStatus
+    from barca.model import Edge, Graph, Grouping, NodeSpec
+    from barca.records import Blob, Json, Read, Result, RunRecord, RunStatus
     from barca.rules import NodeKind, Rules
 
 # "none", "all" or a number: for all batched nodes, as `NODE=VALUE` in a list, or by node.
 BatchText = str | int | Sequence[str | int] | Mapping[str, str | int | None]
 USABLE = (StepStatus.CACHED, StepStatus.RAN)
+BASIS = 8  # How many characters of each version a result keeps, to say later which one changed.
 SEVERITY = {status: rank for rank, status in enumerate(StepStatus)}
 
 
@@ -49,6 +51,22 @@ class Event:
         return f"Event({self.as_json()})"
 
 
+class Trial(NamedTuple):
+    """A node that other parameter values reach. What it computes never becomes current."""
+
+    params_json: str  # Those values, by node id and name.
+    version: str = ""  # A digest of the node's own, for its cache keys.
+    arguments: Mapping[str, Blob] = {}  # Its own, by name.
+
+
+class Steering(NamedTuple):
+    """What `params` and `retry_of` come to. Each part is by node id."""
+
+    trials: Mapping[str, Trial] = {}
+    held: Mapping[str, Mapping[str, Result]] = {}  # By key. They are pins, for this run only.
+    refreshed: Mapping[str, Collection[str]] = {}  # The keys that need no second refresh.
+
+
 class Request(NamedTuple):
     # "get" or "run"; "tick", whose one target is the scheduled node; or "status", a dry run of
     # nodes of any kind that raises nothing.
@@ -64,6 +82,12 @@ class Request(NamedTuple):
     unpin: bool = False  # Bring `Manual` targets up to date, rather than serve them as they are.
     skip_blocked: bool = False  # Run what can run, although a `Manual` node has no result.
     dry_run: bool = False
+    params: Mapping[str, Any] | Sequence[str] = ()  # Values by name, or texts such as "lr=0.5".
+    defer: str = ""  # The environment whose results stand in where this one has none.
+    at: str | None = None  # Run nothing, and give what the run with this id had.
+    retry_of: str = ""  # Leave out what that run and its other retries have done.
+    serve_only: bool = False  # Run no step, and only put the targets' outputs and sinks in place.
+    steering: Steering = Steering()
 
     verify: bool = True  # Check the targets' stored bytes, since the caller will use them.
     most_keys_used: int = MAX_KEYS  # It will not use those of a target that has more keys.
@@ -124,6 +148,10 @@ class Plan(NamedTuple):
     overrides: Mapping[str, Any] = {}
     keys: KeyRequest | None = None
     groupings: Mapping[str, Grouping] = {}  # By node, in place of its `batch=`.
+    advisory: Collection[str] = ()  # The gates that nothing waits for.
+
+    def waited_for(self, edges: Sequence[Edge]) -> Sequence[Edge]:
+        return [e for e in edges if e.role != Role.GATES or e.upstream not in self.advisory]
 
 
 def reach(graph: Graph, rules: Rules, scheduled: str) -> list[str]:
@@ -177,6 +205,7 @@ class StepReport(NamedTuple):
     outcome: Outcome | None  # Of its last attempt, if that failed or wrote something.
     attempts: int
     elapsed: float
+    basis: str = ""  # As a result with this cache key would have it.
 
     @property
     def failure(self) -> Failure | None:

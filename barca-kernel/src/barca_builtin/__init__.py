@@ -5,6 +5,8 @@ Every command imports this module, so each hook imports its own part.
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -53,13 +55,22 @@ def barca_python_interface(kernel: Kernel) -> protocols.PythonInterface:
 
 
 @hookimpl
+def barca_control(kernel: Kernel) -> protocols.Control:
+    from barca_builtin.control.facade import Control
+
+    return Control(kernel)
+
+
+@hookimpl
 def barca_state_tables() -> Sequence[StateTable[Any]]:
     from barca.records import ENGINE_TABLES
     from barca_builtin.loading.gates import GATES
     from barca_builtin.sinks.notes import SINK_NOTES
     from barca_builtin.tracking.state import TABLES
+    from barca_views.control import ACCEPTED, PINS
+    from barca_views.limits import LIMIT_USE
 
-    return [*ENGINE_TABLES, GATES, SINK_NOTES, *TABLES]
+    return [*ENGINE_TABLES, GATES, SINK_NOTES, PINS, ACCEPTED, LIMIT_USE, *TABLES]
 
 
 # Indexing and hashing
@@ -77,7 +88,7 @@ def barca_index_python_code(
     project: protocols.Project,
 ) -> Generator[None, list[NodeSpec] | None, list[NodeSpec] | None]:
     """Whichever indexer names a Python function, the digests of its code come from here."""
-    from barca.jobs import Call
+    from barca.jobs import SECRET, Call
 
     files = project.find(".py")[:200]
     project.expect_work(
@@ -87,7 +98,17 @@ def barca_index_python_code(
 
     pipelines = Pipelines.of(project)
     nodes = yield
+    if names := _secrets_named(project):
+        project.facts[SECRET] = names
     return nodes and pipelines.with_code(nodes)
+
+
+def _secrets_named(project: protocols.Project) -> list[str]:
+    """The variables that the source asks `secret` for by name."""
+    paths = (os.path.normpath(os.path.join(project.root, file)) for file in project.sources)
+    asking = [source for source in map(project.read, paths) if b"secret(" in source]
+    call = rb"""(?:\bbarca\.|(?<![\w.]))secret\(\s*["'](\w+)["']"""
+    return sorted({name.decode() for source in asking for name in re.findall(call, source)})
 
 
 @hookimpl(specname="barca_index")
@@ -217,8 +238,14 @@ def barca_tracker(run: protocols.RunContext) -> protocols.Tracker:
 
 
 def _nodes_with_sinks(plan: Plan) -> set[str]:
+    """A trial touches none."""
+    nodes, ids = plan.graph.nodes, () if plan.request.steering.trials else plan.treatments
+    return {id for id in ids if nodes[id].options.sinks and id not in plan.forecast}
+
+
+def _nodes_with_limits(plan: Plan) -> list[NodeSpec]:
     nodes = plan.graph.nodes
-    return {id for id in plan.treatments if nodes[id].options.sinks and id not in plan.forecast}
+    return [nodes[id] for id in plan.treatments if nodes[id].options.limits]
 
 
 @hookimpl
@@ -227,6 +254,23 @@ def barca_check_plan(kernel: Kernel, plan: Plan) -> None:
         from barca_builtin.sinks.followup import check
 
         check(kernel, plan, exporting)
+
+
+@hookimpl(specname="barca_check_plan")
+def barca_check_limits(kernel: Kernel, plan: Plan) -> None:
+    if plan.request.command in ("get", "run", "tick") and (limited := _nodes_with_limits(plan)):
+        from barca_builtin.control.limits import check
+
+        check(kernel.config, limited)
+
+
+@hookimpl
+def barca_admission(run: protocols.RunContext) -> protocols.Admission | None:
+    if not (run.config.limits and _nodes_with_limits(run.plan)):
+        return None
+    from barca_builtin.control.limits import Limits
+
+    return Limits(run)
 
 
 @hookimpl

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -83,6 +84,16 @@ def _note(run: RunRecord) -> str | None:
         notes.append(f"interrupted at {at} UTC (its process died)")
     if blocked := run.detail.get("blocked"):
         notes.append(str(blocked))
+    detail: Any = run.detail
+    if "retry_of" in detail:
+        notes.append(f"a retry of {detail['retry_of']}")
+    if "params" in detail:
+        values = [
+            f"{name.rpartition(':')[2]}={json.dumps(v)}" for name, v in detail["params"].items()
+        ]
+        notes.append(f"a trial with {', '.join(values)}")
+    if reason := detail.get("action", {}).get("reason"):
+        notes.append(reason)
     return "; ".join(notes) or None
 
 
@@ -113,6 +124,11 @@ def run_entry(run: RunRecord) -> Document:
         "schedule_id": run.detail.get("schedule_id"),
         "error": run.error,
         "failed_node": run.failed_node,
+        **{
+            name: run.detail[name]
+            for name in ("params", "retry_of", "action")
+            if name in run.detail
+        },
         "failure": {"node": run.failed_node, "error": run.error} if run.error else None,
     }
 
@@ -167,13 +183,14 @@ def unfinished_steps(run: RunRecord, ended: Iterable[StepRecord] = ()) -> list[D
     is_running, over = run.status == RunStatus.RUNNING, {(step.node, step.key) for step in ended}
     status = str(run.status) if run.status != RunStatus.ERROR else str(RunStatus.CANCELLED)
     entries = []
-    for node, key, started, elapsed in run.in_progress:
+    for node, key, started, elapsed, done, total in run.in_progress:
         if (node, key) not in over:
             so_far = max(elapsed, time.time() - started) if is_running else elapsed
             step = StepRecord(
                 run.run_id, 0, node, key, StepStatus.PENDING, "", "", 1, started, so_far
             )
-            entries.append({**step_entry(step), "status": status})
+            progress = None if done is None else {"done": done, "total": total}
+            entries.append({**step_entry(step), "status": status, "progress": progress})
     return entries
 
 

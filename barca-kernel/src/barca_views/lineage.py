@@ -185,6 +185,7 @@ def past(kernel: Kernel, graph: Graph, id: str, limit: int, node: NodeReport | N
         {
             **materialization(result),
             "definition_hash": result.definition,
+            "trial": bool(result.params_json),
             "current": (result.key, result.uid) in current,
             "reads": _observed(world, ledger, result),
         }

@@ -11,7 +11,7 @@ from barca import keys
 from barca.model import Graph, NodeSpec
 from barca.records import LastFailure, Result, RunFilter, RunStatus
 from barca.runs import Cause, NodeReport, RunReport, refresh_command
-from barca_views import Document
+from barca_views import Document, control
 from barca_views.outcome import warnings
 from barca_views.states import (
     UP_TO_DATE,
@@ -51,6 +51,12 @@ def describe(node: NodeSpec) -> Document:
     }
     if options.description:
         entry["description"] = options.description
+    if options.params:
+        entry["params"] = list(options.params)
+    if options.limits:
+        entry["limits"] = list(options.limits)
+    if options.is_advisory:
+        entry["severity"] = "warn"
     if options.tags:
         entry["tags"] = options.tags
     return entry
@@ -91,7 +97,7 @@ def list_of(kernel: Kernel, graph: Graph, groups: bool = False, inactive: bool =
 
 
 def materialization(result: Result) -> Document:
-    entry = {
+    entry: Document = {
         "status": "success",
         "created_at": timestamp(result.created),
         "run_id": result.run_id,
@@ -101,6 +107,8 @@ def materialization(result: Result) -> Document:
         "size_bytes": result.blob.size,
         "elapsed_seconds": None,
     }
+    if result.notes_json:
+        entry["notes"] = result.notes
     return {**entry, "partition": keys.label(result.key)} if result.key else entry
 
 
@@ -114,6 +122,9 @@ def node_statuses(
     ledger, nodes = kernel.reader, [report.nodes[id] for id in ids]
     failures = last_failures(ledger)
     entries = {node.spec.id: _node_status(ledger, report, node, failures) for node in nodes}
+    for id, marked in control.marks(ledger, entries).items():
+        entry = entries[id] = {**entries[id], **marked}
+        entry["why"] = "; ".join(filter(None, [*control.remarks(entry), entry.get("why")]))
     for id, run_id in {**running_nodes(ledger), **running}.items():
         if id in entries:
             entries[id].update(state=str(Condition.RUNNING), why="it is running", running=run_id)

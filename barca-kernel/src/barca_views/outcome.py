@@ -43,6 +43,9 @@ def outcome(kernel: Kernel, report: RunReport, output: Output = None) -> Documen
         "phases": 1,  # No step waits for a phase, but scripts read this.
     }
     _add_selection(report, found, "status")
+    for name in ("params", "retry_of"):
+        if name in report.record.detail:
+            found[name] = report.record.detail[name]
     if is_tick:
         found["targets"] = {id: _target_status(report, id) for id in plan.targets}
     elif len(plan.named) > 1:

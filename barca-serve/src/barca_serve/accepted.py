@@ -30,7 +30,6 @@ class RunningStep(NamedTuple):
 class Accepted:
     """`request` holds only JSON, so that it can wait in the ledger. `targets` are the ids it names."""
 
-    timeout: float | None = None
     # Given the closing record, adds to the commit that ends the run.
     on_end: Callable[[RunRecord, RunReport | None, Changes], None] | None = None
 
@@ -43,6 +42,7 @@ class Accepted:
         self.is_tick = request.triggered_by == BY_SCHEDULE
         self.is_durable = not self.is_tick and not request.dry_run
         self.wants_values = bool(request.detail.get("values"))
+        self.timeout: float | None = request.detail.get("timeout_seconds")  # type: ignore[assignment]
         self.stop: Stop | None = None
         self.steps: dict[RunningStep, float] = {}  # When each started.
         self.done = Event()

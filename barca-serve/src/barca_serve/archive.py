@@ -10,12 +10,13 @@ import json
 from collections import OrderedDict
 from collections.abc import Mapping
 from threading import Lock
+from typing import TypeVar
 
 from barca import Kernel, keys
 from barca.digests import digest
 from barca.errors import BarcaError, NotFound, UsageError
 from barca.model import NodeSpec
-from barca.records import Changes, Result, RunRecord, RunStatus, StepStatus
+from barca.records import SERVED, Changes, Result, RunRecord, RunStatus, StepStatus
 from barca.runs import SEVERITY, RunReport
 from barca.tuples import NamedTuple
 from barca_serve.schedules import needs
@@ -23,6 +24,7 @@ from barca_serve.state import BY_SCHEDULE, OUTCOMES, TARGET_LISTS, KeptOutcome
 from barca_views import Document
 from barca_views.outcome import MANY_KEYS, outcome
 
+T = TypeVar("T")
 POLL = "poll"  # The command that an idle tick is recorded under.
 MANY_STEPS = 200  # Past this, the ledger keeps an outcome without its cached steps.
 REMEMBERED = 10_000  # Steps of the latest whole outcomes, in memory.
@@ -183,21 +185,38 @@ class Archive:
         """The result that a run gave for a target: by default, its last."""
         outputs = self.summary(record).outputs
         ids = [id for id in outputs if target in (None, id, id.rpartition(":")[2])]
+        if not ids and (name := target or "".join(named_ids(record)[-1:])):
+            return self._served(record, name, partition)
         if not ids:
             raise NotFound(
                 f"run {record.run_id} kept no output" + (f" of '{target}'" if target else ""),
                 "Request the node with POST /runs, and read that run's output.",
             )
-        known = outputs[id := ids[-1]]
-        if not partition and len(known) == 1:
-            [partition] = known
-        if partition not in known:
-            raise UsageError(
-                f"choose one key of {id}",
-                f"Add ?partition= and one of: {', '.join(list(known)[:20])}.",
-            )
-        cache_key, uid = known[partition]
+        if partition not in outputs[id := ids[-1]] and SERVED.name in record.detail:
+            return self._served(record, id, partition)  # The key may have been cached.
+        cache_key, uid = _chosen(id, outputs[id], partition)
         for result in self.kernel.reader.results(id, [cache_key]):
             if result.uid == uid or (uid is None and result.run_id == record.run_id):
                 return result
         raise NotFound(f"that result of {id} is not in the store", "Request the node again.")
+
+    def _served(self, record: RunRecord, name: str, partition: str) -> Result:
+        """Of any node that the run had, and with any number of keys."""
+        known = self.kernel.reader.lineages()
+        id = name if name in known else next((id for id in known if id.endswith(f":{name}")), name)
+        try:
+            results = self.kernel.control.results_at(id, record.run_id)
+        except UsageError as error:
+            raise NotFound(error.error, error.remediation) from None
+        return _chosen(id, {keys.label(key): result for key, result in results.items()}, partition)
+
+
+def _chosen(id: str, known: Mapping[str, T], partition: str) -> T:
+    if not partition and len(known) == 1:
+        [partition] = known
+    if partition not in known:
+        raise UsageError(
+            f"choose one key of {id}",
+            f"Add ?partition= and one of: {', '.join(list(known)[:20])}.",
+        )
+    return known[partition]

@@ -201,7 +201,7 @@ class Runner:
                 every_key=False,
                 cancelled=must_stop,
                 listener=lambda event: self._hear(run, event),
-                listens_to=("run_started", "step_started", "step_finished"),
+                listens_to=("run_started", "step_started", "step_progress", "step_finished"),
             )
             report = self.kernel.execute(request)
             record = report.record

@@ -19,6 +19,7 @@ from barca_store_sqlite.rows import (
     Garbled,
     parse,
     readable,
+    too_old,
 )
 from barca_store_sqlite.sql_ledger import SqlLedger
 
@@ -35,6 +36,8 @@ def open_ledger(config: Config, create: bool) -> SqliteLedger | None:
     if not create and not os.path.exists(path):
         return None
     try:
+        if config.is_read_only:
+            return SqliteLedger(path, is_read_only=True) if os.path.getsize(path) else None
         config.make_state()
         return SqliteLedger(path, keep_log=config.may_fork)
     except (sqlite3.Error, OSError, UnicodeDecodeError, Garbled) as error:
@@ -93,6 +96,12 @@ def check_file(ledger: SqlLedger) -> None:
         parse(detail)
 
 
+def _read_only(path: str) -> str:
+    from pathlib import Path
+
+    return f"{Path(path).as_uri()}?mode=ro"
+
+
 def _size(path: str) -> int:
     try:
         return os.path.getsize(path)
@@ -103,11 +112,12 @@ def _size(path: str) -> int:
 class SqliteLedger(SqlLedger):
     connection: sqlite3.Connection
 
-    def __init__(self, path: str, keep_log: bool = False) -> None:
+    def __init__(self, path: str, keep_log: bool = False, is_read_only: bool = False) -> None:
         self.path = path
         self.keep_log = keep_log
+        name = _read_only(path) if is_read_only else path
         connection = sqlite3.connect(
-            path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+            name, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=is_read_only
         )
         try:
             # In WAL mode a power cut may then lose the last commits, but never corrupts the file.
@@ -116,6 +126,8 @@ class SqliteLedger(SqlLedger):
             if readable(connection.execute("PRAGMA user_version").fetchone()[0], path) < FORMAT:
                 from barca_store_sqlite.migrations import migrate
 
+                if is_read_only:
+                    raise too_old(path)
                 migrate(path)
             super().__init__(connection)
         except BaseException:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from barca.errors import StorageError
+from barca.errors import StorageError, UsageError
 from barca.records import Blob, Json, Result, RunRecord, RunStatus, StepRecord, StepStatus
 
 FORMAT = 2  # How many migrations `schema.py` has.
@@ -18,7 +18,7 @@ Status = TypeVar("Status", RunStatus, StepStatus)
 COLUMNS = {
     "meta": "salt, revision",
     "results": "node, key, run_hash, uid, definition, basis, version, content, "
-    "format, digest, size, data, created, run_id, reads, writes, params",
+    "format, digest, size, data, created, run_id, reads, writes, params, notes",
     "heads": "node, key, run_hash, uid",
     "pins": "node, key, run_hash, uid",
     "definitions": "node, uid, definition, location, line, kind, body, helpers, source, created",
@@ -71,6 +71,14 @@ def readable(found: int, place: str) -> int:
     return found
 
 
+def too_old(place: str) -> UsageError:
+    """For a store that may only be read."""
+    return UsageError(
+        f"{place} has an earlier store format, and deferring to it must not change it",
+        "Run any command of this version of Barca in that environment, which upgrades it.",
+    )
+
+
 def marks(count: int) -> str:
     return ",".join("?" * count)
 
@@ -90,9 +98,9 @@ def insert(table: str) -> str:
 def result_rows(results: Iterable[Result]) -> list[Row]:
     return [
         (node, key, cache_key, uid, definition, basis, version, content,
-         format, digest, size, data, created, run_id, reads, writes, params)
+         format, digest, size, data, created, run_id, reads, writes, params, notes)
         for node, key, cache_key, uid, definition, basis, version, content,
-            (format, digest, size, data), created, run_id, reads, writes, params in results
+            (format, digest, size, data), created, run_id, reads, writes, params, notes in results
     ]  # fmt: skip
 
 
@@ -100,9 +108,10 @@ def as_results(rows: Iterable[Row]) -> list[Result]:
     new = tuple.__new__
     return [
         new(Result, (node, key, cache_key, uid, definition, basis, version, content,
-                     new(Blob, (format, digest, size, data)), created, run_id, reads, writes, params))
+                     new(Blob, (format, digest, size, data)), created, run_id, reads, writes, params,
+                     notes))
         for node, key, cache_key, uid, definition, basis, version, content,
-            format, digest, size, data, created, run_id, reads, writes, params in rows
+            format, digest, size, data, created, run_id, reads, writes, params, notes in rows
     ]  # fmt: skip
 
 

@@ -64,6 +64,7 @@ def initial(db: Database) -> None:
 def writes_params_and_pins(db: Database) -> None:
     db.table("results").add_column("writes", str, not_null_default="")
     db.table("results").add_column("params", str, not_null_default="")
+    db.table("results").add_column("notes", str, not_null_default="")
     _create(db, "pins", dict(node=str, key=str, run_hash=str, uid=int), ("node", "key"))
     convert_to_format_2(db.conn)
 

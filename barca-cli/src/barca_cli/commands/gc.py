@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     console.add_examples(parser, examples)
     parser.epilog = (
         "With no limit, it removes every result that is not current, and runs older than 30 days.\n"
-        "It never removes a current result, a Manual pin or a live key's latest success.\n\n"
+        "It keeps pins, a Manual asset's last three results, and each live key's latest success.\n\n"
         f"{parser.epilog}"
     )
 

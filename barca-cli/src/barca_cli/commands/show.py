@@ -82,7 +82,7 @@ def _print(node: Document) -> None:
         results = [
             (m["created_at"], m.get("partition"), m["definition_hash"][:8], m["format"],
              console.size(m["size_bytes"]), m["run_id"],
-             "current" if m["current"] else "superseded")
+             "current" if m["current"] else "trial" if m["trial"] else "superseded")
             for m in node["materializations"]
         ]  # fmt: skip
         console.print_table(

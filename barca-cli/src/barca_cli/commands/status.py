@@ -10,7 +10,10 @@ from barca_views.nodes import status
 from barca_views.states import Condition, State, survey
 
 STATES = [*map(str, State), *map(str, Condition)]
-_MAY_LACK = "partitions description tags last_failure schedule why blocked_by running".split()
+_MAY_LACK = """
+    partitions description tags last_failure schedule why blocked_by running params limits severity
+    pinned accepted
+""".split()
 EXAMPLES = {
     "--problems": "show what is stale, has failed or has never run",
     "total": "show `total` and all that it needs",

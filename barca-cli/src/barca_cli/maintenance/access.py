@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from barca.records import OnRestore, RunFilter, RunStatus, StateTable, Subject
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from barca.records import Result
 
 T = TypeVar("T")
-_LEASE = "maintenance"
 _BATCH = 5000
 _UNLISTED = StateTable("", object)
 # By a run's id: the files that gc has spared for its sake.
@@ -43,17 +41,6 @@ class StateTables:
 
 def is_empty(ledger: Ledger) -> bool:
     return not (ledger.revision() or ledger.count_runs())
-
-
-@contextmanager
-def turn(ledger: Ledger) -> Iterator[None]:
-    """One gc, backup or restore at a time. Runs go on meanwhile."""
-    while not ledger.acquire([_LEASE])[0]:
-        time.sleep(0.05)
-    try:
-        yield
-    finally:
-        ledger.release([_LEASE])
 
 
 def live_runs(ledger: Ledger) -> dict[str, float]:

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest_file
 from barca.errors import StorageError, UsageError
+from barca.maintenance import turn
 from barca.tuples import NamedTuple
-from barca_cli.maintenance.access import copies_of_writes, digest_in, files_of, is_empty, turn
+from barca_cli.maintenance.access import copies_of_writes, digest_in, files_of, is_empty
 from barca_store_sqlite.copies import write_copy
 
 if TYPE_CHECKING:

@@ -18,10 +18,10 @@ from barca import Kernel, console, keys
 from barca.config import FILE
 from barca.digests import digest_bytes, digest_file
 from barca.errors import BarcaError, StorageError
-from barca.maintenance import ResultId
+from barca.maintenance import ResultId, turn
 from barca.plugins import LazyCommand
 from barca.runs import Request
-from barca_cli.maintenance.access import digest_in, files_of, turn
+from barca_cli.maintenance.access import digest_in, files_of
 
 if TYPE_CHECKING:
     from barca.records import Json

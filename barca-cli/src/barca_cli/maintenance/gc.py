@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from barca.console import size as readable
 from barca.errors import DamagedLedger, StorageError
+from barca.maintenance import turn
 from barca.plugins import Cache
 from barca_cli.maintenance import history, results
-from barca_cli.maintenance.access import StateTables, is_empty, live_runs, turn
+from barca_cli.maintenance.access import StateTables, is_empty, live_runs
 from barca_cli.maintenance.results import Stored, Survey
 from barca_cli.maintenance.sweep import File, Sweeper
 from barca_store_sqlite.folder import named_like

@@ -16,6 +16,7 @@ from barca.records import (
     HELPER_SOURCES,
     READ_SETS,
     RECORDED_GRAPH,
+    SERVED,
     SHARED,
     SUMMARIES,
     Read,
@@ -23,6 +24,7 @@ from barca.records import (
 )
 from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import StateTables, batches, live_runs
+from barca_views import served
 
 if TYPE_CHECKING:
     from barca.protocols import Ledger
@@ -80,7 +82,7 @@ class Leftovers(NamedTuple):
                 if f'"{SHARED}"' in result.reads_json:
                     read_sets.update(_read_sets(result.reads_json))
             kept, old = self._sort_definitions(contents.definitions, used)
-            # A run in progress may have seen a read set, and be about to record a result with it.
+            # A run in progress may have seen a read set or a listing, and be about to name it.
             state = self._unused_state(contents, kept, None if live_runs(ledger) else read_sets)
             if old:  # If a forgotten node comes back, its definition has to be recorded again.
                 state += [entry for entry in contents.state if entry.table == RECORDED_GRAPH.name]
@@ -108,6 +110,7 @@ class Leftovers(NamedTuple):
         named = {HELPER_PARTS.name: helpers, HELPER_SOURCES.name: sources}
         if read_sets is not None:
             named[READ_SETS.name] = read_sets
+            named[SERVED.name] = _listings_in_use(contents)
         for entry in contents.state:
             with suppress(ValueError, TypeError, AttributeError):  # A garbled one names nothing.
                 if entry.table == HELPER_PARTS.name and entry.key in helpers:
@@ -130,6 +133,17 @@ class Leftovers(NamedTuple):
             return subject == Subject.RUN and entry.key not in runs
 
         return list(filter(is_unused, contents.state))
+
+
+def _listings_in_use(contents: Contents) -> set[str]:
+    listings, of_summaries = {}, []
+    for entry in contents.state:
+        with suppress(ValueError, TypeError):  # A garbled one names nothing.
+            if entry.table == SERVED.name:
+                listings[entry.key] = SERVED.decode(json.loads(entry.json))
+            elif entry.table == SUMMARIES.name:
+                of_summaries.append(SUMMARIES.decode(json.loads(entry.json)).listing)
+    return served.in_use(listings, contents.runs, of_summaries)
 
 
 def _read_sets(reads_json: str) -> list[str]:

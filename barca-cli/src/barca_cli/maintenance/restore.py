@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from barca.digests import digest_file
 from barca.errors import DamagedLedger, UsageError
-from barca.maintenance import Stream
+from barca.maintenance import Stream, turn
 from barca.records import OnRestore, RunStatus, Subject
 from barca_cli.maintenance import backup
-from barca_cli.maintenance.access import StateTables, digest_in, is_empty, live_runs, turn
+from barca_cli.maintenance.access import StateTables, digest_in, is_empty, live_runs
 from barca_store_sqlite.copies import read_copy, write_copy
 from barca_store_sqlite.folder import ARTIFACT_NAME
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from barca import keys
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from barca.records import Result
 
 _ROW_BYTES = 400  # About what a result takes in the ledger, without its value, reads and writes.
+KEPT_OF_MANUAL = 3  # Such results may be dear to make, so there are some to roll back to.
 
 
 class Stored(NamedTuple):
@@ -31,13 +32,15 @@ class Stored(NamedTuple):
     is_current: bool
     row_bytes: int
     artifacts: Sequence[str]  # A small value's counts too: `-o path` makes a file of it.
+    version: str  # "" for a trial.
 
 
 def _stored(result: Result, current: set[ResultId]) -> Stored:
     id, blob = ResultId.of(result), result.blob
     size = _ROW_BYTES + len(blob.data or b"") + len(result.reads_json) + len(result.writes_json)
     artifacts = blob.artifact, *copies_of_writes(result)
-    return Stored(result.created, id, result.run_id, id in current, size, artifacts)
+    version = "" if result.params_json else result.version
+    return Stored(result.created, id, result.run_id, id in current, size, artifacts, version)
 
 
 class Survey:
@@ -55,6 +58,7 @@ class Survey:
         self.problem = ""  # Why the project could not be read.
         self.inactive: set[str] = set()  # Nodes that it no longer has.
         self._live_keys: dict[str, set[str]] = {}  # Of the nodes whose other keys may go.
+        self._following: set[str] = set()  # The nodes that are known not to be Manual assets.
         try:
             self._read_project(kernel, known)
         except StorageError:
@@ -62,6 +66,7 @@ class Survey:
         except BarcaError as error:
             self.problem = error.error
         self.forgotten = self.inactive if inactive else set()
+        self._wanted.update(self._latest_of_manual(stored))
         self.removable = sorted(filter(self._is_removable, stored))
 
     def _read_project(self, kernel: Kernel, known: set[str]) -> None:
@@ -74,9 +79,21 @@ class Survey:
             # After an edit is undone, the result to serve is an earlier one than the latest.
             self._wanted.update(ResultId.of(s.result) for s in node.steps.values() if s.result)
             policy = kernel.plugins.policy(node.spec.options.freshness.name)
+            if not (node.kind.cached and policy.pinned):
+                self._following.add(id)
             if node.kind.cached and node.has_keys and not policy.pinned:
                 names = [dimension.name for dimension in node.spec.dimensions]
                 self._live_keys[id] = set(keys.combine(names, node.axes) if names else [""])
+
+    def _latest_of_manual(self, stored: Sequence[Stored]) -> Iterator[ResultId]:
+        """For each key. Results that are equal count as one, and trials as none."""
+        others, versions = self._following | self.inactive, dict[tuple[str, str], set[str]]()
+        of_manual = [result for result in stored if result.version and result.id.node not in others]
+        for result in sorted(of_manual, key=lambda result: -result.id.uid):
+            kept = versions.setdefault((result.id.node, result.id.key), set())
+            if len(kept) < KEPT_OF_MANUAL and result.version not in kept:
+                kept.add(result.version)
+                yield result.id
 
     def _is_removable(self, result: Stored) -> bool:
         id = result.id

@@ -34,7 +34,8 @@ def can_share_a_batch(node: Node) -> bool:
     """Only plain assets do: nothing has to happen between them, or be timed."""
     options = node.spec.options
     is_plain = not (node.spec.dimensions or options.sinks or options.timeout_seconds)
-    may_run = node.treatment in (Treatment.SERVE_OR_RUN, Treatment.RUN) and not node.is_forecast
+    may_run = node.treatment in (Treatment.SERVE_OR_RUN, Treatment.RUN)
+    may_run = may_run and not (node.is_forecast or node.is_steered)
     is_plain = is_plain and not node.last_results
     return is_plain and may_run and options.weight == 1 and node.kind.cached
 
@@ -83,6 +84,8 @@ class Arguments:
             blobs = [blob] if (blob := self._last_value(step)) else []
             form, others = Form.VALUE if blobs else Form.NOTHING, _own_key(step)
             arguments.append(Argument(parameter, form, blobs, others=others))
+        for name, blob in node.trial.arguments.items() if node.trial else ():
+            arguments.append(Argument(name, Form.VALUE, (blob,)))
         return arguments
 
     def _unmapped(self, step: Step, edge: Edge, upstream: Node, producer: str) -> Argument:

@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Protocol
 
 from barca.digests import digest
 from barca.records import StepId, StepStatus
-from barca.runs import Cause, Reason, Treatment
+from barca.runs import BASIS, Cause, Reason, Treatment
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
     from barca.records import Result
     from barca.rules import NodeKind
-
-BASIS = 8  # How many characters of each version are kept, to say later which one changed.
 
 _NO_RESULT = Cause(Reason.NOT_MATERIALIZED, "it has no result yet")
 CHANGED = Cause(Reason.CHANGED, "its code or an input changed")  # `explain` says which.
@@ -32,6 +30,7 @@ class PlannedNode(NamedTuple):
     treatment: Treatment
     is_forecast: bool = False
     lacks_inputs: bool = False  # Some are not in the run, so its steps have no cache key.
+    params: str = ""  # A digest of its parameter values, where they are not the defaults.
 
 
 class Culprit(NamedTuple):
@@ -87,7 +86,7 @@ def decide(
     versions, obstacle = inputs
     cache_key = basis = ""
     if versions is not None and not node.lacks_inputs:
-        cache_key = digest(node.spec.definition, key, *versions)
+        cache_key = digest(node.spec.definition + node.params, key, *versions)
         basis = "".join([version[:BASIS] for version in versions])
     treatment = node.treatment
     if pin or treatment is not _SERVE_OR_RUN or versions is None:

@@ -48,6 +48,9 @@ class Supervisor(Protocol):
     def starting(self, steps: Sequence[Step]) -> None:
         """They are about to be sent. This may start the run over."""
 
+    def screened(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
+        """With no secret in it."""
+
     def started(self, step: Step) -> None: ...
     def printed(self, step: StepId, output: Output) -> None: ...
     def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None: ...
@@ -101,6 +104,7 @@ class Dispatcher:
         self._admitted: dict[int, _Admitted] = {}
         self._batched: dict[Node, dict[int, _BatchedCall]] = {}  # Those that are out, by number.
         self._sent_ahead: set[Step] = set()  # Sent behind an input, and not yet asked for.
+        self._postponed: dict[Step, int] = {}  # How often each has asked to be tried again.
         self._overlapping = False  # More than one batch has been out since there last was none.
         self._tickets = count()
         self._news: deque[Outcome | Output] = deque()
@@ -223,13 +227,18 @@ class Dispatcher:
         if self._executor.mixes_nodes and not is_limited and can_share_a_batch(node):
             steps += self._companions(steps[0])
         arguments = Arguments(self._supervisor.steps_of, self._supervisor.last_value)
-        all_arguments = [arguments.of(step) for step in steps]  # This may start the run over.
-        self._supervisor.starting(steps)
+        try:
+            all_arguments = [arguments.of(step) for step in steps]
+            self._supervisor.starting(steps)
+        except BaseException:  # The run starts over.
+            self._release_admissions(node)
+            raise
         self._overlapping, spec, jobs = bool(self._running), for_worker(node.spec), []
         for step, its_arguments in zip(steps, all_arguments, strict=True):
             its_spec = spec if step.node is node else for_worker(step.node.spec)
             follows = step in self._sent_ahead
-            jobs.append(Job(self._ticket_for(step), its_spec, step.values, its_arguments, follows))
+            ticket, attempt = self._ticket_for(step), step.attempts + 1
+            jobs.append(Job(ticket, its_spec, step.values, its_arguments, follows, None, attempt))
         if is_limited:
             self._admitted |= dict.fromkeys(
                 [job.ticket for job in jobs], _Admitted(node, len(jobs))
@@ -253,7 +262,8 @@ class Dispatcher:
                 ours.append(step)
             else:
                 self._delayed.append((retry_at, step))
-        if not (ours and (self._journal.epoch or any(step.decision.status for step in ours))):
+        may_be_done = self._journal.epoch or not node.replaces_current
+        if not (ours and (may_be_done or any(step.decision.status for step in ours))):
             return ours
         left = self._supervisor.still_to_run(node, ours)
         for step in set(ours).difference(left):
@@ -337,7 +347,9 @@ class Dispatcher:
     def receive(self, timeout: float) -> bool:
         """Wait for news and take it in. False if there was none."""
         # What is left here if taking in an item makes the run start over is taken in next time.
-        news = self._news = self._news or deque(self._session.poll(timeout))
+        news = self._news = self._news or deque(
+            self._supervisor.screened(self._session.poll(timeout))
+        )
         heard, acted = bool(news), False
         try:
             while news:
@@ -389,19 +401,27 @@ class Dispatcher:
             pending.then(failed)
 
     def _step_ended(self, step: Step, outcome: Outcome) -> None:
-        options = step.node.spec.options
         self._sizer(step.node).took(outcome.elapsed if outcome.started else 1.0)
         step.attempts += 1
         step.outcome, step.elapsed = outcome, outcome.elapsed
         self._supervisor.attempted(step, outcome, self._overlapping)
-        if outcome.status is JobStatus.FAILED and step.attempts < options.retries:
+        if outcome.status is JobStatus.FAILED and (delay := self._retry_delay(step)) is not None:
             self._supervisor.will_retry(step)
-            self._send_again(step, options.retry_backoff * step.attempts)
+            self._send_again(step, delay)
             return
         self._release(step)
         self._supervisor.finished(step, StepStatus.FAILED if outcome.failure else StepStatus.RAN)
         if not (outcome.failure or outcome.writes):
             step.outcome = None  # Its result has the rest, and there may be a million.
+
+    def _retry_delay(self, step: Step) -> float | None:
+        """None if it has had its last attempt. A retry that it asks for is not one of `retries`."""
+        options, postponed = step.node.spec.options, self._postponed.get(step, 0)
+        if asked := step.outcome and step.outcome.failure and step.outcome.failure.retry:
+            self._postponed[step] = postponed + 1
+            return asked.seconds if postponed < asked.at_most else None
+        failures = step.attempts - postponed
+        return options.retry_backoff * failures if failures < options.retries else None
 
 
 def _inputs_of(step: Step) -> list[Step]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from barca.engine.decide import BASIS
 from barca.engine.inputs import shared_versions, version_names
 from barca.model import Role
 from barca.records import HELPER_PARTS
-from barca.runs import USABLE, Cause, Reason
+from barca.runs import BASIS, USABLE, Cause, Reason
 
 if TYPE_CHECKING:
     from barca.engine.definitions import Sources
@@ -36,7 +35,9 @@ class Explainer:
         """Put what it is that has changed in the step's decision."""
         spec, last = step.node.spec, step.node.pins.get(step.key) or step.current
         assert last
-        if last.definition != spec.definition:
+        if step.node.planned.params:
+            detail = "it has no result for these parameter values"
+        elif last.definition != spec.definition:
             if (question := (spec.id, last.definition)) not in self._code_changes:
                 self._code_changes[question] = self._code_change(spec, last.definition)
             detail = self._code_changes[question]

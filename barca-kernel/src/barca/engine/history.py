@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 import time
 from collections.abc import Callable
 from itertools import count, islice
@@ -32,7 +34,8 @@ _LISTED_STEPS = 200
 _HEARTBEAT_SECONDS = 5  # If the run's process dies, its record is no older than this.
 
 
-def opening_record(run_id: str, plan: Plan, now: float) -> RunRecord:
+def opening_record(run_id: str, plan: Plan, root: str, now: float) -> RunRecord:
+    """It holds all of the request that a retry needs."""
     request = plan.request
     options = dict(
         refresh=request.refresh,
@@ -42,6 +45,11 @@ def opening_record(run_id: str, plan: Plan, now: float) -> RunRecord:
         if plan.keys and len(plan.keys.selections) > 1
         else plan.selection,
         batch=request.batch,
+        unpin=request.unpin,
+        skip_blocked=request.skip_blocked,
+        defer=request.defer,
+        params=request.detail.get("params"),
+        paths=[os.path.relpath(path, root) for path in plan.graph.origin.paths],
     )
     asked: dict[str, Json] = {name: value for name, value in options.items() if value}  # type: ignore[misc]
     if not request.cascade:
@@ -49,6 +57,8 @@ def opening_record(run_id: str, plan: Plan, now: float) -> RunRecord:
     detail: dict[str, Json] = {"files": plan.graph.origin.files[:_LISTED_FILES]}
     if asked:
         detail["request"] = asked
+    if request.retry_of:
+        detail["retry_of"] = request.retry_of
     names, ids = ",".join(plan.named) or None, ",".join(node.id for node in plan.named.values())
     return RunRecord(
         run_id, request.command, names, ids or "all", RunStatus.RUNNING, request.triggered_by, now,
@@ -72,6 +82,7 @@ class History:
         self._journal, self._events, self._explain, self._counts = journal, events, explain, counts
         self._unsuccessful: dict[StepId, Outcome | None] = {}  # Those on record.
         self._starts: dict[Step, float] = {}  # Of the steps that may still be running.
+        self._progress: dict[StepId, list[float | None]] = {}  # What each last told.
         self._has_news, self._noted_at = False, time.monotonic()
 
     @property
@@ -83,13 +94,27 @@ class History:
         self._has_news, self._noted_at, now = False, time.monotonic(), time.time()
         self._starts = {step: at for step, at in self._starts.items() if not step.status}
         first = islice(self._starts.items(), _LISTED_STEPS)
-        return [StepInProgress(*step.id, at, now - at) for step, at in first]
+        return [
+            StepInProgress(*step.id, at, now - at, *self._progress.get(step.id, ()))
+            for step, at in first
+        ]
+
+    def progressed(self, step: StepId, report: bytes) -> None:
+        from barca.keys import label
+
+        done, total = self._progress[step] = json.loads(report)
+        self._has_news = True
+        if self._events.are_heard("step_progress"):
+            about = dict(node_id=step.node, key=label(step.key), done=done, total=total)
+            self._events.emit("step_progress", **about)
 
     def start_over(self) -> None:
         self._starts.clear()
 
     def started(self, step: Step) -> None:
         self._starts[step], self._has_news = time.time(), True
+        if step.attempts:
+            self._progress.pop(step.id, None)
         if self._events.are_heard("step_started"):
             self._emit("step_started", step, attempt=step.attempts + 1)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from barca.digests import digest
-from barca.engine.decide import BASIS, Culprit, Inputs, Obstacle
+from barca.engine.decide import Culprit, Inputs, Obstacle
 from barca.model import Role, Take
-from barca.runs import USABLE
+from barca.runs import BASIS, USABLE
 
 if TYPE_CHECKING:
     from barca.engine.progress import Node, Step

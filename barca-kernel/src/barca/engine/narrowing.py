@@ -62,6 +62,8 @@ def narrow(
     targets = [
         id for id in plan.targets if id not in too_wide and (failed is None or id in named | asked)
     ]
+    if failed is None:  # No edge passes the selection on to these, since nothing waits for them.
+        asked = asked | set(plan.advisory)
     roots = {*targets, *asked} - too_wide
     needed, whole = _needed_by(plan, roots, roots - selected)
     return plan._replace(
@@ -83,9 +85,9 @@ def _needing_other_keys(plan: Plan, selected: set[str]) -> set[str]:
     """The nodes that would bring in every key of a selected one."""
     in_part, collecting = set[str](), set[str]()
     for id in plan.treatments:
-        node = plan.graph.nodes[id]
-        takes = {edge.take for edge in node.inputs if edge.upstream in in_part}
-        if Take.COLLECT in takes or not collecting.isdisjoint(node.upstreams):
+        edges = plan.waited_for(plan.graph.nodes[id].inputs)
+        takes = {edge.take for edge in edges if edge.upstream in in_part}
+        if Take.COLLECT in takes or any(edge.upstream in collecting for edge in edges):
             collecting.add(id)
         elif id in selected or Take.MAPPED in takes:
             in_part.add(id)
@@ -96,7 +98,7 @@ def _needed_by(plan: Plan, roots: set[str], whole_roots: set[str]) -> tuple[set[
     """All that these nodes need, and those among them that are needed with all of their keys."""
     needed, whole = set(roots), set(whole_roots)
     for id in reversed(list(plan.treatments)):
-        for edge in plan.graph.nodes[id].inputs if id in needed else ():
+        for edge in plan.waited_for(plan.graph.nodes[id].inputs) if id in needed else ():
             if edge.upstream != id and edge.upstream in plan.treatments:
                 needed.add(edge.upstream)
                 if id in whole or edge.take is not Take.MAPPED:

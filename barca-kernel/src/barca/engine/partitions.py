@@ -124,6 +124,11 @@ class Partitions:
         self._load(node, {id: key for id, key in every.items() if id not in node.steps})
         node.steps = {id: node.steps[id] for id in every}
 
+    def selected_keys(self, node: Node) -> Collection[str] | None:
+        """None if it has all of its keys in the run."""
+        wanted = (self._wanted or {}).get(node)
+        return wanted.listed(node.grid) if wanted and node.grid else None
+
     def _join(self, node: Node, steps: list[Step], link: Link) -> None:
         upstream, lookup = link.upstream, link.lookup
         needs = {}

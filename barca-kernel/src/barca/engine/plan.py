@@ -49,7 +49,7 @@ def make_plan(
         from barca.engine.grouping import groupings_asked
 
         plan = plan._replace(groupings=groupings_asked(graph, batch))
-    if not (request.is_tick or request.skip_blocked) and request.command != "status":
+    if request.command in ("get", "run") and not (request.skip_blocked or request.defer):
         _check_pins(plan, stored)
     return plan
 
@@ -68,11 +68,15 @@ class _Planner:
         self.is_tick = request.is_tick
         self.named = {name: graph.find(name) for name in request.targets}
         self.targets = dict.fromkeys(self._targets())
+        # A node that is given parameter values has to follow them, whatever else holds it.
+        self.with_values = {id for id, trial in request.steering.trials.items() if trial.version}
         self.pinned = {
             id
-            for id in stored.pinned_nodes()
+            for id in {*stored.pinned_nodes()} - self.with_values | request.steering.held.keys()
             if id in graph.nodes and not graph.nodes[id].dimensions
         }
+        if request.serve_only:
+            self.pinned.update(self.targets)
         self.forced = self._forced()
         named_ids = [node.id for node in self.named.values()]
         self.above_scheduled = graph.above(named_ids) if self.is_tick else set()
@@ -85,7 +89,7 @@ class _Planner:
         ids = [node.id for node in self.named.values()]
         if self.is_tick:
             return reach(self.graph, self.rules, ids[0])
-        for name, node in self.named.items() if command != "status" else ():
+        for name, node in self.named.items() if command in ("get", "run") else ():
             if (its_command := kind(node.kind).command) != command:
                 raise UsageError(
                     f"`barca {command}` does not take the {node.kind} '{name}'",
@@ -136,7 +140,8 @@ class _Planner:
         if kind.polled or is_forced or not (kind.cached or self.is_tick):
             return Treatment.RUN
         if policy.pinned and not (self.request.unpin and id in self.targets):
-            return Treatment.SERVE_PINNED
+            if id not in self.with_values:
+                return Treatment.SERVE_PINNED
         if kind.cached:
             is_due = not self.is_tick or policy.follows or id in self.targets
             return Treatment.SERVE_OR_RUN if is_due else Treatment.SERVE_ANY
@@ -147,7 +152,7 @@ class _Planner:
     def plan(self) -> Plan:
         """Go up from the targets. What is only above a pinned node does not have to run."""
         nodes, treatments = self.graph.nodes, {}
-        forecast, optional = set[str](), set[str]()
+        forecast, optional, advisory = set[str](), set[str](), set[str]()
         result, usual = _Need.RESULT, Treatment.SERVE_OR_RUN
         needs = dict.fromkeys([*self.targets, *self.forced], result)
         for id in reversed(list(nodes)):
@@ -155,6 +160,8 @@ class _Planner:
                 continue
             node = nodes[id]
             treatment = treatments[id] = self._treatment(node, id in self.forced)
+            if node.options.is_advisory:
+                advisory.add(id)
             if need < result:
                 (optional if self.rules.kind(node.kind).polled else forecast).add(id)
             if need == result and (treatment is usual or self._may_run(node, treatment)):
@@ -163,8 +170,14 @@ class _Planner:
             elif treatment != Treatment.OVERRIDE:
                 self._need_without_running(node, need, needs)
         in_order = dict(reversed(treatments.items()))
-        plan = Plan(self.graph, self.request, self.named, list(self.targets), in_order)
-        return plan._replace(forecast=forecast, optional=optional, overrides=self.overrides)
+        targets = list(self.targets)
+        if self.request.serve_only:
+            forecast, optional = in_order.keys() - self.targets, set()
+        if advisory:
+            optional |= advisory - {node.id for node in self.named.values()}
+            targets.sort(key=lambda id: id not in advisory)  # The last one has to give a value.
+        plan = Plan(self.graph, self.request, self.named, targets, in_order, forecast, optional)
+        return plan._replace(overrides=self.overrides, advisory=advisory)
 
     def _may_run(self, node: NodeSpec, treatment: Treatment) -> bool:
         if treatment == Treatment.SERVE_ANY:  # Keys are known only once the run is on.
@@ -186,7 +199,9 @@ def _check_pins(plan: Plan, stored: Stored) -> None:
     for id, treatment in plan.treatments.items():
         if treatment is pinned and id not in plan.forecast and not stored.has_results(id):
             node = plan.graph.nodes[id]
-            if not any(dimension.keys == () for dimension in node.dimensions):
+            trials, held, _ = plan.request.steering
+            may_have_one = id in trials or id in held or id in stored.pinned_nodes()
+            if not (may_have_one or any(dimension.keys == () for dimension in node.dimensions)):
                 raise refresh_needed(plan.graph, node, "has never been computed")
 
 

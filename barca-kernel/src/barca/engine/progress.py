@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from barca.digests import digest
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from barca.model import Edge, Grouping
     from barca.records import Result
     from barca.rules import Lookup, Span
-    from barca.runs import Cause
+    from barca.runs import Cause, Trial
 
 _UNDECIDED = Decision(None)
 
@@ -118,6 +118,11 @@ class Node:
     grouping: Grouping | None = None
     calls: int | None = None  # How many its keys that have to run come to, under `batch=`.
     pins: Mapping[str, Result] = {}  # By key.
+    trial: Trial | None = None
+    refreshed: Collection[str] = ()  # The keys whose refresh an earlier run has done.
+    is_steered: bool = False  # It may have a result that its current ones say nothing of.
+    replaces_current = True  # False where a trial would change what other runs serve.
+    listing = ""  # It has the versions of the vouched keys: see `barca.engine.listings`.
     entries: Entries | None = None
     summarized_version = ""  # Of all of its keys, if a summary has that.
     followup_failed = False
@@ -127,7 +132,7 @@ class Node:
 
     def __init__(self, planned: PlannedNode) -> None:
         self.planned = planned
-        self.spec, self.kind, self.treatment, self.is_forecast, _ = planned
+        self.spec, self.kind, self.treatment, self.is_forecast, _, _ = planned
         self.inputs: list[Input] = []
         self.consumers: list[Node] = []  # These wait for all of it.
         self.keyed_consumers: list[Node] = []  # These wait for its keys, and then step by step.
@@ -151,6 +156,9 @@ class Node:
     @property
     def worst(self) -> Step:
         return max(self.steps.values(), key=lambda step: step.severity)
+
+    def may_become_current(self, step: Step) -> bool:
+        return self.replaces_current or not (self.trial or step.current)
 
     def version_of(self, result: Result) -> str:
         return result.content if self.spec.options.cutoff else result.version

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from typing import TYPE_CHECKING
 
@@ -28,12 +29,14 @@ class Recorder:
 
     def record(self, step: Step, outcome: Outcome, overlapped: bool) -> None:
         spec, kind, current, blob = step.node.spec, step.node.kind, step.current, outcome.blob
+        trial = step.node.trial
         uid = max(time.time_ns(), current.uid + 1 if current else 0)
         self._evidence.world_changed()
         effects = self._evidence.tracker.record(step.id, outcome, overlapped)
         if blob is None or outcome.failure:
-            return self._record_failure(step, outcome)
-        self._clear_failure(step)
+            return None if trial else self._record_failure(step, outcome)
+        if not trial:
+            self._clear_failure(step)
         self._evidence.distrusted.pop(blob.digest, None)
         cache_key = step.decision.cache_key
         version = content = outcome.content or blob.digest
@@ -51,11 +54,13 @@ class Recorder:
         step.result = result = Result(
             spec.id, step.key, cache_key, uid, spec.definition, step.decision.basis, version, content,
             blob, self._run.now(), self._run.run_id, effects.reads_json, effects.writes_json,
+            trial.params_json if trial else "", json.dumps(outcome.notes) if outcome.notes else "",
         )  # fmt: skip
         if current and current.blob.digest != blob.digest:
             self._warn_if_unrepeatable(step, current, result)
         self._journal.changes.results.append(result)
-        self._journal.changes.current.append(result)
+        if step.node.may_become_current(step):
+            self._journal.changes.current.append(result)
         return None
 
     def _record_failure(self, step: Step, outcome: Outcome) -> None:

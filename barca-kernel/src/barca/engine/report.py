@@ -42,11 +42,11 @@ def _is_stale(step: Step) -> bool:
 
 
 def step_report(step: Step) -> StepReport:
-    _, cache_key, _, _, cause, held_by = step.decision
+    _, cache_key, basis, _, cause, held_by = step.decision
     id = _new(StepId, (step.node.spec.id, step.key))
     return _new(StepReport, (
         id, step.values, step.status, step.result, step.current, cache_key, cause,
-        _is_stale(step), held_by and held_by.id, step.outcome, step.attempts, step.elapsed,
+        _is_stale(step), held_by and held_by.id, step.outcome, step.attempts, step.elapsed, basis,
     ))  # fmt: skip
 
 
@@ -70,6 +70,8 @@ class Tally:
         self.outdated: dict[Node, None] = {}  # The cached nodes that have a step with a cause.
         self._blocked: list[Step] = []
         self._stale: dict[Node, Step] = {}  # The first stale step of each pinned node.
+        self._warned: dict[Node, list[Step]] = {}  # The failed steps of advisory nodes.
+        self._pinned: list[Node] = []
         self._plan = plan
         is_dry = plan.request.is_dry
         for node in nodes.values():
@@ -78,6 +80,8 @@ class Tally:
                 self._count(node, explain)
 
     def _count(self, node: Node, explain: Callable[[Step], None]) -> None:
+        if node.pins and node.spec.id not in self._plan.request.steering.held:
+            self._pinned.append(node)
         for step in node.steps.values():
             self.cached += step.status is StepStatus.CACHED
             if (cause := step.decision.cause) is None:
@@ -88,6 +92,8 @@ class Tally:
                 explain(step)
             if step.status is StepStatus.FAILED and node.spec.id not in self._plan.optional:
                 self.failed.append(step)
+            elif step.status is StepStatus.FAILED and node.spec.options.is_advisory:
+                self._warned.setdefault(node, []).append(step)
             elif step.status is StepStatus.BLOCKED and not step.decision.held_by:
                 self._blocked += [step] * (node.spec.id not in self._plan.forecast)
             elif _is_stale(step):
@@ -104,7 +110,27 @@ class Tally:
         assert first.decision.cause
         return refresh_needed(self._plan.graph, first.node.spec, first.decision.cause.detail, key)
 
-    def stale_notes(self) -> list[Note]:
+    def notes(self) -> list[Note]:
+        warned = [_failure_note(steps) for steps in self._warned.values()]
+        return [*self._stale_notes(), *filter(None, map(self._pin_note, self._pinned)), *warned]
+
+    def _pin_note(self, node: Node) -> Note | None:
+        """For a pin that keeps a run from doing what it would."""
+        request, stale, spec = self._plan.request, self._stale.get(node), node.spec
+        if request.is_tick or request.serve_only:
+            return None
+        if stale and stale.key in node.pins and stale.decision.cause:
+            state = f"although {stale.decision.cause.detail}"
+        elif request.refresh_all or {spec.id, spec.name, spec.location} & {*request.refresh}:
+            state = "and is not refreshed"
+        else:
+            return None
+        command = f"barca unpin {self._plan.graph.short_name(spec)}"
+        return Note(
+            "pinned", spec.id, f"{spec.label} stays pinned, {state}; `{command}` lifts that"
+        )
+
+    def _stale_notes(self) -> list[Note]:
         notes = []
         for node, step in self._stale.items():
             spec, cause = node.spec, step.decision.cause
@@ -114,10 +140,21 @@ class Tally:
                     spec.options.freshness.name,
                     refresh_command(self._plan.graph, spec),
                 )
+                command += " --param ..." * bool(node.trial)
                 state = f"{policy.title()} and stale ({cause.detail})"
                 text = f"{spec.label} is {state}; `{command}` recomputes it"
                 notes.append(Note("stale_manual", spec.id, text))
         return notes
+
+
+def _failure_note(steps: Sequence[Step]) -> Note:
+    from barca.keys import step_name
+
+    first, spec = steps[0], steps[0].node.spec
+    error = first.outcome.failure.error if first.outcome and first.outcome.failure else ""
+    others = f" (and {len(steps) - 1} more keys)" * (len(steps) > 1)
+    text = f"the {spec.kind} {step_name(spec.label, first.key)}{others} failed: {error}"
+    return Note("failed_check", spec.id, text)
 
 
 def cancellation() -> Cancelled:

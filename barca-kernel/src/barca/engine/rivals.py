@@ -23,6 +23,10 @@ class Rivals:
     def redecide(self, walk: Walk, node: Node, steps: list[Step]) -> None:
         """Decide again those steps whose current result is no longer the one that they had."""
         epoch = self._journal.epoch
+        if not node.replaces_current:  # Another trial's work changes no current result.
+            self._evidence.world_changed()
+            walk.redecide(node, steps)
+            return
         if not (old := [step for step in steps if max(step.epoch, node.epoch) != epoch]):
             return
         results = self._journal.current([node.spec.id], [step.key for step in old])

@@ -25,7 +25,7 @@ from barca.engine.report import (
 )
 from barca.engine.walk import Walk
 from barca.errors import Cancelled
-from barca.records import RECORDED_GRAPH, RunRecord, StepId, StepStatus, storable
+from barca.records import RECORDED_GRAPH, SERVED, RunRecord, StepId, StepStatus, storable
 from barca.runs import USABLE, Plan, RunReport, new_run_id
 
 if TYPE_CHECKING:
@@ -37,7 +37,15 @@ if TYPE_CHECKING:
     from barca.engine.supervisor import RunSupervisor
     from barca.model import Graph, NodeSpec, SourceFile
     from barca.plugins import Plugins
-    from barca.protocols import ArtifactStore, Executor, Followup, Ledger, NodeSource
+    from barca.protocols import (
+        ArtifactStore,
+        Control,
+        Executor,
+        Fallback,
+        Followup,
+        Ledger,
+        NodeSource,
+    )
     from barca.reads import World
     from barca.values import Values
 
@@ -56,6 +64,8 @@ class Parts(Protocol):
     def artifacts(self) -> ArtifactStore: ...
     @property
     def values(self) -> Values: ...
+    @property
+    def control(self) -> Control: ...
     def world(self, salt: str) -> World: ...
     def executor_for(self, nodes: Sequence[NodeSpec]) -> Executor: ...
     def context(
@@ -74,7 +84,7 @@ class Run:
         request, plugins = plan.request, parts.plugins
         self._parts, self._plan, self._began = parts, plan, time.monotonic()
         self._id = request.run_id or new_run_id()
-        self._record = opening_record(self._id, plan, parts.clock())
+        self._record = opening_record(self._id, plan, parts.config.root, parts.clock())
         self._journal = journal = Journal(ledger, writable=not request.is_dry)
         world = parts.world(ledger.salt)
         self._context = context = Context(
@@ -102,6 +112,7 @@ class Run:
         self.followups: Sequence[Followup] = (
             () if request.is_dry else plugins.hook("barca_followup")(kernel=parts, run=context)
         )
+        self.fallback: Fallback | None = parts.control.fallback(context) if request.defer else None
         self._walk = self._new_walk(trusts_summaries=not request.distrusted)
 
     def _new_walk(self, trusts_summaries: bool) -> Walk:
@@ -121,6 +132,8 @@ class Run:
             report = self._end(problem)
         finally:
             self._journal.close()
+            if self.fallback:
+                self.fallback.close()
             if self._evidence.has_tracker:
                 self._evidence.tracker.close()
         self._events.emit("run_finished", status=str(report.status), ok=not report.error)
@@ -239,6 +252,9 @@ class Run:
             self._dispatcher.close()
             self._supervisor.logs.end_all()
         self._walk.close()
+        if self._journal.writable:
+            detail = {**self._record.detail, SERVED.name: self._walk.listing()}
+            self._record = self._record._replace(detail=detail)
         report = self._report(problem)
         if self._journal.writable:
             self._evidence.remember_files()
@@ -262,7 +278,7 @@ class Run:
             error=storable(error.error) if error else None,
             failed_node=failures[0].id.node if failures else None,
         )
-        warnings = [*self._context.warnings.values(), *tally.stale_notes()]
+        warnings = [*self._context.warnings.values(), *tally.notes()]
         polls, reports = supervisor.polls if supervisor else 0, Reports(nodes, node_report)
         reads, capacity = self._planning_reads, self._parts.config.capacity
         return RunReport(record, plan, reports, error, failures, warnings, polls, reads, capacity)

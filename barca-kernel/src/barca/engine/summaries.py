@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 from barca.axes import Places
 from barca.digests import digest
 from barca.engine.inputs import shared_versions
+from barca.engine.listings import list_keys
 from barca.model import Take
 from barca.records import SUMMARIES, Read, StepStatus, Summary
 from barca.runs import USABLE, Treatment
@@ -85,7 +86,7 @@ class Summaries:
 
     def vouch(self, node: Node, grid: Grid) -> Places:
         """The places at which every key has a valid current result, with no need to look."""
-        if node.pins or node.kind.polled:
+        if node.pins or node.kind.polled or not node.replaces_current:
             return Places()
         stored = SUMMARIES.get(self._journal.ledger, node.spec.id)
         account = self._accounts[node.spec.id] = _Account(node, grid, stored, self._journal.epoch)
@@ -105,6 +106,7 @@ class Summaries:
                 vouched -= _reached(link, grid, _unsteady(link.upstream.steps.values()))
             elif doubted := grid.everything - vouched:  # A key may change all that come after it.
                 vouched &= Places(range(doubted.ranges[0].start if link.span else 0))
+        node.listing = earlier.listing
         if len(vouched) == grid.length == earlier.length and node.step_count:
             node.summarized_version = earlier.version
         return vouched
@@ -214,7 +216,8 @@ class Summaries:
             found = self._evidence.tracker.summarize(node.spec, fresh)
             reads |= {read[:3]: list(read) for read in found or ()}
             fresh = [] if found is None else fresh
-        covered = kept | Places.of([node.steps[result.key].place for result in fresh])
+        steps = [node.steps[result.key] for result in fresh]
+        covered = kept | Places.of([step.place for step in steps])
         is_same = not account.has_changed and (earlier.of, earlier.length) == (
             account.basis,
             grid.length,
@@ -235,6 +238,7 @@ class Summaries:
             generation=account.generation,
             log=log[-_LOG_LENGTH:],
             log_start=log[-_LOG_LENGTH - 1][0] if len(log) > _LOG_LENGTH else earlier.log_start,
+            listing=list_keys(node, steps, earlier.listing if kept else "", self._journal),
         )
 
     def _coverage(self, account: _Account) -> tuple[Places, list[Result]]:

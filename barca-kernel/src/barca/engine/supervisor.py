@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from barca.engine.progress import Restart
 from barca.engine.rivals import Rivals
-from barca.jobs import Failure, Outcome
+from barca.jobs import PROGRESS, SECRET, Failure, Outcome, Output
 from barca.runs import Treatment
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from barca.engine.progress import Node, Step
     from barca.engine.recorder import Recorder
     from barca.engine.walk import Walk
-    from barca.records import Blob, StepStatus
+    from barca.records import Blob, StepId, StepStatus
+    from barca.secrets import Mask
 
 
 class RunSupervisor:
@@ -35,7 +37,11 @@ class RunSupervisor:
     ) -> None:
         self.walk, self.logs = walk, logs
         self.executed = self.polls = self.attempts = 0
-        self.started, self.printed, self.job_ended = history.started, logs.add, logs.end
+        self.started, self.job_ended, self._history = history.started, logs.end, history
+        self._mask: Mask | None = None
+        # Those that the source names are masked from the start, even in steps that do not ask.
+        names: Any = walk.plan.graph.origin.facts.get(SECRET, ())
+        self._secrets = [os.environ[name] for name in names if name in os.environ]
         self._evidence, self._recorder, self._start_over = evidence, recorder, start_over
         self._warn = warn
         self._rivals = Rivals(walk.journal, evidence)
@@ -48,7 +54,7 @@ class RunSupervisor:
         is_refreshed = step.key in node.forced or (
             node.treatment is Treatment.RUN and node.kind.cached
         )
-        if last is None or last.definition != node.spec.definition or is_refreshed:
+        if last is None or last.definition != node.spec.definition or is_refreshed or node.trial:
             return None
         if problem := self._evidence.lost(last):
             message = f"the last result of {node.spec.label} {problem}, so it started from nothing"
@@ -74,6 +80,24 @@ class RunSupervisor:
     def starting(self, steps: Sequence[Step]) -> None:
         if not self._evidence.tracker.before_attempts({step.id: step.current for step in steps}):
             raise Restart
+
+    def screened(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
+        if not self._mask:
+            has_secret = (type(item) is Output and item.stream == SECRET for item in news)
+            if not (self._secrets or any(has_secret)):
+                return news
+            from barca.secrets import Mask
+
+            self._mask = Mask(self._secrets)
+        from barca.engine.masking import masked
+
+        return list(masked(self._mask, news))
+
+    def printed(self, step: StepId, output: Output) -> None:
+        if output.stream == PROGRESS:
+            self._history.progressed(step, output.data)
+        else:
+            self.logs.add(step, output)
 
     def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None:
         self.attempts += 1

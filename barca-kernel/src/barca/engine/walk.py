@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 from barca.engine.decide import Inputs, PlannedNode, decide, reconsider
 from barca.engine.inputs import inputs_of, shared_versions
+from barca.engine.listings import list_run
 from barca.engine.progress import Input, Node, Step
 from barca.model import SAME_KEY, Grouping, Role, Take
 from barca.records import FOUND_DEPENDENCIES, StepId, StepStatus
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from barca.engine.journal import Journal
     from barca.engine.key_layout import KeyFinder
     from barca.engine.partitions import Partitions
-    from barca.protocols import Followup
+    from barca.engine.steering import Steerer
+    from barca.protocols import Fallback, Followup
     from barca.records import Result
     from barca.rules import Rules
     from barca.runs import Plan
@@ -38,6 +40,8 @@ class Driver(Protocol):
     def key_finder(self) -> KeyFinder: ...
     @property
     def followups(self) -> Sequence[Followup]: ...
+    @property
+    def fallback(self) -> Fallback | None: ...
     @property
     def executed(self) -> Mapping[StepId, Step]:
         """What the earlier passes have run."""
@@ -87,10 +91,20 @@ class Walk:
         summaries = Summaries(*stores, driver.variable, self._trusts_summaries)
         return Partitions(self.plan, self.nodes.values(), *stores, layout, summaries)
 
+    def listing(self) -> str:
+        """Put on record which results the walk has had, and return that record's name."""
+        return list_run(self.nodes, lambda node: self.partitions.selected_keys(node), self.journal)
+
     def close(self) -> None:
         """The run has ended."""
         if "partitions" in vars(self):
             self.partitions.summaries.close()
+
+    @cached_property
+    def _steerer(self) -> Steerer:
+        from barca.engine.steering import Steerer
+
+        return Steerer(self.journal, self._evidence, self._driver.variable, self._driver.fallback)
 
     @property
     def has_work(self) -> bool:
@@ -113,6 +127,8 @@ class Walk:
                 elif treatment == Treatment.SERVE_PINNED or id in plan.forecast:
                     # It is not going to run, and a gate does not make it stale.
                     edges = tuple(edge for edge in edges if edge.role != Role.GATES)
+            if plan.advisory:
+                edges = tuple(plan.waited_for(edges))
             present = [edge for edge in edges if edge.upstream in plan.treatments]
             is_forecast, kind = is_dry or id in plan.forecast, self.rules.kind(spec.kind)
             if plan.keys:  # A refresh is then a matter of each key.
@@ -135,6 +151,10 @@ class Walk:
             if not result.key:
                 nodes[result.node].only.current = result
         self._give_pins()
+        if plan.request.defer or any(plan.request.steering):
+            from barca.engine.steering import steer
+
+            steer(nodes.values(), plan.request, self.rules)
 
     def _give_grouping(self, node: Node, grouping: Grouping) -> None:
         from barca.engine.batched import Batched
@@ -271,8 +291,9 @@ class Walk:
                 continue
             if decision.status is None and step.current and how is planned:
                 misses.append(step)
-        # What adds to its last result must not go back to an earlier one.
-        if misses and node.treatment == Treatment.SERVE_OR_RUN and not node.last_results:
+        if node.is_steered:
+            self._steerer.reconsider(node, steps, partial(self._look_back, node))
+        elif misses and node.treatment == Treatment.SERVE_OR_RUN:
             self._look_back(node, misses)
 
     def will_have_to_run(self, step: Step) -> bool:
@@ -300,11 +321,14 @@ class Walk:
         return True
 
     def _look_back(self, node: Node, steps: list[Step]) -> None:
+        if node.last_results and not node.trial:
+            return  # What adds to its last result must not go back to an earlier one.
         self.journal.announce()  # So that gc leaves the files of what is found here.
         cache_keys = [step.decision.cache_key for step in steps]
         earlier: dict[str, list[Result]] = {}
         for result in self.journal.ledger.results(node.spec.id, cache_keys, MOST_EARLIER_RESULTS):
-            earlier.setdefault(result.cache_key, []).append(result)
+            if node.trial or not result.params_json:
+                earlier.setdefault(result.cache_key, []).append(result)
         for step in steps:
             if found := earlier.get(step.decision.cache_key):
                 step.decision = reconsider(node.planned, step.decision, found, self._evidence)
@@ -319,8 +343,8 @@ class Walk:
         elif not node.is_forecast:
             self.cached_steps += 1
             if result and result is not step.current and step.key not in node.pins:
-                if node.treatment == Treatment.SERVE_OR_RUN:  # An earlier result is current again.
-                    self.journal.changes.current.append(result)
+                if node.treatment == Treatment.SERVE_OR_RUN and node.may_become_current(step):
+                    self.journal.changes.current.append(result)  # An earlier one is current again.
         for follower in step.followers or ():
             follower.waiting -= 1
             if not follower.waiting:

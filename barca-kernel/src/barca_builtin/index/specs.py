@@ -45,6 +45,8 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "retry_backoff": ("a number of seconds", lambda v: _number(v, 0)),
     "weight": ("a whole number, at least 1", lambda v: type(v) is int and v >= 1),
     "env": ("a list of variable names", _names),
+    "params": ("a list of parameter names", _names),
+    "limit": ("a limit's name, or a list of them", lambda v: _names([v]) or _names(v)),
     "description": ("text", lambda v: type(v) is str),
     "tags": ("a dict or list of text and numbers", lambda v: type(v) is not str and _plain(v)),
     "cutoff": ("True or False", lambda v: type(v) is bool),
@@ -125,6 +127,10 @@ def _add_option(options: dict[str, Any], option: str, value: Any, plugins: Plugi
             raise UsageError(f"freshness={value!r} is not valid", remedy)
         plugins.policy(value.policy).check(value.settings)
         options[option] = Choice(value.policy, dict(value.settings))
+    elif option == "params":
+        options[option] = tuple(dict.fromkeys(value))
+    elif option == "limit":
+        options["limits"] = (value,) if type(value) is str else tuple(sorted(set(value)))
     elif option in ("max_age", "alert_after"):
         options[option] = duration(value)
     elif option == "outputs":

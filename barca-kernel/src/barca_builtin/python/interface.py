@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from barca import Kernel, keys, observe
@@ -16,7 +17,7 @@ from barca_builtin.layout import Layout
 from barca_builtin.python.targets import declaration_of, from_cells, id_of, latest, locate
 
 Path = str | os.PathLike[str]
-_OPTIONS = ("refresh", "refresh_all", "cascade", "partition")
+_OPTIONS = ("refresh", "refresh_all", "cascade", "partition", "params", "defer", "at")
 
 
 def _each(given: Any) -> list[Any]:
@@ -46,17 +47,28 @@ class Interface:
         # Inside a step, that step's result now depends on another graph's.
         observe.single_use(f"it calls barca.{command}(), in place of having inputs")
         with observe.untracked():
-            request = self._request(command, target, files, options)
-            while True:
-                try:
-                    return self._values(self._kernel.execute(request).check(), target)
-                except Lost as lost:
-                    if request.distrusted or command != "get":
-                        raise StepFailed(
-                            f"the result {lost.problem}",
-                            "Return a value that this process can load, or choose another serializer=.",
-                        ) from lost
-                    request = request._replace(distrusted={lost.digest: lost.problem})
+            return self._carry_out(self._request(command, target, files, options), target)
+
+    def _carry_out(self, request: Request, target: Any) -> Any:
+        while True:
+            try:
+                return self._values(self._kernel.execute(request).check(), target)
+            except Lost as lost:
+                if request.distrusted or request.command != "get":
+                    raise StepFailed(
+                        f"the result {lost.problem}",
+                        "Return a value that this process can load, or choose another serializer=.",
+                    ) from lost
+                request = request._replace(distrusted={lost.digest: lost.problem})
+
+    def retry(self, run_id: str | None) -> Any:
+        request = self._kernel.control.retry_request(run_id)
+        request = request._replace(graph=self._graph(request.targets, request.paths))
+        return self._carry_out(request, None)
+
+    def locate(self, target: Any) -> tuple[Graph, str]:
+        graph = self._graph([target], self._own_files([target]), may_be_gone=True)
+        return graph, target if isinstance(target, str) else self.identify(target, graph)
 
     def plan(
         self, target: Any, files: Sequence[Path], options: Mapping[str, Any]
@@ -83,6 +95,8 @@ class Interface:
     def history(self, limit: int | None) -> list[dict[str, Any]]:
         from barca_views.history import history
 
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise UsageError(f"limit={limit!r} is not valid", "Give a count, or None for all.")
         return history(self._kernel.reader, limit)["runs"]  # type: ignore[no-any-return]
 
     def stats(self, target: str, files: Sequence[Path]) -> dict[str, Any]:
@@ -100,10 +114,13 @@ class Interface:
     ) -> Request:
         for option in options.keys() - _OPTIONS:
             raise unknown("option", option, _OPTIONS)
+        for flag in options.keys() & ("refresh_all", "cascade", "failed"):
+            if options[flag] not in (True, False):
+                raise UsageError(f"{flag}={options[flag]!r} is not valid", "Give True or False.")
         targets, paths = _each(target), list(files)
         if targets and not callable(targets[0]) and os.fspath(targets[0]).endswith((".py", "/")):
             targets, paths = [], [target, *paths]
-        graph = self._graph(targets, paths or self._own_files(targets))
+        graph = self._graph(targets, paths or self._own_files(targets), "at" in options)
 
         def name(item: Any) -> str:
             if isinstance(item, str):
@@ -125,9 +142,14 @@ class Interface:
         own = [p for p in paths if p.startswith(root) and not p.startswith(tuple(kernel.libraries))]
         return [*own] if len(own) == len(targets) else []
 
-    def _graph(self, targets: Sequence[Any], paths: Sequence[Path]) -> Graph:
-        graph = self._kernel.graph(paths)
-        found = [locate(self._kernel, target, graph) for target in targets]
+    def _graph(
+        self, targets: Sequence[Any], paths: Sequence[Path], may_be_gone: bool = False
+    ) -> Graph:
+        """With `may_be_gone`, a name may be that of a node which only the ledger knows."""
+        graph, found = self._kernel.graph(paths), []
+        for target in targets:
+            with suppress(NotFound) if may_be_gone else nullcontext():
+                found.append(locate(self._kernel, target, graph))
         declarations = found if targets or paths else from_cells()
         if not (live := [latest(each) for each in declarations if isinstance(each, Declaration)]):
             return graph
@@ -143,15 +165,15 @@ class Interface:
 
     def _value(self, report: RunReport, id: str) -> Any:
         kernel, graph, results = self._kernel, report.plan.graph, report.results(id)
-        blobs = [result.blob for result in results.values()]
+        blobs, spec = [result.blob for result in results.values()], report.nodes[id].spec
         if all(blob.format == "json" for blob in blobs):
             loaded = list(map(kernel.values.load, blobs))
         else:
             from barca_builtin.python.caller_imports import importing_as
 
             layout = Layout(kernel.config.root, kernel.outer_path, kernel.libraries)
-            with importing_as(layout, graph.nodes[id].file, graph.origin.sources):
+            with importing_as(layout, spec.file, graph.origin.sources):
                 loaded = list(map(kernel.values.load, blobs))
-        if not graph.nodes[id].dimensions:
+        if not spec.dimensions:
             return loaded[0]
         return dict(zip(keys.labels(results), loaded, strict=True))

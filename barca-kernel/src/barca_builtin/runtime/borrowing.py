@@ -9,6 +9,7 @@ from contextlib import ExitStack, chdir
 from threading import RLock
 from typing import Any
 
+from barca.config import ENV_VARIABLE
 from barca.jobs import Context
 from barca.nodes import DECLARED
 from barca_builtin.runtime import environment
@@ -21,6 +22,8 @@ def borrow_process(stack: ExitStack, context: Context, importer: Importer, is_li
     stack.enter_context(_process)
     stack.enter_context(chdir(context.root))
     stack.callback(environment.replace, dict(os.environ))
+    if env := context.environ.get(ENV_VARIABLE):
+        os.environ[ENV_VARIABLE] = env
     _hide_project_modules(stack, context, importer, is_live)
     importlib.invalidate_caches()
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from _thread import RLock
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from barca import BranchResultError, ParallelError, observe
+from barca import jobs as running
 from barca.errors import StepFailed
-from barca.jobs import Batch, Call, Job, Outcome
+from barca.jobs import Batch, Call, Outcome
 from barca.model import NodeSpec
 from barca.records import Blob
 from barca.values import Values
@@ -28,17 +30,21 @@ def run_elsewhere(
 ) -> list[Any]:
     """`caller` is the id of the run, and the node whose step this is."""
     run_id, node = caller
+    attempt = running.attempt
+    assert attempt
     is_tracked = bool(recording and recording.everything) and not observe.paused.get()
     with observe.untracked():
         function = "barca_builtin.runtime.runtime:run_branch"
+        step = attempt.job._replace(node=node, arguments=(), follows=False)
         jobs = [
-            Job(ticket, node, call=Call(function, (_packed(call, values), is_tracked)))
+            step._replace(ticket=ticket, call=Call(function, (_packed(call, values), is_tracked)))
             for ticket, call in enumerate(calls)
         ]
         with _one_at_a_time:
             outcomes = fan_out(Batch(run_id, jobs)) if jobs else []
         results = []
         for outcome in outcomes:
+            attempt.notes.update(outcome.notes or ())
             if recording and (outcome.reads or outcome.writes):
                 recording.adopt(outcome.reads, outcome.writes)
             if not (failure := outcome.failure):
@@ -53,7 +59,7 @@ def run_elsewhere(
 
 
 def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
-    """A call with large arguments goes through the artifact store, as a large value does."""
+    """A call with large arguments goes through the artifact store, unless it holds a secret."""
     import cloudpickle
 
     try:
@@ -63,4 +69,6 @@ def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
             f"a parallel() branch cannot be sent to a worker: {error}",
             "Pass arguments that pickle, and open files and connections inside the branch.",
         ) from error
-    return pickled if len(pickled) < 1 << 20 else values.dump(pickled, "pickle")
+    if len(pickled) < 1 << 20 or any(os.fsencode(text) in pickled for text in running.secrets):
+        return pickled
+    return values.dump(pickled, "pickle")

@@ -6,18 +6,28 @@ import os
 import traceback
 from collections.abc import Sequence
 
+from barca import Abort, RetryAfter, jobs
 from barca.errors import BarcaError, StorageError, UsageError
-from barca.jobs import Failure
+from barca.jobs import Failure, Retry
 from barca_builtin.layout import Layout
+
+
+def _masked(text: str) -> str:
+    """Before it is cut short, which could leave half of a secret."""
+    if not jobs.secrets:
+        return text
+    from barca.secrets import Mask
+
+    return Mask(jobs.secrets).text(text)
 
 
 def summary(error: BaseException) -> str:
     if isinstance(error, BarcaError):
-        return error.error
+        return _masked(error.error)
     if isinstance(error, SystemExit):
         return f"SystemExit: the code called sys.exit({error.code!r})"
     try:
-        return f"{type(error).__name__}: {error}".removesuffix(": ")[:10_000]
+        return _masked(f"{type(error).__name__}: {error}").removesuffix(": ")[:10_000]
     except Exception:
         return type(error).__name__
 
@@ -35,12 +45,19 @@ def user_traceback(error: BaseException, layout: Layout, own_code: Sequence[str]
             frames.pop(0)
         part.stack[:] = frames
         pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
-    return "".join(report.format())[-100_000:] if any(part.stack for part in pending) else ""
+    return (
+        _masked("".join(report.format()))[-100_000:] if any(part.stack for part in pending) else ""
+    )
 
 
 def failure_of(error: BaseException, layout: Layout, own_code: Sequence[str]) -> Failure:
     """`own_code` has the folders of Barca and its plugins, whose frames are left out."""
     failure = Failure(summary(error), traceback=user_traceback(error, layout, own_code))
+    if isinstance(error, RetryAfter):
+        remedy = f"It has asked {error.at_most} times before. Run it later, or raise `at_most`."
+        return failure._replace(remediation=remedy, retry=Retry(error.seconds, error.at_most))
+    if isinstance(error, Abort):
+        return failure._replace(retry=Retry(at_most=0))
     if isinstance(error, BarcaError):
         failure = failure._replace(remediation=error.remediation)
     is_not_the_step_s = isinstance(error, StorageError | UsageError)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from barca import keys, reads
+from barca import jobs, keys, reads
 from barca.digests import settled_stamp, stamp
-from barca.files import is_database
+from barca.files import blocks_of, is_database
 from barca.jobs import Context, Job
 from barca.reads import Files
 from barca.records import Write
@@ -104,11 +104,21 @@ def _named_folder(name: str, left: Mapping[str, FileWrite], files: Files) -> Fil
     return FileWrite(name, FOLDER, Role.OUTPUT, is_new=is_new, is_whole=is_whole)
 
 
+def _holds_a_secret(path: str) -> bool:
+    from barca.secrets import Mask
+
+    with suppress(OSError):
+        return Mask(jobs.secrets).is_in(blocks_of(path))
+    return False
+
+
 def _digested(write: FileWrite, files: Files, context: Context, fits: bool, room: int) -> FileWrite:
     """With its content for a fingerprint, if a later run will compare the file with that."""
     if not write.is_plain_file or write.role not in (Role.OUTPUT, *_MAY_BE_OUTPUTS):
         return write
     before, content = files.status(write.name), ""
+    if jobs.secrets and write.size <= room and _holds_a_secret(files.path(write.name)):
+        fits, room = False, -1
     if write.role is Role.OUTPUT and fits:
         with suppress(OSError):  # With no copy, the step runs again when its output is needed.
             content = keep_copy(context.artifacts, files.path(write.name))

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from barca import reads
+from barca import jobs, reads
 from barca.errors import UsageError
 from barca.jobs import (
     INSIDE_STEP,
+    SECRET,
     Argument,
+    Attempt,
     Batch,
     Context,
     Failure,
@@ -102,6 +104,8 @@ class Runtime:
 
     def run(self, batch: Batch) -> Iterator[Outcome]:
         previous: Outcome | None = None
+        for secret in jobs.secrets if self._host.report else ():  # It may have come at an import.
+            self._host.report(SECRET, os.fsencode(secret))  # type: ignore[misc]
         for job in batch.jobs:
             is_other_node = previous and job.node is not self._node
             if (job.follows and not (previous and previous.blob)) or (
@@ -110,10 +114,12 @@ class Runtime:
                 previous = Outcome(job.ticket, JobStatus.RETURNED)
             else:
                 self._run_id, self._node = batch.run_id, job.node
-                previous = self._timed(_after(previous, job) if job.follows else job)
+                previous = self._timed(batch.run_id, _after(previous, job) if job.follows else job)
             yield previous
 
-    def _timed(self, job: Job) -> Outcome:
+    def _timed(self, run_id: str, job: Job) -> Outcome:
+        outer, notes = jobs.attempt, None  # A step may have called `barca.get`.
+        attempt = jobs.attempt = Attempt(run_id, job, self._host)
         started, clock, self.steps.import_seconds = time.time(), time.perf_counter(), 0.0
         try:
             if job.call:
@@ -121,15 +127,25 @@ class Runtime:
                 outcome = found if type(found) is Outcome else Outcome(0, value=found)
             else:
                 outcome = self.steps.step(job)
+            if attempt.notes:
+                from barca_builtin.runtime.reporting import plain_notes
+
+                notes = plain_notes(attempt.notes)
         except Lost as lost:
             outcome = Outcome(0, JobStatus.LOST, failure=Failure(lost.problem, digest=lost.digest))
         except BaseException as error:
             outcome = self.steps.attempts.failed(error)
+        finally:
+            jobs.attempt = outer
         _, status, blob, content, found_reads, writes, value, failure, *_ = outcome
+        if names := attempt.secret_names:  # A library may have looked one up for itself.
+            found_reads = [
+                r for r in found_reads if r.kind != reads.VARIABLE or r.name not in names
+            ]
         parts = status, blob, content, found_reads, writes, value, failure
         importing = self.steps.import_seconds
         elapsed = time.perf_counter() - clock - importing
-        return Outcome(job.ticket, *parts, started + importing, elapsed, import_seconds=importing)
+        return Outcome(job.ticket, *parts, started + importing, elapsed, notes, importing)
 
     def _fan_out(self, calls: Sequence[Callable[[], Any]]) -> list[Any] | None:
         return self.steps.fan_out(self._run_id, self._node, calls) if self._run_id else None

@@ -57,7 +57,7 @@ class Steps:
             for dimension, value in zip(node.dimensions, job.key, strict=True):
                 if kind.takes_keys or dimension.name in node.signature.parameters:
                     given[dimension.name] = value
-            returned = kind.result(self._caller.call(function, given))
+            returned = kind.result(self._call(node, function, given))
             return self.storing.store(node, returned, kind.polled)
 
         outcome = self.attempts.observed(node, kind.cached, work)
@@ -79,6 +79,14 @@ class Steps:
         return outcome._replace(
             writes=with_outputs(outcome.writes, job, value, started, self._context)
         )
+
+    def _call(self, node: NodeSpec, function: Callable[..., Any], given: dict[str, Any]) -> Any:
+        if not node.options.limits:
+            return self._caller.call(function, given)
+        from barca_builtin.runtime.reporting import lending_limits
+
+        with lending_limits(self._importer.layout.root, node):
+            return self._caller.call(function, given)
 
     def fan_out(
         self, run_id: str, node: NodeSpec | None, calls: Sequence[Callable[[], Any]]
@@ -105,7 +113,7 @@ class Steps:
 
         def work() -> Stored:
             nonlocal has_returned
-            value = self._caller.call(loads(pickled), {})
+            value = self._call(node, loads(pickled), {})
             has_returned = True
             return Stored(self.storing.dump(value, None))
 

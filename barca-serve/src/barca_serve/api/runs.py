@@ -1,15 +1,15 @@
 """The routes that start, show and stop runs."""
 
 import os
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
 
 from anyio import to_thread
 from fastapi import FastAPI, Query, Response
 from fastapi.responses import FileResponse
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from barca.errors import BarcaError, NotFound, unknown
+from barca.errors import BarcaError, NotFound, UsageError, unknown
 from barca.records import RunFilter, RunStatus
 from barca.runs import Request
 from barca_serve.api.project import LastEventId
@@ -17,6 +17,7 @@ from barca_serve.api.replies import Reply, Stream, stream
 from barca_serve.archive import POLL, RunSummary, named_ids
 from barca_serve.errors import Conflict
 from barca_serve.follower import Follower
+from barca_serve.schedules import tick_timeout
 from barca_serve.service import Service
 from barca_serve.state import BY_API
 from barca_views import Document, history
@@ -24,7 +25,10 @@ from barca_views import Document, history
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Query(ge=0, le=10**9)]
 Key = str | int
+Partition = str | list[str] | dict[str, Key | list[Key]] | None
 Status = Literal["pending", "running", "success", "failed", "error", "cancelled", "interrupted"]
+Command = Literal["get", "run", "tick", "poll", "pin", "unpin", "accept", "forget"]
+_NOT_IDLE = [command for command in get_args(Command) if command != POLL]
 SHOWN_LINES = 1000
 _BRIEF_STATUS = {"success": "complete", "error": "failed", "interrupted": "failed"}
 
@@ -40,7 +44,11 @@ class RunRequest(BaseModel):
     refresh: list[Name] = []
     refresh_all: bool = False
     cascade: bool = True
-    partition: str | list[str] | dict[str, Key | list[Key]] | None = None
+    partition: Partition = None
+    params: dict[str, Any] | list[str] = Field(
+        {}, description='Values by `name` or `node.name`, or texts such as "lr=0.5".'
+    )
+    defer: str = Field("", description="The environment whose results stand in for missing ones.")
     skip_blocked: bool = Field(
         False, description="Run what can run, although a `Manual` node has no result."
     )
@@ -66,7 +74,12 @@ def _add_starting(app: FastAPI, service: Service) -> None:
     def start(status: int, command: str, targets: list[str], **asked: Any) -> Reply:
         """`asked` has `values`, and fields of a `Request`. The run keeps it, for a retry."""
         detail = {"request": dict(asked), "values": asked.pop("values", False)}
-        run = runner.accept(Request(command, targets, triggered_by=BY_API, detail=detail, **asked))
+        return accept(
+            status, Request(command, targets, triggered_by=BY_API, detail=detail, **asked)
+        )
+
+    def accept(status: int, request: Request) -> Reply:
+        run = runner.accept(request)
         position = runner.position(run)
         state = "pending" if position else "running"
         return Reply({"run_id": run.id, "status": state, "position": position}, status)
@@ -86,14 +99,25 @@ def _add_starting(app: FastAPI, service: Service) -> None:
         return start(202, command=body.command, targets=body.targets, **options)
 
     @app.post("/runs/{id}/retry", status_code=202, response_model=Started)
-    def retry_run(id: str) -> Reply:
-        """Start a new run with an earlier one's request. For a tick, that is a tick now."""
-        record = runner.record(id)
-        if scheduled := record.detail.get("schedule_id"):
-            return start(202, command="tick", targets=[str(scheduled)])
-        asked = record.detail.get("request", {})
-        assert isinstance(asked, Mapping)
-        return start(202, command=record.command, targets=named_ids(record), **asked)
+    def retry_run(
+        id: str,
+        again: Annotated[
+            bool, Query(description="Repeat all of it. For a tick, tick now.")
+        ] = False,
+    ) -> Reply:
+        """Start a run of what an earlier one left undone. A tick keeps its schedule's timeout."""
+        if (record := runner.record(id)).status in history.UNFINISHED:
+            raise Conflict(f"run {id} has not ended", "Wait for it, or cancel it first.")
+        request = service.kernel.control.retry_request(id, again)
+        _require_served(service, request.paths)
+        detail = {
+            name: record.detail[name] for name in ("request", "values") if name in record.detail
+        }
+        if request.retry_of:
+            detail["retry_of"] = request.retry_of
+        if request.is_tick and (node := service.source.load().nodes.get(request.targets[0])):
+            detail["timeout_seconds"] = tick_timeout(node)
+        return accept(202, request._replace(triggered_by=BY_API, detail=detail))
 
     @app.post("/get/{target:path}", response_model=Started)
     def get_target(target: str) -> Reply:
@@ -117,6 +141,14 @@ def _add_starting(app: FastAPI, service: Service) -> None:
         return Reply({"run_id": id, "status": runner.status(id)})
 
 
+def _require_served(service: Service, paths: Sequence[str]) -> None:
+    """A run of the command line may have named any file on the machine."""
+    if paths:
+        served = service.kernel.source_files(service.settings.paths)
+        for file in sorted(set(service.kernel.source_files(paths)).difference(served)):
+            raise UsageError(f"{file} is not served here", "Use `barca retry` on the command line.")
+
+
 def _add_reading(app: FastAPI, service: Service) -> None:
     runner, kernel = service.runner, service.kernel
 
@@ -125,7 +157,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
         offset: Count = 0,
         status: Annotated[list[Status] | None, Query(max_length=10)] = None,
-        command: Literal["get", "run", "tick", "poll"] | None = None,
+        command: Command | None = None,
         triggered_by: Name | None = None,
         target: Annotated[Name | None, Query(description="The one node that it named.")] = None,
         search: Annotated[Name | None, Query(description="In a target or a failure.")] = None,
@@ -135,7 +167,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         """Runs, newest first, whoever started them."""
         matching = RunFilter(
             status=status,
-            command=[command] if command else None if idle else ["get", "run", "tick"],
+            command=[command] if command else None if idle else _NOT_IDLE,
             triggered_by=[triggered_by] if triggered_by else None,
             job=[target, *_ids(service, target)] if target else None,
             since=since.timestamp() if since else None,
@@ -218,7 +250,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
 
     @app.get("/runs/{id}/output", response_class=Response)
     def run_output(id: str, target: str | None = None, partition: str = "") -> Response:
-        """The stored bytes of a target's result: by default, of the last target."""
+        """The stored bytes of the result that the run had of a node: by default, its last target."""
         if (record := runner.record(id)).status in history.UNFINISHED:
             raise Conflict(f"run {id} has not finished", "Ask again when it has.")
         result = runner.archive.output(record, target, partition)

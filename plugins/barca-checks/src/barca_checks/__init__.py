@@ -28,7 +28,7 @@ class Check(NodeKind):
         "serializer",
         "cutoff",
         "deterministic",
-    }
+    } | {"severity"}
     takes_keys = False
     gates = True
 
@@ -52,6 +52,8 @@ class _CheckDecorator(Decorator):
     def __call__(self, asset: Any = None, /, **options: Any) -> Declaration:  # type: ignore[override]
         if asset is None or _is_being_decorated(asset, sys._getframe(1)):
             raise UsageError("@check does not say what it checks", "Write it as @check(an_asset).")
+        if (severity := options.get("severity")) not in (None, "error", "warn"):
+            raise UsageError(f"severity={severity!r} is not valid", 'Make it "error" or "warn".')
         inputs = options.get("inputs") or {}
         if hasattr(inputs, "items"):  # Indexing refuses anything else, and says where it is.
             inputs = {**inputs, SUBJECT: asset}

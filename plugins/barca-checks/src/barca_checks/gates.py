@@ -9,7 +9,8 @@ def link(checks: list[NodeSpec], nodes: dict[str, NodeSpec], subject: str) -> No
     """Until a check is attached, `subject` is the parameter of its edge to the checked node."""
     by_asset: dict[str, list[NodeSpec]] = {}
     for check in checks:
-        if not check.options.extra:  # A graph is linked again when a notebook adds nodes to it.
+        # A graph is linked again when a notebook adds nodes to it.
+        if "parameter" not in check.options.extra:
             check = nodes[check.id] = _attached(check, nodes, subject)
         parameter = check.options.extra["parameter"]
         asset = next(edge.upstream for edge in check.inputs if edge.parameter == parameter)
@@ -42,6 +43,7 @@ def _attached(check: NodeSpec, nodes: dict[str, NodeSpec], subject: str) -> Node
     parameter = next((name for name in check.signature.parameters if name not in taken), subject)
     # With `cutoff`, a check that is due makes its consumers unknown, not stale.
     options = check.options._replace(extra={"parameter": parameter}, cutoff=True)
+    options = options._replace(is_advisory=check.options.extra.get("severity") == "warn")
     inputs = (*others, Edge.to(parameter, asset, checked.take))
     return check._replace(inputs=inputs, dimensions=dimensions, options=options)
 

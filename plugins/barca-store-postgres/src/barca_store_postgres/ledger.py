@@ -14,7 +14,7 @@ from barca_store_postgres.connection import Connection
 from barca_store_postgres.migrations import migrate, stored_format
 from barca_store_postgres.settings import MORE_LOCKS, Settings
 from barca_store_postgres.suitability import require_unicode
-from barca_store_sqlite.rows import COLUMNS, FORMAT, PAGE, Row
+from barca_store_sqlite.rows import COLUMNS, FORMAT, PAGE, Row, too_old
 from barca_store_sqlite.sql_ledger import SqlLedger
 
 
@@ -29,7 +29,11 @@ def open_ledger(config: Config, create: bool) -> PostgresLedger | None:
                 return None
             if not found:  # A ledger that is there already has to open, if only to be moved.
                 require_unicode(connection.driver, settings)
-            if found < FORMAT:
+            if config.is_read_only:
+                if found < FORMAT:
+                    raise too_old(settings.place)
+                connection.execute("SET default_transaction_read_only = on")
+            elif found < FORMAT:
                 migrate(connection, settings.place)
             if create:
                 config.make_state()  # For the caches and the local artifacts.

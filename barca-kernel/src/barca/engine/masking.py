@@ -1,0 +1,42 @@
+"""Takes secrets out of all that comes back from workers, before anything records or shows it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+
+from barca import reads
+from barca.jobs import SECRET, Outcome, Output
+from barca.records import Read
+from barca.secrets import Mask
+
+
+def masked(mask: Mask, news: Sequence[Outcome | Output]) -> Iterator[Outcome | Output]:
+    for item in news:
+        if isinstance(item, Output) and item.stream == SECRET:
+            mask.add(os.fsdecode(item.data))
+    for item in news:
+        if isinstance(item, Outcome):
+            for stream in ("stdout", "stderr"):
+                if rest := mask.rest((item.ticket, stream)):
+                    yield Output(item.ticket, stream, rest)
+            yield _masked_outcome(mask, item)
+        elif item.stream in ("stdout", "stderr"):
+            yield item._replace(data=mask.feed((item.ticket, item.stream), item.data))
+        elif item.stream != SECRET:
+            yield item
+
+
+def _masked_outcome(mask: Mask, outcome: Outcome) -> Outcome:
+    if failure := outcome.failure:
+        texts = {name: getattr(failure, name) for name in ("error", "remediation", "traceback")}
+        outcome = outcome._replace(failure=failure._replace(**mask.within(texts)))
+    if outcome.notes:
+        outcome = outcome._replace(notes=mask.within(outcome.notes))
+    if outcome.reads and mask.betrays(json.dumps(outcome.reads)):
+        # Under another name it could not be checked, so the result must not outlast the run.
+        once = Read(reads.ONCE, "it read something whose name holds a secret")
+        found = [once if mask.betrays(json.dumps(read)) else read for read in outcome.reads]
+        outcome = outcome._replace(reads=found)
+    return outcome

@@ -1,0 +1,8 @@
+"""The handles that a person has on results and runs. No plain `get` imports any of this.
+
+- `facade` is what `Kernel.control` gives, and so what the command line and HTTP call.
+- `signatures` finds a node's parameters, `parameters` checks values, and `trials` joins them to a run.
+- `past` finds the results that a run had, and `retries` what it left undone.
+- `pins`, `accepting` and `forgetting` change what is served, each as one of `actions`.
+- `limits` and `deferring` take part in runs.
+"""

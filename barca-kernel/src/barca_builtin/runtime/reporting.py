@@ -1,0 +1,43 @@
+"""What passes between a running step and its run, beside its value."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from barca.jobs import HELD_LIMITS
+from barca.model import NodeSpec
+from barca.observe import untracked
+from barca.records import Json
+from barca_views.jsonable import jsonable
+
+_LARGEST_NOTE = 1 << 14  # Characters of JSON. Notes are read with each result.
+
+
+def plain_notes(notes: Mapping[str, Any]) -> dict[str, Json]:
+    """No note costs the step its result."""
+    return {name: _plain(value) for name, value in notes.items()}
+
+
+def _plain(value: Any) -> Json:
+    try:
+        with untracked():
+            plain: Json = jsonable(value)
+        size = len(json.dumps(plain))
+    except Exception as error:
+        return f"(not kept: {type(error).__name__})"
+    return plain if size <= _LARGEST_NOTE else f"(not kept: {size:,} bytes is too much for a note)"
+
+
+@contextmanager
+def lending_limits(root: str, node: NodeSpec) -> Iterator[None]:
+    """A `barca` command that the step starts would wait for ever for the step's own place."""
+    os.environ[HELD_LIMITS] = json.dumps([root, os.urandom(8).hex(), *node.options.limits])
+    try:
+        yield
+    finally:
+        with untracked():
+            os.environ.pop(HELD_LIMITS, None)

@@ -1,0 +1,121 @@
+"""`barca.secret` and `barca.context`."""
+
+import json
+from base64 import b64encode
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from barca import BarcaError, Kernel, context
+from barca.secrets import Mask
+
+VALUE = "s3cr3t/ké y+0123456789"
+LEAKY = """
+    import os, subprocess, sys, urllib.parse
+    from functools import partial
+    import barca
+    AT_IMPORT = barca.secret("API_" + "KEY")
+    print("importing with", AT_IMPORT)
+    def fetch(token, padding):
+        print("branch", token)
+    @asset
+    def quiet():
+        called("quiet")
+        token = barca.secret("API_" + "KEY")
+        barca.context().note(url=f"https://example.invalid/?key={urllib.parse.quote(token)}")
+        for letter in token:
+            print(letter, end="", flush=True)
+        subprocess.run(["echo", token], stdout=sys.__stderr__)
+        return len(parallel_map(partial(fetch, token), ["." * 2_000_000]))
+    @asset(inputs={"_quiet": quiet}, retries=2)
+    def loud(_quiet): raise ConnectionError({"Authorization": AT_IMPORT})
+"""
+
+
+def betrayed(data):
+    forms = VALUE[-10:], quote(VALUE), b64encode(VALUE.encode()).decode()
+    return any(form.encode() in data for form in forms)
+
+
+def test_a_secret_is_nowhere_and_a_new_one_reruns_nothing(project):
+    project.pipeline(LEAKY)
+    project.env["API_KEY"] = VALUE
+    done = project.barca("get", "loud", "--agent", code=1)
+    assert "Authorization': '***'" in done.stderr and "branch ***" in done.stderr
+    assert not betrayed((done.stdout + done.stderr).encode())
+    stored = [path for path in project.root.rglob("*") if path.is_file()]
+    assert [path for path in stored if betrayed(path.read_bytes())] == []
+    project.env["API_KEY"] = "another-value"
+    assert (project.get("quiet"), project.calls()) == (1, ["quiet"])
+
+
+def test_a_library_may_read_the_secret_for_itself(project, kernel, monkeypatch):
+    project.pipeline("""
+        import os, barca
+        @asset
+        def declared(): called("declared"); barca.secret("API_KEY"); return bool(os.environ["API_KEY"])
+        @asset
+        def plain(): called("plain"); return len(os.environ["API_KEY"])
+    """)
+    with pytest.raises(BarcaError, match="the secret API_KEY is not set"):
+        kernel.get("declared")
+    monkeypatch.setenv("API_KEY", VALUE)
+    kernel.get(["declared", "plain"]), project.calls()
+    monkeypatch.setenv("API_KEY", "another")
+    assert kernel.get(["declared", "plain"]) == {"declared": True, "plain": 7}
+    assert project.calls() == ["plain"]
+
+
+def test_no_copy_is_kept_of_an_output_that_holds_a_secret(project, kernel, monkeypatch):
+    project.pipeline("""
+        import barca
+        @asset
+        def profile():
+            with open("profile.yml", "w") as file:
+                file.write("password: " + barca.secret("API_KEY"))
+    """)
+    monkeypatch.setenv("API_KEY", VALUE)
+    kernel.get("profile")
+    stored = [path for path in project.root.glob(".barca/**/*") if path.is_file()]
+    assert [path for path in stored if betrayed(path.read_bytes())] == []
+    (project.root / "profile.yml").unlink()
+    kernel.get("profile")
+    assert project.read("profile.yml") == f"password: {VALUE}"
+
+
+@given(st.lists(st.sampled_from(["abab", "ab", "a", "b", "c", "\n"])), st.integers(1, 7))
+def test_a_stream_is_masked_alike_wherever_it_is_cut(pieces, size):
+    mask, data = Mask(["ababc", "abab"]), "".join(pieces).encode()
+    parts = [mask.feed(0, data[start : start + size]) for start in range(0, len(data), size)]
+    shown = b"".join(parts) + mask.rest(0)
+    assert b"abab" not in shown and shown == mask.feed(1, data) + mask.rest(1)
+
+
+def test_what_a_step_knows_and_tells(project, kernel, last_run):
+    project.pipeline("""
+        import os, barca
+        @asset(partitions={"n": partitions([7])})
+        def step(n):
+            here = barca.context()
+            here.progress(3, 3), here.note(rows=12, odd=float("nan"), large="." * 10**5)
+            return [here.env, os.environ["BARCA_ENV"], here.run_id, here.node, here.key, here.attempt]
+    """)
+    events = []
+    kernel.subscribe(lambda event: events.append(event.as_json()))
+    [value] = kernel.get("step").values()
+    assert value == ["default", "default", last_run(), "pipeline.py:step", 7, 1]
+    [told] = [event for event in events if event["type"] == "step_progress"]
+    assert (told["key"], told["done"], told["total"]) == ("n=7", 3, 3)
+    [result] = kernel.compare("step")["results"]
+    assert result["notes"]["rows"] == 12 and "not kept" in result["notes"]["large"]
+    json.dumps(result, allow_nan=False)
+    with Kernel(project.root, executor="inline", store="memory", env="prod") as other:
+        assert other.get("step")["n=7"][:2] == ["prod", "prod"]
+
+
+def test_outside_a_run_the_context_does_no_harm():
+    here = context()
+    here.progress(1, 2), here.note(rows=1)
+    assert (here.run_id, here.node, here.key, here.attempt) == (None, None, None, 1)
