@@ -7,6 +7,7 @@ import textwrap
 import threading
 import time
 from contextlib import contextmanager
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
@@ -124,6 +125,20 @@ def test_results_follow_the_code_and_settings_of_a_kind_given_as_an_object(proje
         (3, 1),
     ]
     assert get(asset=Negated(3)) == (-3, 1)
+
+    class Factor:
+        def __init__(self, compute):
+            self.compute, self.lock, self.itself = compute, threading.Lock(), self
+
+        def __rmul__(self, number):
+            return int(number * self.compute())
+
+    def constant(number):
+        return Scaled(Factor(lambda: number))
+
+    kinds = [constant(Decimal(4)), constant(Decimal(4)), constant(Decimal(5))]
+    kinds += [Scaled(Factor(lambda: 6)), Scaled(Factor(lambda: 7))]
+    assert [get(asset=kind) for kind in kinds] == [(4, 1), (4, 0), (5, 1), (6, 1), (7, 1)]
 
 
 def test_a_disabled_plugin_is_never_imported(project, install):

@@ -3,27 +3,53 @@
 from __future__ import annotations
 
 import inspect
-import marshal
 import os
+import re
+from functools import partial
+from types import CodeType, FunctionType
 
-from barca.digests import digest, digest_bytes, digest_file
+from barca.digests import digest, digest_file
 from barca.plugins import PluginEntry
 from barca.rules import NodeKind
 
 
 def code_digest(kind: NodeKind, plugin: PluginEntry) -> str:
-    """Of its plugin's files, its classes, and the plain settings that it was made with."""
+    """Of its plugin's files, its classes, and the settings that it was made with."""
     files = [file for file in plugin.stamps if os.path.isfile(file)]
     classes = [cls for cls in type(kind).__mro__ if vars(cls).get("version", "") is None]
-    plain = (str, int, float, bool, tuple, list, dict, type(None))
-    settings = {name: value for name, value in vars(kind).items() if isinstance(value, plain)}
-    return digest(*map(digest_file, files), *map(_class_text, classes), repr(settings))
+    return digest(*map(digest_file, files), _text(classes), _text(vars(kind)))
 
 
-def _class_text(cls: type) -> str:
-    try:
-        return inspect.getsource(cls)
-    except (OSError, TypeError):  # It was typed at a prompt.
-        members = vars(cls).values()
-        codes = [member.__code__ for member in members if inspect.isfunction(member)]
-        return cls.__qualname__ + digest_bytes(marshal.dumps(codes))
+def _text(value: object, around: tuple[int, ...] = ()) -> str:
+    """The same in every process. `around` has the ids of the objects that it was found in."""
+    if id(value) in around:
+        return "cycle"
+    inner = partial(_text, around=(*around, id(value)))
+    if isinstance(value, set | frozenset):
+        return repr(sorted(map(inner, value)))
+    if (parts := _parts(value)) is None:
+        return re.sub(r" at 0x[0-9a-f]+>", ">", repr(value))
+    return f"{type(value).__name__}({', '.join(map(inner, parts))})"
+
+
+def _parts(value: object) -> list[object] | None:
+    """None for a value that its `repr` describes."""
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        return [*value]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, FunctionType):
+        captured = inspect.getclosurevars(value).nonlocals
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, captured]
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
+    if isinstance(value, type):
+        try:
+            return [inspect.getsource(value)]
+        except (OSError, TypeError):  # It was typed at a prompt, or is built in.
+            return [value.__qualname__, *filter(inspect.isfunction, vars(value).values())]
+    if type(value).__repr__ is object.__repr__:
+        return [type(value), object.__getstate__(value)]
+    return None
