@@ -54,7 +54,21 @@ def test_any_value_arrives_equal_and_of_the_same_type(through, value):
 
 
 @pytest.mark.parametrize(
-    "odd", [1, -0.0, 2**64, float("nan"), (1,), "\ud800", {1: 2}, datetime.date.min, True]
+    "odd",
+    [
+        1,
+        -0.0,
+        2**63,
+        2**64,
+        float("nan"),
+        [float("-inf")],
+        (1,),
+        "\ud800",
+        {1: 2},
+        True,
+        None,
+        datetime.date.min,
+    ],
 )
 def test_one_odd_item_in_a_large_value_survives(through, odd):
     value = [{"id": n, "x": n / 3} for n in range(9000)] + [{"id": odd}]

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import json
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate, chain
 from math import isfinite
 from typing import TYPE_CHECKING, Any
+
+from barca.tuples import NamedTuple
+from barca.values import Unsuited
 
 if TYPE_CHECKING:
     from barca.values import Artifact, Writer
@@ -17,38 +22,70 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().decode
 
 
-def _measure(value: Any, allow_shared: bool) -> int | str:
-    """How many items a value has, or what about it JSON would lose.
+class _Inexact(Unsuited):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"JSON would not give back {what}")
 
-    It goes level by level, so that the loops over a large value run in C.
-    """
-    level, count = [value], 0
-    for _ in range(100):
-        count += len(level)
-        kinds = set(map(type, level))
-        by_kind: dict[type, list[Any]] = {
-            k: level if len(kinds) == 1 else [x for x in level if type(x) is k]
-            for k in kinds - {str}
-        }
+
+class _Level(NamedTuple):
+    """The containers at one depth of a value. Loops over a whole level run in C."""
+
+    lists: list[list[Any]]
+    dicts: list[dict[Any, Any]]
+
+    def items(self) -> Iterator[Any]:
+        return chain.from_iterable(chain(self.lists, map(dict.values, self.dicts)))
+
+    def only(self, kind: type) -> list[Any]:
+        return [item for item in self.items() if type(item) is kind]
+
+
+def _levels(value: Any, allow_shared: bool) -> list[_Level]:
+    """Raises unless the value is a tree of JSON's own types."""
+    levels = [_Level([[value]], [])]
+    while len(levels) <= 100:
+        kinds = set(map(type, levels[-1].items()))
         if odd := kinds - _LEAVES - {list, dict}:
-            return f"a {min(kind.__name__ for kind in odd)}"
-        if int in kinds and not -(2**63) <= min(by_kind[int]) <= max(by_kind[int]) < 2**63:
-            return "an integer beyond 64 bits"
-        if float in kinds and not all(map(isfinite, by_kind[float])):
-            return "NaN or an infinity"
-        lists, dicts = by_kind.get(list, []), by_kind.get(dict, [])
-        if not lists and not dicts:
-            return count
-        containers = lists + dicts
-        if len(containers) > 1 and len(unique := set(map(id, containers))) < len(containers):
-            if not allow_shared:
-                return "one object in two places"
-            if len(containers) > 1000 * len(unique) + 10**6:
-                break
-        if not set(map(type, chain.from_iterable(dicts))) <= {str}:
-            return "a key that is not a string"
-        level = [*chain.from_iterable(lists), *chain.from_iterable(map(dict.values, dicts))]
-    return "a value that contains itself, or is over 100 levels deep"
+            raise _Inexact(f"a {min(kind.__name__ for kind in odd)}")
+        if kinds <= _LEAVES:
+            return levels
+        lists, dicts = [levels[-1].only(kind) if kind in kinds else [] for kind in (list, dict)]
+        # This hash is the address. Each call of `id` would also go through the audit hook.
+        unique = len(set(map(object.__hash__, chain(lists, dicts))))
+        if (count := len(lists) + len(dicts)) > unique and not allow_shared:
+            raise _Inexact("one object in two places")
+        if count > 1000 * unique + 10**6:
+            break
+        levels.append(_Level(lists, dicts))
+    raise _Inexact("a value that contains itself, or is over 100 levels deep")
+
+
+def _check_floats(levels: list[_Level]) -> None:
+    if not all(all(map(isfinite, level.only(float))) for level in levels):
+        raise _Inexact("NaN or an infinity")
+
+
+def _encoded(value: Any, allow_shared: bool) -> bytes:
+    if _small(value):
+        return _encode(value).encode()
+    levels = _levels(value, allow_shared)
+    sizes = (len(container) for level in levels for container in chain(*level))
+    if any(total > _MANY_ITEMS for total in accumulate(sizes)):
+        import orjson
+
+        # It refuses other keys, larger integers, and lone surrogates, which an escape can carry.
+        with suppress(orjson.JSONEncodeError):
+            data = orjson.dumps(value)
+            if b"null" in data:  # That is also how it writes NaN and the infinities.
+                _check_floats(levels)
+            return data
+    _check_floats(levels)
+    for level in levels:
+        if not -(2**63) <= min(whole := [0, *level.only(int)]) <= max(whole) < 2**63:
+            raise _Inexact("an integer beyond 64 bits")
+        if not set(map(type, chain.from_iterable(level.dicts))) <= {str}:
+            raise _Inexact("a key that is not a string")
+    return _encode(value).encode()
 
 
 def _small(value: Any) -> bool:
@@ -63,34 +100,30 @@ def _small(value: Any) -> bool:
 
 class Json:
     def __init__(self) -> None:
-        self._accepted: tuple[int, int] | None = None  # Spares `dump` a second look.
+        self._accepted: tuple[Any, bytes] | None = None  # Spares `dump` a second look.
 
     def accepts(self, value: Any) -> bool:
-        count = 1 if _small(value) else _measure(value, allow_shared=False)
-        self._accepted = (id(value), count) if isinstance(count, int) else None
-        return self._accepted is not None
+        self._accepted = None
+        try:
+            self._accepted = value, _encoded(value, allow_shared=False)
+        except _Inexact:
+            return False
+        return True
 
     def dump(self, value: Any, out: Writer) -> None:
         accepted, self._accepted = self._accepted, None
-        count = accepted[1] if accepted and accepted[0] == id(value) else _measure(value, True)
-        if isinstance(count, str):
-            raise TypeError(f"JSON would not give back {count}")
-        if count > _MANY_ITEMS:
-            import orjson
-
-            try:
-                out.write(orjson.dumps(value))
-                return
-            except orjson.JSONEncodeError:  # A lone surrogate, which only an escape can carry.
-                pass
-        out.write(_encode(value).encode())
+        if accepted and accepted[0] is value:
+            out.write(accepted[1])
+        else:
+            out.write(_encoded(value, allow_shared=True))
 
     def load(self, artifact: Artifact) -> Any:
         data = artifact.read()
-        if len(data) > _MANY_BYTES and b"\\ud" not in data:
+        if len(data) > _MANY_BYTES:
             import orjson
 
-            return orjson.loads(data)
+            with suppress(orjson.JSONDecodeError):  # It refuses a lone surrogate.
+                return orjson.loads(data)
         return _decode(data.decode())
 
 
