@@ -177,8 +177,9 @@ def test_code_may_be_as_deep_as_python_allows(project):
 
 
 def test_a_number_of_any_length_is_printed(project):
-    project.pipeline("@asset\ndef out(): return 10**5000")
-    assert project.barca("get", "out", "-o", "value").stdout == "1" + "0" * 5000 + "\n"
+    project.pipeline("@asset\n@sink('out.json')\ndef out(): return {10**5000: 10**5000}")
+    assert project.barca("get", "out", "-o", "value").stdout.count("1" + "0" * 5000) == 2
+    assert project.read("out.json").count("1" + "0" * 5000) == 2
 
 
 def test_files_with_latin_1_names(project):

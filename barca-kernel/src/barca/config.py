@@ -50,7 +50,7 @@ class Config:
         self.table = table = _read(os.path.join(self.root, FILE))
         if env is None:
             env = os.environ.get(ENV_VARIABLE) or table.get("default_env", "default")
-        self.env: str = env
+        self.env = _composed(env)
         if self.env != "default" and not re.fullmatch(r"\w[\w.-]{0,99}", self.env):
             raise UsageError(
                 f"'{self.env}' cannot name an environment", "Use letters, digits, '_', '-' and '.'."
@@ -165,6 +165,15 @@ def _bytes(given: str | None) -> int:
         problem = f"{FILE}: outputs.max_size is {given!r}"
         raise UsageError(problem, 'Write it like "500MB" or "2GB".')
     return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
+
+
+def _composed(name: str) -> str:
+    """An accent may be typed as part of its letter or after it."""
+    if name.isascii():
+        return name
+    from unicodedata import normalize
+
+    return normalize("NFC", name)
 
 
 def _cores() -> int:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum
 from math import isfinite
 from typing import Any, BinaryIO, NoReturn
@@ -105,6 +107,18 @@ def _refuse(value: Any) -> NoReturn:
     raise Unsuited(f"JSON cannot hold a {type_name(value)}")
 
 
+@contextmanager
+def long_integers() -> Iterator[None]:
+    """Lift Python's limit on the digits that it prints. Steps run with that limit in place."""
+    limit = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    try:
+        yield
+    finally:
+        sys.set_int_max_str_digits(limit)
+
+
+@long_integers()
 def write_json(value: Any, file: BinaryIO, lines: bool) -> None:
     """With `lines`, a line for each item of a list."""
     plain = jsonable(value, _refuse)

@@ -142,9 +142,10 @@ def _json_values(kernel: Kernel, report: RunReport, node: NodeSpec, blobs: list[
 
 def load_as_json(runtime: StepRuntime, node: NodeSpec, blobs: Sequence[Blob]) -> list[Any]:
     """Runs in a worker."""
-    from barca_views.jsonable import jsonable
+    from barca_views.jsonable import jsonable, long_integers
 
-    return [jsonable(runtime.load(node, blob)) for blob in blobs]
+    with long_integers():
+        return [jsonable(runtime.load(node, blob)) for blob in blobs]
 
 
 def _entry(node: NodeReport, tally: Tally) -> Document:
