@@ -37,6 +37,11 @@ class Schedule(FreshnessPolicy):
             raise UsageError(f"max_failures={failures!r} is not valid", "Make it at least 1.")
         if timeout is not None and not (type(timeout) in (int, float) and timeout > 0):
             raise UsageError(f"timeout_seconds={timeout!r} is not valid", "Make it above 0.")
+        batch = settings.get("batch", "all")
+        if batch not in ("none", "all") and not (type(batch) is int and batch >= 1):
+            raise UsageError(
+                f"batch={batch!r} is not valid", 'Make it "none", "all", or at least 1.'
+            )
 
     def next_fire(self, settings: Mapping[str, Any], after: datetime) -> datetime:
         from barca_builtin.cron import next_fire

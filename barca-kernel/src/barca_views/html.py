@@ -60,6 +60,8 @@ def row(node: Document) -> tuple[str | None, ...]:
     state, why = node["state"], node.get("why")
     if of_schedule := node.get("schedule", {}).get("why"):
         why = f"{why}; " * bool(why) + of_schedule
+    if ranges := parts and parts.get("summary"):
+        why = ranges + f"; {why}" * bool(why)
     keys = parts and f"{parts['cached']}/{parts['total']}"
     return node["id"], state, keys, last and last["created_at"], why
 

@@ -67,9 +67,11 @@ def survey(
     request = Request("status", targets, graph=graph, every_key=every_key, all_causes=True)
     report, ledger = kernel.execute(request), kernel.reader
     for id, last in last_failures(ledger).items():
-        # An unchanged node's report has no steps, and a key that failed its refresh needs its own.
-        if id in report.nodes and not report.nodes[id].steps:
-            if any(r.cache_key == last[r.key].run_hash for r in ledger.current([id], list(last))):
+        # A report leaves out unchanged keys, and one that failed its refresh needs its step.
+        if id in report.nodes and (
+            unlisted := [k for k in last if k not in report.nodes[id].steps]
+        ):
+            if any(r.cache_key == last[r.key].run_hash for r in ledger.current([id], unlisted)):
                 return kernel.execute(request._replace(every_key=True))
     return report
 
@@ -101,9 +103,9 @@ def served(step: StepReport) -> Result | None:
 def newest_served(ledger: Ledger, node: NodeReport) -> Result | None:
     """Of all of a partitioned node's keys."""
     id = node.spec.id
-    if node.has_keys and node.steps:
+    if node.has_keys and node.steps and len(node.steps) == node.step_count:
         results = list(filter(None, map(served, node.steps.values())))
-    else:  # Its current results stand. Reading them all is seldom needed.
+    else:  # Reading all of its current results is seldom needed.
         newest = ledger.history(id, limit=1)
         if newest and newest == ledger.current([id], [newest[0].key]):
             return newest[0]

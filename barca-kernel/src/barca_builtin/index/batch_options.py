@@ -89,14 +89,3 @@ def check_annotations(node: NodeSpec, annotations: Mapping[str, object]) -> None
                 f"{node.name}: under batch=, '{name}' is a list of keys, not one {text}",
                 f"Annotate it as `{name}: list[{text}]`, or leave batch= out.",
             )
-
-
-def annotations_in(source: str) -> dict[str, object]:
-    """Those of a function's parameters, as text."""
-    import ast
-
-    arguments = next(
-        part for part in ast.walk(ast.parse(source)) if isinstance(part, ast.arguments)
-    )
-    named = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
-    return {each.arg: ast.unparse(each.annotation) for each in named if each.annotation}

@@ -82,6 +82,10 @@ def build_all(
             node = specs.build(
                 NodeSpec("", name, "", file, line), declaration, sinks, reference, plugins
             )
+            if node.options.batch:
+                from barca_builtin.index.batch_options import check_annotations
+
+                check_annotations(node, getattr(function, "__annotations__", {}))
         except UsageError as error:
             report(error.at(file or "<cell>", line))
             continue

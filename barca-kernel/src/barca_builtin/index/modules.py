@@ -67,6 +67,7 @@ class Statement:
     decorators: tuple[tuple[int, Any], ...] = ()  # (line, expression) of Barca's own.
     wrapped: bool = False  # It has other decorators too.
     signature: tuple[tuple[str, ...], tuple[str, ...], bool] = ((), (), False)
+    annotations: tuple[tuple[str, str], ...] = ()  # Under `batch=`: its parameters', as text.
     declares: bool = False  # It uses the node API other than to decorate a top-level function.
 
     def __init__(self, facts: dict[str, Any]) -> None:

@@ -22,6 +22,11 @@ _HELPERS = {
     f"barca.{name}": getattr(nodes, name)
     for name in "Always Manual Schedule asset_ref collect partitions_from sink".split()
 } | {"barca.nodes.key_space": nodes.key_space, "barca.nodes.mapped": nodes.mapped}
+# These are imported only for a project that uses them.
+_LATER_HELPERS = {
+    f"barca.{name}": f"barca.helpers:{name}"
+    for name in "batches batches_by last_result periods previous select window within".split()
+} | {"datetime.date": "datetime:date", "datetime.datetime": "datetime:datetime"}
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set}
 
 
@@ -98,6 +103,10 @@ class _Evaluator:
             node = specs.build(
                 node, declarations[0], sinks, _location, self.pipelines.project.plugins
             )
+            if node.options.batch:
+                from barca_builtin.index.batch_options import check_annotations
+
+                check_annotations(node, dict(statement.annotations))
         except UsageError as error:
             raise error.at(module.file, _line_of(error.details.get("option"), statement)) from None
         if self.computed:
@@ -113,6 +122,8 @@ class _Evaluator:
             return self._name(module, expression[1])
         if form == "call":
             return self._call(module, *expression[1:])
+        if form == "function":
+            return _in_a_worker
         if form == "keys":
             return self._keys(module, *expression[1:])
         try:
@@ -146,6 +157,8 @@ class _Evaluator:
                 return _decorator(target)
             if target in _HELPERS:
                 return _HELPERS[target]
+            if target in _LATER_HELPERS:
+                return resolve(_LATER_HELPERS[target])
             raise Uncertain
         attribute = chain.rpartition(".")[2]
         if "." in chain and attribute not in target.binds:
@@ -183,7 +196,7 @@ class _Evaluator:
             options[name] = self.value(module, expression)
         try:
             return function(*values, **options)
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise UsageError(str(error), f"Correct the call to {callee}().") from None
 
     def _keys(self, module: Module, expression: Any, facts: dict[str, Any]) -> nodes.Marker:
@@ -198,6 +211,10 @@ class _Evaluator:
             steady = pure and not reached.libraries and not any(s.mutates or s.wild for s in code)
             self.computed.append(digest(own.digest, reached.digest) if steady else "")
             return nodes.Marker("partitions", None)
+
+
+def _in_a_worker(key: object) -> None:
+    """Stands in for a function of the project's."""
 
 
 @cache

@@ -22,7 +22,7 @@ def paths_named(value: Any, written: Collection[str], files: Files) -> set[str]:
             wanted.add(name)
     last_parts = set(map(os.path.basename, wanted))
     named = set()
-    for text in _texts(value):
+    for text in texts_in(value):
         last = text.rstrip(os.sep).rpartition(os.sep)[2]
         is_pattern = "*" in last and last != "*" * len(text)
         if (last in last_parts or is_pattern) and len(text) < _LONGEST_PATH:
@@ -32,7 +32,7 @@ def paths_named(value: Any, written: Collection[str], files: Files) -> set[str]:
     return named
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     pending, seen = [value], {}
     while pending:
         item = pending.pop()

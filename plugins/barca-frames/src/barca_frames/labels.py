@@ -32,12 +32,11 @@ def add_label(path: str, format: str, label: Label) -> None:
         file.write(text + len(text).to_bytes(8, "little") + footer)
 
 
-def read_label(path: str, format: str) -> Label:
-    with open(path, "rb") as file:
-        end = file.seek(_to_footer(file, format) - 8)
-        size = int.from_bytes(file.read(8), "little")
-        file.seek(end - size)
-        return json.loads(file.read(size))  # type: ignore[no-any-return]
+def read_label(file: BinaryIO, format: str) -> Label:
+    end = file.seek(_to_footer(file, format) - 8)
+    size = int.from_bytes(file.read(8), "little")
+    file.seek(end - size)
+    return json.loads(file.read(size))  # type: ignore[no-any-return]
 
 
 class LabelledFile:
@@ -45,5 +44,6 @@ class LabelledFile:
 
     def __init__(self, artifact: Artifact) -> None:
         self.path, self.format, self.size = artifact.path(), artifact.format, artifact.size
-        self.label = read_label(self.path, self.format)
+        with open(self.path, "rb") as file:
+            self.label = read_label(file, self.format)
         self.kind: str = self.label["kind"]

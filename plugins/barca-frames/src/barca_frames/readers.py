@@ -21,25 +21,25 @@ _LAZY = (RELATION, "polars.LazyFrame")
 _ALIASES = {"pd": "pandas", "pl": "polars", "pa": "pyarrow"}  # In text, with no import to go by.
 
 
-def _options(annotation: Any) -> list[Any]:
+def options_in(annotation: Any) -> list[Any]:
     """The members of a union."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _options(arguments[0])
+        return options_in(arguments[0])
     if origin in (Union, UnionType):
-        return [option for argument in arguments for option in _options(argument)]
-    return _options(annotation.__value__) if hasattr(annotation, "__value__") else [annotation]
+        return [option for argument in arguments for option in options_in(argument)]
+    return options_in(annotation.__value__) if hasattr(annotation, "__value__") else [annotation]
 
 
-def _kinds(annotation: Any) -> list[str]:
-    names = [kind_of(o).partition(".") for o in _options(annotation) if isinstance(o, type)]
+def kinds_in(annotation: Any) -> list[str]:
+    names = [kind_of(o).partition(".") for o in options_in(annotation) if isinstance(o, type)]
     kinds = [f"{_ALIASES.get(package, package)}.{name}" for package, _, name in names]
     return [kind for kind in kinds if kind in KINDS]
 
 
 def _mentions_a_table(annotation: Any, depth: int = 0) -> bool:
-    inner = [argument for option in _options(annotation) for argument in get_args(option)]
-    return bool(_kinds(annotation)) or (
+    inner = [argument for option in options_in(annotation) for argument in get_args(option)]
+    return bool(kinds_in(annotation)) or (
         depth < 4 and any(_mentions_a_table(argument, depth + 1) for argument in inner)
     )
 
@@ -95,12 +95,12 @@ def _read_table(artifact: Artifact, kinds: list[str]) -> Any:
 
 def _read_value(value: Any, annotation: Any) -> Any:
     """Tables, and rows, wherever in lists and dicts the annotation asks for a table."""
-    options, kinds, kind = _options(annotation), _kinds(annotation), table_kind(value)
+    options, kinds, kind = options_in(annotation), kinds_in(annotation), table_kind(value)
     if kind in kinds or (value is None and NoneType in options):
         return value
     for option in options:
         origin, inner = get_origin(option) or option, get_args(option)
-        if not isinstance(origin, type) or kind or _kinds(option) or not _is_a(value, origin):
+        if not isinstance(origin, type) or kind or kinds_in(option) or not _is_a(value, origin):
             continue
         if type(value) is dict and issubclass(origin, Mapping) and len(inner) == 2:
             return {key: _read_value(item, inner[1]) for key, item in value.items()}
@@ -140,7 +140,7 @@ def read_as(artifact: Artifact, annotation: Any, parameter: str) -> Any:
     if annotation is Head:
         return _head(artifact)
     if artifact.format in TABLE_FORMATS:
-        kinds = _kinds(annotation)
+        kinds = kinds_in(annotation)
         value = _read_table(artifact, kinds) if kinds else artifact.load()
     elif _mentions_a_table(annotation):
         value = _read_value(artifact.load(), annotation)

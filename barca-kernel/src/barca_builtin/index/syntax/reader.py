@@ -22,6 +22,7 @@ from barca_builtin.index.syntax.scopes import (
 )
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_FUNCTION_COMES_AS = {"barca.select": 2, "barca.batches_by": 1}  # The last of so many arguments.
 
 
 class Reader(CodeReader):
@@ -79,12 +80,25 @@ class Reader(CodeReader):
                 self.facts.update(wrapped=True, creates=True, start=start)
 
     def _keys(self, callee: str, node: ast.Call) -> Any:
-        """Partition keys may be any expression: a worker computes those that are not literal."""
-        if self.api.target(callee) != "barca.partitions" or len(node.args) != 1 or node.keywords:
+        """Partition keys may be any expression: a worker computes those that are not literal.
+
+        So may a function that chooses or groups keys, since only a worker calls it.
+        """
+        target = self.api.target(callee)
+        if len(node.args) == _FUNCTION_COMES_AS.get(target):
+            return self._with_function(callee, node)
+        if target != "barca.partitions" or len(node.args) != 1 or node.keywords:
             return None
         reader = Reader(self.api)
         reader.visit(node.args[0])
         return "keys", encode(node.args[0]), reader._finish()
+
+    def _with_function(self, callee: str, node: ast.Call) -> Any:
+        if not isinstance(node.args[-1], ast.Lambda | ast.Name | ast.Attribute | ast.Call):
+            return None
+        arguments = [*[encode(each, self._keys) for each in node.args[:-1]], ("function",)]
+        keywords = [(word.arg, encode(word.value), word.lineno) for word in node.keywords]
+        return "call", callee, arguments, keywords
 
     def _function(self, node: Function | ast.Lambda, top_level: bool = False) -> None:
         arguments, when = node.args, self.when
@@ -117,6 +131,9 @@ class Reader(CodeReader):
                 )
                 if node.decorator_list:
                     self.facts["top"] = node.decorator_list[0].lineno
+                if _is_batched(node):
+                    annotated = [(a.arg, ast.unparse(a.annotation)) for a in named if a.annotation]
+                    self.facts["annotations"] = tuple(annotated)
             else:
                 self.out.append(node.name)
         if not top_level:
@@ -156,6 +173,11 @@ class Reader(CodeReader):
         self._leave()
         if self.shares and self.facts.get("keeps_in_instance"):
             self.facts["keeps"] = True
+
+
+def _is_batched(node: Function) -> bool:
+    calls = [each for each in node.decorator_list if type(each) is ast.Call]
+    return any(word.arg == "batch" for call in calls for word in call.keywords)
 
 
 Reader.special = {

@@ -22,7 +22,7 @@ PURE_METHODS = _words("""
 FROZEN_RESULTS = _words("""
     Decimal NewType Path PurePath TypeVar ZoneInfo abs absolute abspath bool bytes compile cwd date
     datetime dirname expanduser float format frozenset getLogger get_logger getenv home int join
-    joinpath len lower max min namedtuple range read_bytes read_text realpath resolve round
+    joinpath len lower max min namedtuple periods range read_bytes read_text realpath resolve round
     str strip sum timedelta upper with_name with_suffix
 """)
 CONTAINERS = _words("""

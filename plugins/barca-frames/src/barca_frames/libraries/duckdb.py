@@ -9,10 +9,12 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from barca.observe import untracked
 from barca.tuples import NamedTuple
 from barca_frames import arrow_files
 from barca_frames.arrow_types import cast, leaves
 from barca_frames.labels import Label
+from barca_frames.splitting import Parts, require_columns
 from barca_frames.sql_text import identifier
 from barca_frames.stored import Stored
 from barca_views.jsonable import distinct, exporters
@@ -173,3 +175,42 @@ def from_arrow(table: Any, kind: str) -> Any:
         for batch in table.to_batches(1 << 17):  # DuckDB would drop nanoseconds without a word.
             cast(batch, _in_microseconds)
     return relation_of(table)
+
+
+def _runs(table: Any, columns: list[str]) -> Iterator[tuple[tuple[Any, ...], int, int]]:
+    """In a table whose rows are in order of key: each key, its first row, and how many it has."""
+    counted = (
+        table.select(columns).group_by(columns, use_threads=False).aggregate([([], "count_all")])
+    )
+    rows = {name: counted[name].to_pylist() for name in counted.column_names}
+    start = 0
+    for *key, count in zip(*[rows[name] for name in columns], rows["count_all"], strict=True):
+        yield tuple(key), start, count
+        start += count
+
+
+def split(relation: Any, columns: list[str]) -> Parts:
+    """DuckDB sorts the rows into a file, so that they need not fit in memory."""
+    import tempfile
+
+    require_columns(columns, relation.columns)
+    width = len(relation.columns)
+    numbered = relation.project('*, row_number() over () as "\x01"')
+    ordered = numbered.order(", ".join(map(identifier, [*columns, "\x01"])))
+    long: list[LongInterval] = []
+    reader, types = batches_of(
+        ordered.project(", ".join([f"#{n + 1}" for n in range(width)])), long
+    )
+    with untracked():
+        spool = tempfile.NamedTemporaryFile(prefix="barca-batch-")  # noqa: SIM115 (closed below)
+    with spool:
+        with reader, pa.ipc.new_file(spool, reader.schema) as writer:
+            for batch in reader:
+                writer.write(batch)
+        spool.flush()
+        with untracked():
+            table = pa.ipc.open_file(pa.memory_map(spool.name)).read_all()
+    yield (), _as_it_was(table.slice(0, 0), types, ())
+    for key, start, count in _runs(table, columns):
+        own = [(at, row - start, text) for at, row, text in long if 0 <= row - start < count]
+        yield key, _as_it_was(table.slice(start, count), types, own)

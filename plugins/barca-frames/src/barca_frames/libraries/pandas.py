@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import pickle
 from base64 import b64decode, b64encode
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from barca_frames.arrow_types import plain
 from barca_frames.labels import Label
 from barca_frames.libraries.pandas_columns import codes_of, decode, encode, pickled
 from barca_frames.mapping import private_copy
+from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
 from barca_views.jsonable import distinct
 from barca_views.previews import Head
@@ -153,3 +155,28 @@ def from_arrow(table: Any, kind: str) -> Any:
     frame = _frame([_converted(column) for column in plain(table).columns], table.num_rows)
     frame.columns = table.column_names
     return frame.iloc[:, 0] if kind == "pandas.Series" else frame
+
+
+def split(frame: Any, columns: list[str]) -> Parts:
+    levels = [name for name in frame.index.names if name is not None]
+    require_columns(columns, [*frame.columns, *levels])
+    # Row numbers would tell which other keys were in the call.
+    is_numbered = _only_numbers_rows(frame.index)
+    by = [frame[n] if n in frame.columns else frame.index.get_level_values(n) for n in columns]
+    yield (), frame.iloc[:0].reset_index(drop=True) if is_numbered else frame.iloc[:0]
+    for key, part in frame.groupby(by, sort=False, observed=True, dropna=False):
+        yield key, part.reset_index(drop=True) if is_numbered else part
+
+
+def stack(frames: Sequence[Any], columns: Mapping[str, Sequence[Any]]) -> Any:
+    """`columns` has each frame's key. One that a frame has already is left as it is."""
+    parts = []
+    for place, frame in enumerate(frames):
+        present = {*frame.columns, *frame.index.names}
+        parts.append(
+            frame.assign(**{n: keys[place] for n, keys in columns.items() if n not in present})
+        )
+    filled = [part for part in parts if len(part)] or parts[
+        :1
+    ]  # An empty one's types mean nothing.
+    return pd.concat(filled, ignore_index=all(_only_numbers_rows(part.index) for part in filled))

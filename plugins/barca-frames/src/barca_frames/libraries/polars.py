@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from barca.values import Unsuited
-from barca_frames.labels import Label
+from barca.observe import untracked
+from barca.values import Artifact, Unsuited
+from barca_frames.labels import Label, read_label
+from barca_frames.libraries.polars_streams import SMALL, small_file
+from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
 from barca_views.previews import ROWS, Head
 
@@ -34,6 +37,10 @@ def _lazy(value: Any) -> pl.LazyFrame:
 
 
 def write(value: Any, path: str, format: str) -> Label:
+    if format == "arrow" and type(value) is pl.DataFrame and (small := small_file(value)):
+        with untracked(), open(path, "wb") as file:
+            file.write(small[0])
+        return small[1]
     frame = _lazy(value)
     schema = frame.collect_schema()
     if not schema or pl.Object in schema.values():
@@ -102,3 +109,40 @@ def from_arrow(table: Any, kind: str) -> Any:
 
 def scan_parquet(stored: Stored, names: list[str]) -> pl.LazyFrame:
     return _scan(stored.path, "parquet").select(pl.nth(range(len(names))))
+
+
+def split(frame: Any, columns: list[str]) -> Parts:
+    is_lazy = isinstance(frame, pl.LazyFrame)
+    table = frame.collect() if is_lazy else frame
+    require_columns(columns, table.columns)
+    parts = {(): table.clear()} | table.partition_by(columns, as_dict=True)
+    return ((key, part.lazy() if is_lazy else part) for key, part in parts.items())
+
+
+def stack(artifacts: Sequence[Artifact], columns: Mapping[str, Sequence[Any]], kind: str) -> Any:
+    """`columns` has each table's key. None unless polars has made all of the tables."""
+    if all(each.format == "arrow" and each.size <= SMALL for each in artifacts):
+        if (frame := _stack_small([each.read() for each in artifacts], columns)) is not None:
+            return _as_kind(frame, kind)
+    parts = []
+    for place, stored in enumerate(map(Stored, artifacts)):
+        if not stored.kind.startswith("polars"):
+            return None
+        present = (scan := _scan(stored.path, stored.format)).collect_schema()
+        own = {name: pl.lit(keys[place]) for name, keys in columns.items() if name not in present}
+        wide = [pl.col(name).cast(pl.Int64) for name in own if type(columns[name][0]) is int]
+        parts.append(scan.with_columns(**own).with_columns(wide))
+    return _as_kind(pl.concat(parts, how="diagonal_relaxed"), kind)
+
+
+def _stack_small(files: list[bytes], columns: Mapping[str, Sequence[Any]]) -> pl.DataFrame | None:
+    """In one scan, if their labels say that they have one schema."""
+    labels = [read_label(io.BytesIO(file), "arrow") for file in files]
+    if len({label.get("schema") for label in labels}) > 1 or "schema" not in labels[0]:
+        return None
+    frame = _scan(files, "arrow").collect()
+    if not (lacking := [name for name in columns if name not in frame.columns]):
+        return frame
+    counts = pl.Series([label["rows"] for label in labels])
+    places = pl.int_range(len(files), eager=True).repeat_by(counts).explode()
+    return frame.with_columns([pl.Series(name, columns[name]).gather(places) for name in lacking])

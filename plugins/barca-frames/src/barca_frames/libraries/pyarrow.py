@@ -10,6 +10,7 @@ from barca.values import Unsuited
 from barca_frames import arrow_files
 from barca_frames.arrow_types import leaves, plain
 from barca_frames.labels import Label
+from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
 from barca_views.previews import Head
 
@@ -48,3 +49,16 @@ def to_arrow(value: Any) -> Any:
 
 def from_arrow(table: Any, kind: str) -> Any:
     return plain(table) if kind == "pyarrow.Table" else plain(table).to_reader()
+
+
+def split(value: Any, columns: list[str]) -> Parts:
+    table = plain(value if isinstance(value, pa.Table) else value.read_all()).unify_dictionaries()
+    require_columns(columns, table.column_names)
+    numbered = table.select(columns).append_column(
+        "\0", pa.array(range(table.num_rows), pa.int64())
+    )
+    rows = numbered.group_by(columns, use_threads=False).aggregate([("\0", "list")])
+    table = table.combine_chunks()
+    yield (), table.schema.empty_table()
+    for *key, numbers in zip(*[rows[n].to_pylist() for n in columns], rows["\0_list"], strict=True):
+        yield tuple(key), table.take(numbers.values)
