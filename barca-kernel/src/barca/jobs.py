@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from barca.values import ArtifactStore, Values
 
 INSIDE_STEP = "BARCA_INSIDE_STEP"  # Set in workers, and so in any command that a step starts.
-# Set in a step that has limits: JSON for the root, a name for the job, and each of the limits.
+# Set in a step that has limits: JSON for a name of each place that it lends, by root and limit.
 HELD_LIMITS = "BARCA_HELD_LIMITS"
 # The streams of `Host.report`.
 SECRET = "secret"  # Each item is a value that is to be masked.

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 class Waiter(NamedTuple):
     node: str
-    ticket: (
-        int  # The lowest goes first, and of two that are equal, the one whose run's id is lower.
-    )
+    ticket: int  # The lowest goes first, and of equal ones, that of the lower run id.
     full: Sequence[str]  # The limits in which it has found no place, and so has a turn.
     since: float
     beat: int  # It changes for as long as the run keeps asking.

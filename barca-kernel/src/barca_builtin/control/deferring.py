@@ -18,6 +18,7 @@ from barca import reads
 from barca.config import Config
 from barca.digests import digest, digest_file
 from barca.errors import UsageError
+from barca.model import Take
 from barca.protocols import RemoteStore
 from barca.records import READ_SETS, SHARED, Read
 
@@ -89,6 +90,8 @@ class Deferral:
         stands: Callable[[Result], bool],
         is_kept: bool,
     ) -> dict[str, Result]:
+        if any("{env}" in path for path in node.options.outputs):
+            return {}  # Its files there are not the ones that it has to leave here.
         theirs = {key: self._cache_key_there(node, each) for key, each in wanted.items()}
         candidates: dict[str, list[Result]] = {key: [] for key in wanted}
         pins = [pin for key in wanted if (pin := self._pins.get((node.id, key)))]
@@ -96,7 +99,8 @@ class Deferral:
         for result in (*pins, *self._ledger.current([node.id], list(wanted))):
             if result.cache_key == theirs[result.key] or wanted[result.key].takes_any:
                 candidates[result.key].append(result)
-        for result in stored:
+        adds_to_last = any(edge.take is Take.LAST for edge in node.inputs)
+        for result in () if adds_to_last else stored:
             if wanted[result.key].takes_trials or not result.params_json:
                 candidates[result.key].append(result)
         found = {}

@@ -45,10 +45,9 @@ class Limits:
     def __init__(self, run: RunContext, monotonic: Callable[[], float] = time.monotonic) -> None:
         self._run, self._ledger, self._monotonic = run, run.ledger, monotonic
         self._places = {name: _places(name, count) for name, count in run.config.limits.items()}
-        root, loan, *lent = json.loads(os.environ.get(HELD_LIMITS) or '["", ""]')
-        if root == run.config.root:
-            # The step that started this command waits for it, and so lends it its own places.
-            self._places |= {name: _places(f"{name} {loan}", 1) for name in lent}
+        # A step that started this command waits for it, and so lends it its own places.
+        loans = json.loads(os.environ.get(HELD_LIMITS, "{}")).get(run.config.root, {})
+        self._places |= {name: _places(f"{name} {loan}", 1) for name, loan in loans.items()}
         self._held: dict[str, list[list[str]]] = {}  # By node: the leases of each of its batches.
         self._taken: set[str] = set()
         self._waiting: dict[str, Waiter] = {}  # By node.

@@ -35,9 +35,13 @@ def _plain(value: Any) -> Json:
 @contextmanager
 def lending_limits(root: str, node: NodeSpec) -> Iterator[None]:
     """A `barca` command that the step starts would wait for ever for the step's own place."""
-    os.environ[HELD_LIMITS] = json.dumps([root, os.urandom(8).hex(), *node.options.limits])
+    with untracked():
+        outer = os.environ.get(HELD_LIMITS, "{}")  # That command's steps may start others.
+        loans = json.loads(outer)
+        loans.setdefault(root, {}).update(dict.fromkeys(node.options.limits, os.urandom(8).hex()))
+        os.environ[HELD_LIMITS] = json.dumps(loans)
     try:
         yield
     finally:
         with untracked():
-            os.environ.pop(HELD_LIMITS, None)
+            os.environ[HELD_LIMITS] = outer

@@ -15,6 +15,7 @@ from glob import escape, glob
 from threading import Lock
 from zipfile import ZipFile, ZipInfo
 
+from barca.config import ENV_VARIABLE
 from barca.digests import digest, digest_file, stamp
 from barca.files import blocks_of
 from barca.jobs import Context
@@ -85,7 +86,7 @@ class Shipment:
             self._declared = self._declared.union(declared)
             if self.files and time.time() - self._uploaded_at > _UPLOAD_LASTS:
                 self._archive, self._uploaded_at = self._upload(), time.time()
-            variables = self._declared.union(self.settings.env)
+            variables = self._declared.union(self.settings.env, [ENV_VARIABLE])
         return Parcel(
             token=context.token,
             root=context.root,
