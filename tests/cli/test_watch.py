@@ -165,9 +165,11 @@ def test_a_file_that_a_child_process_changes_in_every_run_does_not_loop(project,
         @asset
         def a():
             text = open("log.txt").read()
-            os.system("echo more >> log.txt")
+            os.system("sh more.sh")
             return len(text)
     """)
+    project.write("more.sh", "echo more >> log.txt")
+    project.env["BARCA_SYSTEM_CALLS"] = "off"  # Otherwise the write is known to be the step's own.
     watcher = watch("get")
     assert len(watcher.rest()) == 4
     assert "log.txt changes during every run" in watcher.log

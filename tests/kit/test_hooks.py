@@ -892,6 +892,17 @@ def test_barca_node_status(new_project, kernel_with):
     ]
 
 
+def test_barca_diagnose(new_project, kernel_with):
+    check = {"name": "licence", "ok": False, "detail": "it has run out", "data": {}}
+
+    def barca_diagnose():
+        return [check]
+
+    report = resolve_name("barca_cli.maintenance.doctor:diagnose")(kernel_with(barca_diagnose))
+    assert [found for found in report["checks"] if not found["ok"]] == [check]
+    assert not report["ok"]
+
+
 @pytest.mark.parametrize("executor", EXECUTORS)
 def test_barca_step_runtime(new_project, barca_kernel, executor):
     def barca_step_runtime(context, host, plugins):

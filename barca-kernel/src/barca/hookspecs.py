@@ -190,6 +190,11 @@ def barca_node_status(
     """By id, more fields for these nodes' entries in `barca status`."""
 
 
+@hookspec
+def barca_diagnose(kernel: Kernel) -> Sequence[Mapping[str, Json]]:
+    """More checks for `barca doctor`, each with a `name`, `ok`, a `detail` and a dict of `data`."""
+
+
 # Around a step, in the worker
 
 

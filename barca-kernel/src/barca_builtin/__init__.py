@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from barca.model import Edge, NodeSpec
     from barca.plugins import Plugins
     from barca.reads import ReadKind
-    from barca.records import StateTable
+    from barca.records import Json, StateTable
     from barca.rules import FreshnessPolicy, KeyMapping, KeySpace, NodeKind
     from barca.runs import Plan, RunReport
 
@@ -196,9 +196,9 @@ def barca_read_kinds() -> Mapping[str, ReadKind]:
 
 @hookimpl
 def barca_serializers() -> dict[str, protocols.Serializer]:
-    from barca_builtin.formats import Json, Pickle
+    from barca_builtin import formats
 
-    return {"json": Json(), "pickle": Pickle()}
+    return {"json": formats.Json(), "pickle": formats.Pickle()}
 
 
 @hookimpl
@@ -223,7 +223,10 @@ def barca_library_adapters() -> dict[str, Callable[[ModuleType], None]]:
         "glob": lazy("barca_builtin.adapters.globs:adapt_glob"),
         "pathlib": lazy("barca_builtin.adapters.globs:adapt_pathlib"),
         "pydantic_settings": lazy("barca_builtin.adapters.settings:pydantic_settings"),
+        "socket": lazy("barca_builtin.watch.network:adapt"),
         "sqlite3": lazy("barca_builtin.adapters.sqlite:adapt"),
+        "subprocess": lazy("barca_builtin.watch.programs:adapt"),
+        **dict.fromkeys(("s3fs", "gcsfs", "adlfs"), lazy("barca_builtin.objects.seeing:adapt")),
     }
 
 
@@ -290,6 +293,13 @@ def barca_run_ending(report: RunReport, state: protocols.State) -> None:
         from barca_builtin.loading.gates import remember_gates
 
         remember_gates(graph, state)
+
+
+@hookimpl
+def barca_diagnose() -> Sequence[Mapping[str, Json]]:
+    from barca_builtin.diagnosis import check_reads
+
+    return [check_reads()]
 
 
 # Around a step

@@ -13,6 +13,7 @@ from barca.records import LastFailure, Result, RunFilter, RunStatus
 from barca.runs import Cause, NodeReport, RunReport, refresh_command
 from barca_views import Document, control
 from barca_views.outcome import warnings
+from barca_views.snapshots import Snapshots, remark
 from barca_views.states import (
     UP_TO_DATE,
     Blocker,
@@ -122,6 +123,12 @@ def node_statuses(
     ledger, nodes = kernel.reader, [report.nodes[id] for id in ids]
     failures = last_failures(ledger)
     entries = {node.spec.id: _node_status(ledger, report, node, failures) for node in nodes}
+    snapshots = Snapshots(kernel, report)
+    for node in nodes:
+        entry = entries[node.spec.id]
+        entry.update(snapshots.fields(node))
+        if said := remark(entry):
+            entry["why"] = "; ".join(filter(None, [entry.get("why"), said]))
     for id, marked in control.marks(ledger, entries).items():
         entry = entries[id] = {**entries[id], **marked}
         entry["why"] = "; ".join(filter(None, [*control.remarks(entry), entry.get("why")]))

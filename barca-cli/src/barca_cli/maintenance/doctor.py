@@ -32,6 +32,7 @@ def diagnose(kernel: Kernel, paths: Sequence[str] = ()) -> Document:
     areas: dict[str, Callable[[Kernel], Iterator[Document]]] = {
         "configuration": _settings,
         "plugins": _plugins,
+        "plugin_checks": _checks_of_plugins,
         "discovery": lambda kernel: _sources(kernel, paths),
         "local_cache": _folder,
         "metadata": _ledger,
@@ -86,6 +87,11 @@ def _plugins(kernel: Kernel) -> Iterator[Document]:
     names = [entry.name for entry in plugins.entries]
     yield _check("plugins", ", ".join(names), names=names)
     plugins.require("barca_executors", kernel.config.executor)
+
+
+def _checks_of_plugins(kernel: Kernel) -> Iterator[Document]:
+    for checks in kernel.plugins.hook("barca_diagnose")(kernel=kernel):
+        yield from map(dict, checks)
 
 
 def _sources(kernel: Kernel, paths: Sequence[str]) -> Iterator[Document]:

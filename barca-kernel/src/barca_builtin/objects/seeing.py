@@ -216,19 +216,20 @@ def adapt(library: ModuleType) -> None:
 
 def track(url: str, options: Mapping[str, Any]) -> None:
     """An object, a folder with all that is in it, or a glob pattern."""
-    if not (protocol := PROTOCOLS.get(url.partition("://")[0])):
-        return
-    import_error = suppress(ImportError)  # Then the reader's connections make a snapshot.
-    with import_error:
+    scheme, _, rest = url.partition("://")
+    try:
         with observe.untracked():
             from fsspec import url_to_fs
 
-            files, path = url_to_fs(f"{protocol}://{url.partition('://')[2]}", **options)
-        asker = _Asker.of(files)
-        question = asker.question(path, About.VERSIONS if has_magic(path) else About.VERSION)
-        if (found := asker.ask_and_wait(question)) and found.get(question.path) == FOLDER:
-            found = asker.ask_and_wait(asker.question(path, About.VERSIONS, "/**"))
-        if found is not None:
-            address = urlsplit(asker.store.public.get("endpoint_url", "https:"))
-            port = address.port or (80 if address.scheme == "http" else 443)
-            observe.saw(Read(reads.ENDPOINT, str(port), "", port))
+            files, path = url_to_fs(f"{PROTOCOLS[scheme]}://{rest}", **options)
+    except (KeyError, ImportError, ValueError):  # There is no way to check it.
+        return observe.read(reads.HOST, f"{scheme}://{urlsplit(url).hostname}")
+    asker = _Asker.of(files)
+    question = asker.question(path, About.VERSIONS if has_magic(path) else About.VERSION)
+    if (found := asker.ask_and_wait(question)) and found.get(question.path) == FOLDER:
+        found = asker.ask_and_wait(asker.question(path, About.VERSIONS, "/**"))
+    if found is not None:
+        address = urlsplit(asker.store.public.get("endpoint_url", "https:"))
+        port = address.port or (80 if address.scheme == "http" else 443)
+        observe.saw(Read(reads.ENDPOINT, str(port), "", port))
+    return None

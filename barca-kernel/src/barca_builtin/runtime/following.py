@@ -81,7 +81,9 @@ class Following:
     def watch(self, at_once: bool) -> None:
         """Put the process under the filter: at once, or before the import's next statement."""
         observer = self._observer
-        if observer.is_importing and not self.statements.follow():
+        if observer.is_importing and not (
+            self.statements.follow() and self.statements.is_at_an_import()
+        ):
             at_once = True
         if at_once and not observer.is_supervised and not self._is_busy:
             self._is_busy, listener, Current.listener = True, Current.listener, None

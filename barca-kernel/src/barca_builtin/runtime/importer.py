@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -29,7 +29,6 @@ from barca_builtin.runtime.environment import Environment
 from barca_builtin.runtime.observer import Observer
 from barca_builtin.runtime.patching import patch
 from barca_builtin.runtime.recording import MODULE
-from barca_builtin.watch import taps
 
 _adapted: set[str] = set()  # An adapter patches its library for the life of the process.
 
@@ -38,10 +37,10 @@ class Importer:
     def __init__(self, context: Context, observer: Observer, plugins: Plugins) -> None:
         self.sources = context.sources
         self.cache = Cache(context.cache)
-        self.observer, observer.context = observer, context
+        self.observer = observer
         self.layout = observer.layout
         self.plugins = plugins
-        self.adapters = {*plugins.names("barca_library_adapters"), *taps.ADAPTERS}
+        self.adapters = set(plugins.names("barca_library_adapters"))
         self.modules = observer.shared.modules
         self.loaded: dict[str, Read] = {}  # Each file's content, as it was run.
         self.imports: dict[str, dict[str, None]] = {}  # The files that each one imports.
@@ -88,6 +87,18 @@ class Importer:
                 if caller and not self._in_library and (package or not name.startswith(".")):
                     self._note(caller, importlib.util.resolve_name(name, package), (), True)
 
+        def noting_find_spec(name: str, package: str | None = None) -> ModuleSpec | None:
+            if not self._in_library and not paused.get():
+                self._note_search(sys._getframe(1), importlib.util.resolve_name(name, package))
+            return find_spec(name, package)
+
+        find_spec = importlib.util.find_spec
+        patch(
+            stack,
+            importlib.util,
+            "find_spec",
+            stand_in(importlib.util, "find_spec", noting_find_spec),
+        )
         patch(stack, SourceFileLoader, "exec_module", exec_module)
         patch(stack, SourceFileLoader, "get_code", code_of)
         patch(stack, builtins, "__import__", stand_in(builtins, "__import__", noting_import))
@@ -103,10 +114,7 @@ class Importer:
     def _adapt(self, name: str) -> None:
         if name not in _adapted:
             _adapted.add(name)
-            if name in taps.ADAPTERS:
-                taps.ADAPTERS[name](sys.modules[name])
-            if self.plugins.has("barca_library_adapters", name):
-                self.plugins.named("barca_library_adapters", name)(sys.modules[name])
+            self.plugins.named("barca_library_adapters", name)(sys.modules[name])
 
     def _run_library(self, module: ModuleType, run: Callable[[], None]) -> None:
         """What a library reads while it is imported is its own business."""
@@ -188,11 +196,21 @@ class Importer:
             self.environment.add(list(self.closure(files)))
         if unseen and parts[0] not in (*sys.stdlib_module_names, "barca", ""):
             if name not in sys.modules:  # It may appear later.
-                for folder in {self.layout.root, os.path.dirname(path) or self.layout.root}:
-                    for end in (".py", ""):
-                        self.observer.read_path(reads.EXISTS, os.path.join(folder, *parts) + end)
+                self._note_places(path, name)
             if not files:
                 self.observer.read(reads.PACKAGE, parts[0])
+
+    def _note_search(self, frame: FrameType, name: str) -> None:
+        """The project asks whether a module is there, without importing it."""
+        path, top = frame.f_code.co_filename, name.partition(".")[0]
+        if self.observer.scope.is_project_code(path) and top not in sys.stdlib_module_names:
+            self._note_places(path, name)
+            self.observer.read(reads.PACKAGE, top)
+
+    def _note_places(self, caller: str, name: str) -> None:
+        for folder in {self.layout.root, os.path.dirname(caller) or self.layout.root}:
+            for end in (".py", ""):
+                self.observer.read_path(reads.EXISTS, os.path.join(folder, *name.split(".")) + end)
 
     def closure(self, files: Iterable[str]) -> Iterator[str]:
         """These files and all that importing them imports."""

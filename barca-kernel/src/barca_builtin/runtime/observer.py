@@ -32,10 +32,9 @@ _ALWAYS_NOTED = (reads.DATABASE, reads.PROGRAM, reads.UNSEEN)
 
 class Observer(Listener):
     paused = paused
-    context: Context
 
-    def __init__(self, layout: Layout, world: World, owns_process: bool) -> None:
-        self.layout, self.world = layout, world
+    def __init__(self, context: Context, layout: Layout, world: World, owns_process: bool) -> None:
+        self.layout, self.world, self._context = layout, world, context
         self.scope = Scope(layout.root, layout.libraries)
         self.fan_out: Callable[[Sequence[Callable[[], Any]]], list[Any] | None] = lambda _: None
         self.owns_process = owns_process
@@ -248,7 +247,7 @@ class Observer(Listener):
             with self.quiet():
                 from barca_builtin.runtime.following import Following
 
-                self._following = Following(self, self.context)
+                self._following = Following(self, self._context)
         return self._following
 
     def _catch_up(self, name: str) -> None:

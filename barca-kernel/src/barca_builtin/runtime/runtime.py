@@ -32,7 +32,7 @@ from barca.records import Blob, Read
 from barca.values import Lost, Values
 from barca_builtin.facts import Facts
 from barca_builtin.layout import Layout
-from barca_builtin.runtime import environment, leftovers, taps
+from barca_builtin.runtime import environment, leftovers
 from barca_builtin.runtime.importer import Importer
 from barca_builtin.runtime.inherited import all_import_reads, inherited_reads
 from barca_builtin.runtime.observer import Observer
@@ -48,7 +48,7 @@ class Runtime:
         self.layout = Layout(context.root, context.path, context.libraries)
         self.values = Values(context.artifacts, plugins, context.formats)
         self._world = World(plugins, context.root, context.salt, context.environ)
-        self._observer = Observer(self.layout, self._world, host.owns_process)
+        self._observer = Observer(context, self.layout, self._world, host.owns_process)
         self._observer.fan_out = self._fan_out
         self.importer = Importer(context, self._observer, plugins)
         self._stack = stack = ExitStack()
@@ -62,7 +62,7 @@ class Runtime:
             from barca_builtin.runtime.borrowing import borrow_process
 
             borrow_process(stack, context, self.importer, host.runs_live_nodes)
-        taps.install(stack, self._observer)
+        self._observer.install(stack)
         self.importer.install(stack)
         os.chdir(context.root)
 
@@ -83,7 +83,8 @@ class Runtime:
         if self._run_id is None:
             return True
         shared, broken = self._observer.shared, self.steps.functions.broken
-        if self._observer.must_retire:
+        calls = self._observer.system_calls
+        if self._observer.must_retire or not calls.suits(self._acts(node)) or calls.is_lost():
             return False
         if broken and (run_id != self._run_id or not (node and node.file in broken)):
             return False
@@ -101,6 +102,9 @@ class Runtime:
             held = inherited_reads(self.importer, node, unhashed)
         with untracked():
             return all(read.kind == reads.PACKAGE or self._world.holds(read) for read in held)
+
+    def _acts(self, node: NodeSpec | None) -> bool:
+        return bool(node and self.plugins.kind(node.kind).acts)
 
     def run(self, batch: Batch) -> Iterator[Outcome]:
         previous: Outcome | None = None
@@ -121,6 +125,7 @@ class Runtime:
         outer, notes = jobs.attempt, None  # A step may have called `barca.get`.
         attempt = jobs.attempt = Attempt(run_id, job, self._host)
         started, clock, self.steps.import_seconds = time.time(), time.perf_counter(), 0.0
+        self._observer.system_calls.expect(self._acts(job.node))
         try:
             if job.call:
                 found = resolve(job.call.function)(self, job.node, *job.call.arguments)

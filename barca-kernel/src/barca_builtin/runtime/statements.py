@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any
 
 _IMPORT = opmap["IMPORT_NAME"]
+_IMPORTS = _IMPORT, opmap["IMPORT_FROM"]
 _START_OF_AN_IMPORT = 14  # Bytes of code, within which it has loaded its arguments.
 _MOST_LINES = 50_000  # A loop at the top level is not to be slowed for long.
 
@@ -43,6 +44,15 @@ class Statements:
             sys.settrace(self._tracer)
         return self._is_following
 
+    def is_at_an_import(self) -> bool:
+        """If not, the statement in hand may go on to use the native code that has been loaded."""
+        frame: FrameType | None = sys._getframe()
+        while frame and not self._is_project_frame(frame):
+            frame = frame.f_back
+        return not frame or (
+            self._is_module(frame) and frame.f_code.co_code[frame.f_lasti] in _IMPORTS
+        )
+
     def suspend(self) -> None:
         """Tracing slows all code, such as a library's import."""
         if sys.gettrace() is self._tracer:
@@ -70,10 +80,11 @@ class Statements:
         self._lines = {frame: line for frame, line in self._lines.items() if frame in running}
 
     def _is_module(self, frame: FrameType) -> bool:
+        return frame.f_code.co_name == "<module>" and self._is_project_frame(frame)
+
+    def _is_project_frame(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
-        return (
-            frame.f_code.co_name == "<module>" and file[:1] == "/" and self._is_project_code(file)
-        )
+        return file[:1] == "/" and self._is_project_code(file)
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         return (

@@ -79,12 +79,12 @@ class Listing(_OfAPath):
     noun = "folder"
 
     def entries(self, world: World, name: str) -> Sequence[str] | None:
-        try:
-            entries = os.listdir(world.files.path(name))
-        except (OSError, ValueError):
+        from barca_builtin.watch.folders import names_in
+
+        if (entries := names_in(world.files.path(name))) is None:
             return None
         prefix = "" if name == "." else os.path.join(name, "")
-        return [prefix + entry for entry in entries if entry not in _NOT_LISTED]
+        return [prefix + entry for entry in entries if entry.rstrip(os.sep) not in _NOT_LISTED]
 
     def fingerprint(self, world: World, name: str) -> str:
         return listing_digest(self.entries(world, name))

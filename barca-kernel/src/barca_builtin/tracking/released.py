@@ -68,7 +68,10 @@ class Released:
         if read.kind == reads.DATABASE:
             return self._database_holds(node, read, result)
         world, own = self._run.world, Seen.of(read).own
-        names = world.kind(read.kind).entries(world, read.name) or []
+        entries = world.kind(read.kind).entries(world, read.name)
+        names, is_there = entries or [], entries is not None
+        if read.kind == reads.LISTING:  # Format 1 did not tell folders from files.
+            names = [name.rstrip(os.sep) for name in names]
         first = FIRST_WRITERS.read(self._run.state, list(map(ascii, names)))
         since = result.created if result else float("inf")
         later = [
@@ -81,7 +84,7 @@ class Released:
                 and self._relation(node, by.node) in (Relation.SAME, Relation.BELOW)
             )
         ]
-        return bool(later) and listing_digest(names, [*own, *later]) == read.fingerprint
+        return is_there and listing_digest(names, [*own, *later]) == read.fingerprint
 
     def _database_holds(self, node: str, read: Read, result: Result | None) -> bool:
         name = read.name

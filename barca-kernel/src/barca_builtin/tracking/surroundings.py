@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.digests import digest
 from barca.reads import ABSENT, ReadKind, World
-from barca.records import Read
+from barca.records import FileState, Read
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
 
 LOCAL = "local"  # Any other time zone goes by its name, or by its offset in seconds.
 THE_DATE = "the date"  # What a partitioned asset that asked for it is a snapshot of.
-_LARGEST_DIGESTED = 4 << 20  # Starting a larger program reads only a part of it.
 
 
 def _found_on_path(world: World, name: str) -> str | None:
@@ -45,16 +44,29 @@ class Program(ReadKind):
 
     noun = "program"
 
-    def fingerprint(self, world: World, name: str) -> str:
+    def _state(self, world: World, name: str, hint: FileState | None = None) -> FileState:
         if name.startswith("<"):
-            return name
+            return FileState("", name)
         path = world.files.path(name) if os.sep in name else _found_on_path(world, name)
         if path is None:
-            return ABSENT
+            return FileState("", ABSENT)
         if os.path.isdir(path):
-            return digest(*sorted(entry for entry in os.listdir(path) if entry.endswith("-info")))
-        file = world.files.name(os.path.normpath(path))
-        return world.files.state(file, largest=_LARGEST_DIGESTED).digest
+            return FileState(
+                "", digest(*sorted(n for n in os.listdir(path) if n.endswith("-info")))
+            )
+        return world.files.state(world.files.name(os.path.normpath(path)), hint)
+
+    def fingerprint(self, world: World, name: str) -> str:
+        return self._state(world, name).digest
+
+    def look(self, world: World, kind: str, name: str) -> Read:
+        """Its detail is a stamp."""
+        stamp, content = self._state(world, name)
+        return Read(kind, name, content, stamp)
+
+    def holds(self, world: World, read: Read) -> bool:
+        hint = FileState(str(read.detail), read.fingerprint)
+        return self._state(world, read.name, hint).digest == read.fingerprint
 
 
 class _Label(ReadKind):

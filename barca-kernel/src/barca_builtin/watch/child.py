@@ -11,7 +11,8 @@ from importlib import import_module
 from importlib.machinery import SourceFileLoader
 
 from . import kinds, taps
-from .journal import Journal, moves, names_in, status_of
+from .folders import names_in
+from .journal import Journal, moves, status_of
 from .linux import messages
 from .listener import Current, Listener, caller
 from .scope import Scope
@@ -111,7 +112,7 @@ class _NewPython(Child):
         homes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local", briefing.root}
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
         own = [*homes, *packages, os.path.dirname(os.__file__), os.path.dirname(__file__)]
-        scope = Scope(briefing.root, [*briefing.libraries, *[folder + os.sep for folder in own]])
+        scope = Scope(briefing.root, briefing.libraries, [folder + os.sep for folder in own])
         super().__init__(journal, scope, ContextVar("paused", default=False))
         self.briefing = briefing
         self.is_program = not any(pool in " ".join(sys.orig_argv[1:4]) for pool in _POOLS)

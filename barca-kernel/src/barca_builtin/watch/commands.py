@@ -9,7 +9,8 @@ from glob import glob, has_magic
 from itertools import pairwise
 
 from . import kinds
-from .journal import names_in, status_of
+from .folders import names_in
+from .journal import status_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

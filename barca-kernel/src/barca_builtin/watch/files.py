@@ -144,8 +144,7 @@ def _opening(original: Any) -> Any:
 def _announce(listener: Listener, path: Any) -> None:
     if listener.is_supervised and not isinstance(path, int):
         with suppress(TypeError):
-            given = os.fsdecode(path)
-            if not given.startswith(listener.scope.left_out) or "/../" in given:
+            if not listener.scope.is_left_out(given := os.fsdecode(path)):
                 listener.announce(given)
 
 

@@ -158,13 +158,6 @@ def status_of(path: str) -> FlatStatus:
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def names_in(folder: str) -> list[str] | None:
-    try:
-        return os.listdir(folder)
-    except (OSError, ValueError):
-        return None
-
-
 def moves(source: str, target: str) -> Iterator[tuple[str, str]]:
     """All that is about to be renamed: a path, and the files under it."""
     yield source, target

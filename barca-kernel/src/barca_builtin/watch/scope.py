@@ -7,7 +7,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Sequence
     from typing import Any
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/lib/", "/usr/share/zoneinfo/", "/etc/ssl/")
@@ -26,18 +26,26 @@ _PLUMBING = """
 
 
 class Scope:
-    def __init__(self, root: str, libraries: Iterable[str]) -> None:
+    def __init__(self, root: str, libraries: Sequence[str], own: Sequence[str] = ()) -> None:
+        """`libraries` are the worker's, and `own` those that only this process has."""
         self.root = root
         prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"}
-        self.libraries = tuple(libraries)  # Prefixes of the files that are not project code.
+        self.libraries = (*libraries, *own)  # Prefixes of the files that are not project code.
         self._inside = os.path.join(root, "")
         self._barca = self._inside + ".barca/"
         hidden_at_home = os.path.expanduser("~") + "/."
         self._foreign = (hidden_at_home, *_SYSTEM, *_SYSTEM_FILES, *[p + "/" for p in prefixes])
         self._plumbing = (*_PLUMBING, *self._foreign)
-        starts = [start for start in self._plumbing if not self._inside.startswith(start)]
-        # Starts of paths that native code never counts. Most calls need no other test.
-        self.left_out = (*starts, *self.libraries, self._barca)
+        starts = [s for s in (*_PLUMBING, *_SYSTEM) if not self._inside.startswith(s)]
+        self._left_out = (*starts, *libraries, self._barca)
+
+    def is_left_out(self, given: str) -> bool:
+        """A quick test for most of the paths that native code never counts.
+
+        It gives the same answer in each of a worker's processes, and in their supervisor.
+        """
+        is_a_library = "/site-packages/" in given.removeprefix(self.root)
+        return (is_a_library or given.startswith(self._left_out)) and "/../" not in given
 
     def is_project_code(self, file: str) -> bool:
         return not file.startswith(self.libraries) and not file.startswith("<frozen")

@@ -8,7 +8,8 @@ import stat
 from struct import pack, unpack
 
 from .. import kinds
-from ..journal import CONNECTION, moves, names_in, status_of
+from ..folders import names_in
+from ..journal import CONNECTION, moves, status_of
 from .calls import AT_FDCWD, Call
 from .processes import Process
 
@@ -24,10 +25,10 @@ class Decoder:
     """Each action of `calls.CALLS` is a method."""
 
     def __init__(
-        self, process: Process, tid: int, call: Call, arguments: Sequence[int], given: bytes
+        self, process: Process, tid: int, call: Call, arguments: Sequence[int], given: str
     ) -> None:
         self.process, self.tid, self.call, self.arguments = process, tid, call, arguments
-        self.given = os.fsdecode(given)  # The path, as the caller wrote it.
+        self.given = given  # The path, as the caller wrote it.
 
     def _absolute(self, given: str, folder_argument: int | None) -> str:
         if given.startswith("/"):

@@ -21,7 +21,6 @@ class Owner:
         self.is_alive = True
         briefing = journal.briefing()
         self.scope = Scope(briefing.root, briefing.libraries)
-        self.left_out = tuple(map(os.fsencode, self.scope.left_out))
 
     def __del__(self) -> None:
         os.close(self.journal.fd)

@@ -35,7 +35,6 @@ _CONTINUE = 1
 _NOTIFICATION = Struct("QIIiIQ6Q")  # `struct seccomp_notif`.
 _RESPONSE = Struct("QqiI")
 _FUNCTION_BYTES = 256
-_MESSAGES = MESSAGES.encode()
 _GLANCE_MS = 250
 
 
@@ -139,12 +138,12 @@ class Supervisor:
     def _decode(self, process: Process, tid: int, call: Call, arguments: Sequence[int]) -> bool:
         if process.is_python and call.action in QUESTIONS:
             return False
-        given, owner = b"", process.owner
+        given, owner = "", process.owner
         if call.path is not None:
-            given = process.text_at(tid, arguments[call.path])
-            if given.startswith(_MESSAGES):
-                return self._hear(process, os.fsdecode(given.removeprefix(_MESSAGES)))
-            is_left_out = not owner or (given.startswith(owner.left_out) and b"/../" not in given)
+            given = os.fsdecode(process.text_at(tid, arguments[call.path]))
+            if given.startswith(MESSAGES):
+                return self._hear(process, given.removeprefix(MESSAGES))
+            is_left_out = not owner or owner.scope.is_left_out(given)
             if is_left_out and call.action not in ("execute", "rename"):
                 return False
         getattr(Decoder(process, tid, call, arguments, given), call.action)()

@@ -39,9 +39,26 @@ def _located(path: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> 
 
 
 def _reads(place: int) -> Watcher:
-    return lambda args, options: read(
-        _located(argument(args, options, place, _SOURCE), args, options)
-    )
+    def watcher(arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        source = argument(arguments, options, place, _SOURCE)
+        read(_located(source, arguments, options))
+        _read_remotely(source, [*arguments, *options.values()])
+
+    return watcher
+
+
+def _read_remotely(source: Any, others: list[Any]) -> None:
+    """A URL, or a path on one of pyarrow's own cloud file systems. Those of fsspec report for themselves."""
+    paths = [
+        p for p in (source if isinstance(source, list | tuple) else [source]) if type(p) is str
+    ]
+    for given in others:
+        while (kind := getattr(given, "type_name", None)) == "subtree":
+            paths, given = [os.path.join(given.base_path, p) for p in paths], given.base_fs
+        if isinstance(kind, str) and kind in ("s3", "gcs", "abfs"):
+            settings = given.__reduce__()[1][0]  # The only way to its constructor's arguments.
+            return read([f"{kind}://{path.rpartition('://')[2]}" for path in paths], settings)
+    return read([path for path in paths if "://" in path])
 
 
 def _writes(place: int) -> Watcher:
@@ -131,6 +148,9 @@ def _fs(fs: Any) -> None:
         **dict.fromkeys(("copy_file", "move"), moves),
         get_file_info=_asks,
     )
+    # A build of pyarrow may lack any of these.
+    in_clouds = " ".join(vars(fs).keys() & {"S3FileSystem", "GcsFileSystem", "AzureFileSystem"})
+    _watch_class(fs, in_clouds, open_input_file=_reads(1), open_input_stream=_reads(1))
     watch(fs, _reads(0), "copy_files")
 
 

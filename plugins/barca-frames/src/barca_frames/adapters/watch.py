@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import wraps
 from types import FunctionType, ModuleType
@@ -17,6 +18,7 @@ from barca.observe import stand_in
 
 # Given a call's arguments, it returns what surrounds the call, or None.
 Watcher = Callable[[tuple[Any, ...], dict[str, Any]], AbstractContextManager[Any] | None]
+_URL = re.compile(r"(?!file:)[a-z0-9]+://")
 
 
 def local_paths(source: Any) -> list[str]:
@@ -31,9 +33,14 @@ def local_paths(source: Any) -> list[str]:
     return [] if "://" in path else [os.path.expanduser(path)]
 
 
-def read(source: Any) -> None:
+def read(source: Any, store_options: Mapping[str, Any] | None = None) -> None:
     for path in local_paths(source):
         observe.track(path)
+    for url in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(url, str) and _URL.match(url):
+            from barca_frames.adapters.remote import read_url
+
+            read_url(url, store_options or {})
 
 
 def _stamps(folder: str) -> dict[str, str]:
@@ -69,7 +76,9 @@ def argument(arguments: tuple[Any, ...], options: dict[str, Any], place: int, na
 
 
 def reads(place: int, names: str) -> Watcher:
-    return lambda arguments, options: read(argument(arguments, options, place, names))
+    return lambda arguments, options: read(
+        argument(arguments, options, place, names), options.get("storage_options")
+    )
 
 
 def writes(place: int, names: str) -> Watcher:
