@@ -17,6 +17,7 @@ from harness import eventually
 from barca import Kernel
 from barca_cli.maintenance.doctor import diagnose
 from barca_cli.maintenance.gc import collect
+from barca_views.limits import limits
 
 LEDGER = ("leased", "begun", "mid-transaction", "before-commit", "after-commit", "released")
 FILES = ("staging", "staged", "put", "sink-staged")
@@ -31,12 +32,12 @@ PIPELINE = """
     def number(): return int(unseen("number"))
     @asset(inputs={"n": number})
     def big(n): return [n] * 5000
-    @asset(inputs={"b": big}, partitions={"k": partitions([1, 2, 3, 4])})
+    @asset(inputs={"b": big}, partitions={"k": partitions([1, 2, 3, 4])}, limit="api")
     def rows(b, k): return [b[0] * k] * 2 * 10**k
     @sink("total.json")
     @asset(inputs={"r": collect(rows)})
     def total(r): return sum(map(sum, r))
-    @task(inputs={"t": total})
+    @task(inputs={"t": total}, limit=["api", "mail"])
     def first(t):
         called(f"first {t}")
         return t
@@ -57,7 +58,7 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
     project, chance = new_project, random.Random(f"{SEED} {start}")
     install("saboteur", Path(__file__).with_name("saboteur.py").read_text())
     project.env.update(BARCA_STORE="sabotaged", BARCA_POOL_SIZE="2")
-    project.pipeline(PIPELINE)
+    project.pipeline(PIPELINE), project.write("barca.toml", "[limits]\napi = 2\nmail = 1")
     duration, kills = 0.5, 0
 
     def crash(point, victim):
@@ -92,6 +93,7 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
         with Kernel(project.root) as kernel:
             assert [check for check in diagnose(kernel)["checks"] if not check["ok"]] == []
             assert "running" not in [run["status"] for run in kernel.history()]
+            assert not any(limit["holders"] or limit["waiting"] for limit in limits(kernel))
             leases = [run.lease for run in kernel.reader.runs()]
             assert all(kernel.reader.acquire(leases))
             kernel.reader.release(leases)
@@ -100,7 +102,7 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
                 assert "first" in recorded  # A task is on record before the next one starts.
 
             began = time.monotonic()
-            project.barca("tick", "number")  # It would hang on a lease that was left.
+            project.barca("tick", "number")  # It would hang on a lease or a place that was left.
             duration = time.monotonic() - began
             unrecorded = [name for name in ("first", "second") if name not in recorded]
             assert project.calls() == [f"{name} {total}" for name in unrecorded]
@@ -112,3 +114,45 @@ def test_nothing_is_lost_or_wrong_after_a_kill(new_project, install, processes, 
         assert list(project.root.rglob("*.tmp")) == []
     print("kills", kills, "of", len(crashes))
     assert kills >= len(crashes) // 3
+
+
+KEYED = """
+    from pathlib import Path
+    TIMEOUT = 0
+    @asset(partitions={"k": partitions([1, 2, 3])})
+    def rows(k):
+        called(k)
+        Path(f"{k}.txt").write_text(data := unseen("data") * 5000)
+        return {"file": f"{k}.txt", "data": data, "waits": TIMEOUT >= 0}
+"""
+
+
+@pytest.mark.parametrize("command", ["pin", "accept", "forget"])
+def test_a_change_to_what_is_served_is_whole_or_not_at_all(project, install, command):
+    """It is killed in its transaction, and just after. The record in history goes with it."""
+    install("saboteur", Path(__file__).with_name("saboteur.py").read_text())
+    project.env["BARCA_STORE"] = "sabotaged"
+    project.pipeline(KEYED)
+    chance, outcomes = random.Random(SEED), []
+    with Kernel(project.root, executor="inline") as kernel:
+        project.write("data", "a"), kernel.get("rows")
+        options = {"pin": ["--at", kernel.history()[0]["run_id"]], "forget": ["--yes"]}
+        project.write("data", "b"), kernel.get("rows", refresh=["rows"])
+        for point in (
+            f"mid-transaction {chance.randint(1, 2)}",
+            "before-commit 1",
+            "after-commit 1",
+        ):
+            if command == "accept":
+                project.edit("TIMEOUT = ", "TIMEOUT = 1 + ")
+            project.env["CRASH_AT"] = f"{point} self"
+            project.barca(command, "rows", *options.get(command, []), code=-signal.SIGKILL)
+            outcomes.append(is_done := kernel.history()[0]["command"] == command)
+            assert [check for check in diagnose(kernel)["checks"] if not check["ok"]] == []
+            project.calls()
+            served = {value["data"][0] for value in kernel.get("rows").values()}
+            on_disk = {project.read(f"{k}.txt")[0] for k in (1, 2, 3)}
+            assert served == on_disk == {"a" if is_done and command == "pin" else "b"}
+            runs_again = command == ("forget" if is_done else "accept")
+            assert project.calls() == ["1", "2", "3"] * runs_again
+    assert outcomes == [False, False, True]
