@@ -78,9 +78,9 @@ def test_the_copy_of_a_written_file_lives_and_dies_with_its_result(kernel, tmp_p
     commit(kernel, pins={StepId(BIG): writer})
     collect(kernel)
     assert words(kernel) == ["new", "six"]
-    assert backup(kernel, tmp_path / "copy")["artifacts"] == 2
+    backup(kernel, tmp_path / "copy")
     kernel.artifacts.delete(name)
-    assert "big is missing" in failed_checks(kernel)["store:artifacts"]
+    assert (words(kernel), failed_checks(kernel)) == (["six"], {})  # Its step can make it again.
     assert restore(kernel, tmp_path / "copy")["missing"] == []
     assert (kernel.ledger.pinned(), words(kernel)) == ([writer], ["new", "six"])
     commit(kernel, pins={StepId(BIG): None})

@@ -82,7 +82,7 @@ def test_what_barca_did_not_write_stays_as_it_is(lake, project, tmp_path, seed):
     actions = [
         *[get] * 4,
         lambda: maintain(back_up),
-        lambda: maintain(lambda kernel: collect(kernel, max_size=0, inactive=True)),
+        lambda: maintain(lambda kernel: collect(kernel, max_size=0, inactive=True, orphans=True)),
         lambda: maintain(lambda kernel: restore(kernel, str(root / "copy"))),
     ]
     for _ in range(3):

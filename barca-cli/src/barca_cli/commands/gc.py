@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--older-than", metavar="AGE", help="only results and runs older than this, such as 7d")
     add("--max-size", metavar="SIZE", help="remove the oldest until the store fits: 20GB, or 10%%")
     add("--inactive", action="store_true", help="also the last results of nodes that are gone")
+    add("--orphans", action="store_true", help="also remote artifacts that this ledger never named")
     examples = {
         "--older-than 7d --dry-run": "see what a week's limit would remove",
         "--max-size 20GB": "remove the oldest until the store fits",
@@ -49,6 +50,7 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
         older_than=None if arguments.older_than is None else duration(arguments.older_than),
         max_size=limit,
         inactive=arguments.inactive,
+        orphans=arguments.orphans,
         dry_run=arguments.dry_run,
     )
     if arguments.json:

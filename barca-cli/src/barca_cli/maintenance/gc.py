@@ -30,13 +30,15 @@ def collect(
     older_than: float | None = None,
     max_size: int | None = None,
     inactive: bool = False,
+    orphans: bool = False,
     dry_run: bool = False,
 ) -> Document:
     """Remove results that are not current: all, or those past an age, or the oldest over a size.
 
     With `inactive`, the last results of nodes that the project no longer has may go too.
+    With `orphans`, so may the artifacts in a remote store that this ledger has no record of.
     """
-    collection = _Collection(kernel, older_than, max_size)
+    collection = _Collection(kernel, older_than, max_size, orphans)
     with turn(collection.ledger):
         collection.choose(inactive)
         if not dry_run and collection.has_a_past:
@@ -45,11 +47,13 @@ def collect(
 
 
 class _Collection:
-    def __init__(self, kernel: Kernel, older_than: float | None, max_size: int | None) -> None:
+    def __init__(
+        self, kernel: Kernel, older_than: float | None, max_size: int | None, orphans: bool
+    ) -> None:
         self.kernel = kernel
         self.ledger = kernel.reader
         self.tables = StateTables(kernel)
-        self.sweeper = Sweeper(self.ledger, kernel.artifacts)
+        self.sweeper = Sweeper(self.ledger, kernel.artifacts, orphans)
         self.max_size = max_size
         # An empty ledger may stand in for a lost one, and says nothing of which files are needed.
         self.has_a_past = not is_empty(self.ledger)
@@ -143,6 +147,11 @@ class _Collection:
         limits = []
         if self.sweeper.spared:
             limits.append(f"{readable(self.sweeper.spared)} stay until the runs in progress end")
+        if self.sweeper.unknown:
+            limits.append(
+                f"{readable(self.sweeper.unknown)} in the artifact store may be another ledger's, "
+                "and stay; if no other uses that store, --orphans removes them"
+            )
         if self.survey.problem:
             limits.append(f"every key counts as live, since {self.survey.problem}")
         return {

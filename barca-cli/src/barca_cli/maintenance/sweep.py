@@ -7,7 +7,8 @@ A run that is in progress may need such a file in three ways, and each has its g
 - It chose an old result before gc removed it. The file is held until those runs end.
 
 The store may also hold other programs' files, some of them named by a digest too. So a file that
-no result ever named goes only if its name is Barca's digest of its bytes.
+no result ever named goes only if its name is Barca's digest of its bytes. In a remote store it
+may even then be another ledger's, since every checkout with the same settings uses that store.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest_file
 from barca.errors import StorageError
+from barca.protocols import RemoteStore
 from barca.records import Changes
 from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import HELD_FILES, copies_of_writes, digest_in, live_runs
@@ -39,14 +41,21 @@ class File(NamedTuple):
     is_artifact: bool = True
 
 
+def _size(files: Collection[File]) -> int:
+    return sum(file.size for file in files)
+
+
 class Sweeper:
-    def __init__(self, ledger: Ledger, artifacts: ArtifactStore) -> None:
+    def __init__(self, ledger: Ledger, artifacts: ArtifactStore, orphans: bool = False) -> None:
         self.ledger = ledger
         self.artifacts = artifacts
         self.removed: list[File] = []
         self.failed: list[dict[str, str]] = []
         self.spared = 0  # Bytes that only a run in progress keeps.
-        self._is_barcas: dict[str, bool] = {}  # By an artifact's name.
+        self.unknown = 0  # Bytes that stay because they may be another ledger's.
+        self._may_be_shared = isinstance(artifacts, RemoteStore) and not orphans
+        # By an artifact's name. Those that an earlier gc had to hold were this ledger's.
+        self._is_ours = {name: True for names in HELD_FILES.read(ledger).values() for name in names}
 
     def hold(self, names: Collection[str]) -> None:
         """These files have just lost their results. Keep them for the runs that began earlier."""
@@ -68,28 +77,30 @@ class Sweeper:
         files = [File(*entry) for entry in self.artifacts.entries()]
         files += [File(*entry, is_artifact=False) for entry in self.artifacts.abandoned()]
         live = live_runs(self.ledger)
-        self._is_barcas.update(dict.fromkeys(despite, True))
+        self._is_ours.update(dict.fromkeys(despite, True))
         named = self._named_among({file.name for file in files}.difference(despite))
         held = {
             name for names in HELD_FILES.read(self.ledger, list(live)).values() for name in names
         }
         since = min(live.values(), default=float("inf")) - _SKEW
-        unnamed = [file for file in files if file.name not in named and self._made(file)]
-        free = [file for file in unnamed if file.written < since and file.name not in held]
-        self.spared = sum(file.size for file in unnamed) - sum(file.size for file in free)
+        unnamed = [file for file in files if file.name not in named]
+        ours = list(filter(self._made, unnamed))
+        free = [file for file in ours if file.written < since and file.name not in held]
+        self.spared = _size(ours) - _size(free)
+        self.unknown = _size(unnamed) - _size(ours) if self._may_be_shared else 0
         return free
 
     def _made(self, file: File) -> bool:
-        """Whether Barca made the file."""
+        """Whether Barca made the file, for this ledger."""
         if not file.is_artifact:
             return True
-        if file.name not in self._is_barcas:
+        if file.name not in self._is_ours and not self._may_be_shared:
             try:
                 found = digest_file(self.artifacts.fetch(file.name))
             except OSError:
                 return False
-            self._is_barcas[file.name] = found == digest_in(file.name)
-        return self._is_barcas[file.name]
+            self._is_ours[file.name] = found == digest_in(file.name)
+        return self._is_ours.get(file.name, False)
 
     def _named_among(self, names: set[str]) -> set[str]:
         """A small result counts too: `-o path` makes a file of it."""
