@@ -138,7 +138,8 @@ def test_an_accepted_edit_runs_nothing(project, kernel, state, refused):
     project.edit("= 10", "= 30")
     assert kernel.accept("raw", dry_run=True)["steps"] == 3
     assert state("raw")["cache"]["state"] == "stale"
-    kernel.accept("raw", reason="a timeout")
+    kernel.accept("raw", partition="n=2")
+    assert kernel.accept("raw", reason="a timeout")["keys"] == ["n=1", "n=3"]
     assert kernel.history(1)[0]["action"]["reason"] == "a timeout"
     collect(kernel)
     assert (kernel.get("total"), project.calls()) == (6, [])

@@ -317,7 +317,7 @@ def step_error(step: StepReport, run_id: str) -> BarcaError:
     return failure.error_type(
         f"step '{step_name(*step.id)}' failed: {failure.error}",
         failure.remediation
-        or "Fix it and run the command again; the steps that finished are kept.",
+        or "Fix it. The steps that finished are kept, and `barca retry` runs only the rest.",
         node=step.id.node,
         traceback=failure.traceback,
         run_id=run_id,

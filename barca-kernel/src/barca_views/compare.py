@@ -46,7 +46,7 @@ def comparison(
             "served": result in served,
             "pinned": result in pinned,
             "trial": bool(result.params_json),
-            "accepted": bool(accepted and accepted.uid == result.uid),
+            "accepted": bool(accepted and result.uid in accepted.uids),
             "params": params_of(graph, result),
             "notes": result.notes,
             **({"value": values[result.blob]} if result.blob in values else {}),

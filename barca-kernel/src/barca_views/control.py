@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from barca import keys
@@ -21,7 +21,7 @@ class Action(NamedTuple):
     at: float
     reason: str
     source: str = ""  # The run that a pin is of, or the id whose results were accepted.
-    uid: int = 0  # That of all the results which it stored.
+    uids: Sequence[int] = ()  # Of the results that it stored, and that earlier ones left current.
 
 
 # By node: the latest of each. They outlast the records in history, which `gc` removes.
@@ -42,7 +42,7 @@ def marks(ledger: Ledger, ids: Collection[str]) -> dict[str, Document]:
         found[id] = {"pinned": {**_entry(action, pinned[id]), "at": at or None}}
     for id, action in ACCEPTED.read(ledger).items():
         current = ledger.current([id]) if id in ids else []
-        if accepted := [result.key for result in current if result.uid == action.uid]:
+        if accepted := [result.key for result in current if result.uid in action.uids]:
             entry = _entry(action, accepted)
             entry["from_id"] = action.source if action.source != id else None
             found.setdefault(id, {})["accepted"] = entry

@@ -88,9 +88,8 @@ def _note(run: RunRecord) -> str | None:
     if "retry_of" in detail:
         notes.append(f"a retry of {detail['retry_of']}")
     if "params" in detail:
-        values = [
-            f"{name.rpartition(':')[2]}={json.dumps(v)}" for name, v in detail["params"].items()
-        ]
+        texts = {name: json.dumps(v, ensure_ascii=False) for name, v in detail["params"].items()}
+        values = [f"{name.rpartition(':')[2]}={text}" for name, text in texts.items()]
         notes.append(f"a trial with {', '.join(values)}")
     if reason := detail.get("action", {}).get("reason"):
         notes.append(reason)

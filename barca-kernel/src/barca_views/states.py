@@ -178,7 +178,8 @@ def blocker(report: RunReport, step: StepReport | None, failures: Failures) -> B
         return Blocker(id, f"it needs {name}, which is {policy} and has no result", True)
     for edge in report.nodes[step.id.node].spec.inputs if failures and not step.result else ():
         if edge.role is Role.GATES and edge.upstream in failures and edge.upstream in report.nodes:
-            gate = report.nodes[edge.upstream]
+            if (gate := report.nodes[edge.upstream]).spec.options.is_advisory:
+                continue
             failed = open_failures(gate, failures[edge.upstream])
             # A failed refresh leaves a pass that still lets its consumers by.
             for key in (key for key in failed if not gate.steps[key].result):

@@ -155,6 +155,13 @@ class MaintenanceContract:
             ledger.remove(Removal(runs=[each.run_id for each in contents.runs]))
         assert ledger.runs() == []
 
+    def test_an_exclusive_block_can_commit_and_then_remove(self, ledger: Ledger) -> None:
+        fill(ledger)
+        with ledger.contents(exclusive=True):
+            record(ledger, OLD)
+            ledger.remove(Removal(results=[ResultId.of(NEW)]))
+        assert ledger.current(["a"]) == ledger.history("a") == [OLD]
+
     def test_other_threads_wait_for_exclusive_contents(self, ledger: Ledger) -> None:
         assert_commit_waits(ledger, ledger)
 

@@ -163,8 +163,10 @@ def _changed_inputs(node: NodeSpec, key: str, why: str) -> UsageError:
 def _commit(kernel: Kernel, node: NodeSpec, source: str, kept: Results, act: Act) -> None:
     changes, ledger = act.changes, kernel.ledger
     changes.results = changes.current = list(kept.values())
-    action = act.action._replace(source=source, uid=changes.current[0].uid)
-    changes.put(ACCEPTED, node.id, action)
+    uids = {result.uid for result in kept.values()}
+    if earlier := ACCEPTED.get(ledger, node.id):
+        uids |= {result.uid for result in ledger.current([node.id])}.intersection(earlier.uids)
+    changes.put(ACCEPTED, node.id, act.action._replace(source=source, uids=sorted(uids)))
     for name in LAST_FAILURES.read(ledger, [f"{node.id}\n{key}" for key in kept]):
         changes.put(LAST_FAILURES, name, None)
     if source != node.id:  # A rollback goes with the node.
