@@ -8,7 +8,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TextIO
 
 from barca.errors import UsageError, unknown
 
@@ -27,7 +27,7 @@ _COLOURS = {
 _CODES = {"red": 31, "green": 32, "yellow": 33, "cyan": 36, "dim": 2, "bold": 1}
 
 
-def safe(text: Any, lines: bool = False) -> str:
+def safe(text: object, lines: bool = False) -> str:
     """Users' text, made harmless to a terminal."""
     shown = str(text)
     return (
@@ -35,19 +35,19 @@ def safe(text: Any, lines: bool = False) -> str:
     )
 
 
-def paint(text: str, style: str, stream: Any = None) -> str:
+def paint(text: str, style: str, stream: TextIO | None = None) -> str:
     """`style` is a colour, "dim", "bold", or a status, which has its colour."""
     code = _CODES.get(_COLOURS.get(style, style))
     return f"\x1b[{code}m{text}\x1b[0m" if code and _has_colour(stream or sys.stdout) else text
 
 
-def is_screen(stream: Any) -> bool:
+def is_screen(stream: TextIO) -> bool:
     """Whether it is a terminal that understands escape codes."""
-    return bool(stream.isatty()) and os.environ.get("TERM") != "dumb"
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 @cache
-def _has_colour(stream: Any) -> bool:
+def _has_colour(stream: TextIO) -> bool:
     return is_screen(stream) and not os.environ.get("NO_COLOR")
 
 
@@ -60,7 +60,7 @@ def width(text: str) -> int:
     return cell_len(text)
 
 
-def traceback(text: str, stream: Any = None) -> str:
+def traceback(text: str, stream: TextIO | None = None) -> str:
     """A step's traceback, with its places picked out and named from the current folder."""
     here = '  File "' + os.path.join(os.getcwd(), "")
     lines = safe(text.rstrip(), lines=True).replace(here, '  File "').split("\n")
@@ -71,7 +71,7 @@ def traceback(text: str, stream: Any = None) -> str:
     return "\n".join(paint(line, style, stream) for line, style in zip(lines, styles, strict=True))
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     print(json.dumps(value, allow_nan=False, indent=2 if sys.stdout.isatty() else None))
 
 
@@ -80,7 +80,7 @@ def note(text: str) -> None:
 
 
 def print_table(
-    columns: Sequence[str], rows: Iterable[Sequence[Any]], status: int | None = None
+    columns: Sequence[str], rows: Iterable[Sequence[object]], status: int | None = None
 ) -> None:
     """`status` is the place of a column to colour. Only the last column is wrapped to fit.
 

@@ -337,7 +337,7 @@ class StoredEntries(NamedTuple):
 FILE_STATES = StateTable("stamps", FileState, Subject.FILE)
 COMPUTED_KEYS = StateTable("keys", ComputedKeys, Subject.NODE)
 ENTRIES = StateTable("entries", StoredEntries, Subject.NODE)
-SUMMARIES = StateTable("seal", Summary, Subject.NODE)
+SUMMARIES = StateTable("seal", Summary, Subject.NODE)  # Stores of format 1 have that name.
 LAST_FAILURES = StateTable("failed", LastFailure, Subject.NODE)  # By node, a line break, and key.
 # The lines that a run's steps are still drawing: each is a `LogBlock`'s fields.
 LOG_DRAFTS: StateTable[Sequence[Sequence[Json]]] = StateTable("drafts", list, Subject.RUN)
