@@ -145,8 +145,14 @@ class Run:
         if not self._plan.request.is_dry:
             self._journal.acquire([self._record.lease])
             self._journal.changes.runs.append(self._record)
-            nodes = len(self._plan.treatments)
-            self._events.emit("run_started", command=self._record.command, nodes=nodes)
+            self._events.emit(
+                "run_started",
+                command=self._record.command,
+                target=self._record.target,
+                triggered_by=self._record.triggered_by,
+                env=self._parts.config.env,
+                nodes=len(self._plan.treatments),
+            )
 
     def _pass(self) -> bool:
         """Take the walk to its end. False if it has to start over."""

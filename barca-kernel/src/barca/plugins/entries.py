@@ -45,6 +45,11 @@ class PluginEntry(NamedTuple):
     has_defaults: bool = False  # It says `BARCA_DEFAULTS = True`, and so is asked last.
     code: str = ""  # Its file or folder.
     stamps: Mapping[str, str] = {}  # Of the files that all this was worked out from.
+    enabled_by: Sequence[str] = ()  # Its `BARCA_ENABLED_BY`: it has no hooks unless one is set.
+
+    @property
+    def is_enabled(self) -> bool:
+        return not self.enabled_by or any(map(os.environ.get, self.enabled_by))
 
     @property
     def is_for_workers(self) -> bool:

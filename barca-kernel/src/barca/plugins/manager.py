@@ -104,7 +104,7 @@ class Plugins:
 
             if is_settled(table := scan(installed, disabled, cls([]).describe)):
                 installed.save(key, list(map(tuple, table)))
-        return cls(table, extra, installed)
+        return cls([e if e.is_enabled else e._replace(hooks={}) for e in table], extra, installed)
 
     def describe(self, entry: PluginEntry) -> PluginEntry:
         """Import a plugin, check it, and add the hooks that it has and the names that it registers."""
@@ -122,7 +122,11 @@ class Plugins:
             if name not in hooks and callable(getattr(plugin, name, None)):
                 raise _broken(entry, f"cannot be used: its {name} is not marked with @hookimpl")
         names = {h: list(self._offer(entry, h)) if h in REGISTRIES else [] for h in hooks}
-        return entry._replace(hooks=names, has_defaults=getattr(plugin, "BARCA_DEFAULTS", False))
+        return entry._replace(
+            hooks=names,
+            has_defaults=getattr(plugin, "BARCA_DEFAULTS", False),
+            enabled_by=tuple(getattr(plugin, "BARCA_ENABLED_BY", ())),
+        )
 
     @staticmethod
     def _declare(manager: pluggy.PluginManager, hook: str) -> None:
