@@ -191,3 +191,50 @@ def test_logs_follow_the_run_that_is_going(project):
 
 def test_plugins_lists_what_each_provides(new_project):
     assert re.search(r"cli .*commands \(get, run", new_project.barca("plugins", "--pretty").stdout)
+
+
+def test_a_step_s_colours_are_kept_on_a_terminal_and_dropped_elsewhere(project, terminal):
+    project.pipeline("@task\ndef loud(): print('\\x1b[2K\\x1b[1;32mgreen\\x1b[2J')")
+    for words in ("run", "loud"), ("logs",):
+        screen = terminal(*words)
+        screen.finish()
+        assert " \x1b[1;32mgreen\\x1b[2J\x1b[0m\n" in screen.raw
+    assert project.barca("run", "loud").stderr == "[loud] green\\x1b[2J\n"
+
+
+def test_keys_that_fail_alike_are_one_error(project, terminal):
+    project.env["BARCA_POOL_SIZE"] = "1"
+    project.pipeline("""
+        @asset(partitions={"k": partitions(range(11))})
+        def part(k):
+            assert k < 9, "too far"
+            return {}[k]
+    """)
+    text = terminal("get").finish(code=1)
+    assert (text.count("✗"), text.count("Traceback"), text.count("failed:")) == (2, 1, 3)
+    assert "KeyError: 0 (and so did 8 more keys: k=1; k=2; k=3; k=4; k=5; k=6; k=7; k=8)" in text
+    assert "too far (and so did 1 more key: k=10)" in text and "11 failed" in text
+
+
+def test_a_terminal_gets_a_table_s_first_rows_and_a_small_value(project, terminal):
+    project.pipeline("""
+        import pathlib, pyarrow
+        @asset
+        def wide(): return pyarrow.table({f"column_{n}": ["a  \\x1b", None] * 50 for n in range(9)})
+        @asset
+        def path(): return pathlib.PurePath("out/model.bin")
+    """)
+    lines = terminal("get", "wide,path", columns=40).finish().split("\n")
+    start = lines.index("column_0  column_1  column_2  column_3")
+    assert lines[start - 1].startswith("wide = .barca/")
+    assert [line[:10] for line in lines[start + 1 : start + 3]] == ["a  \\x1b   ", "null      "]
+    assert lines[start + 11 : start + 13] == [
+        "first 10 of 100 rows, first 4 of 9 columns",
+        "path = out/model.bin",
+    ]
+
+
+def test_in_python_a_failed_step_s_error_has_the_user_s_line(project):
+    project.pipeline(PIPELINE)
+    done = project.barca("-c", "import barca; barca.get('broken')", program=sys.executable, code=1)
+    assert re.search(r'pipeline.py", line 11, in broken\n +raise ValueError', done.stderr)

@@ -13,6 +13,7 @@ from barca.errors import UsageError, did_you_mean
 
 if TYPE_CHECKING:
     from barca.protocols import Command
+    from barca_cli.remote.server import Server
 
 PARTS = ("executor", "store", "artifacts")
 _NOT_BUILT = ("--server", "--batch", "--expires", "--groups", "--sample", "--reconcile")
@@ -37,7 +38,7 @@ class Parser(argparse.ArgumentParser):
         add("--env", metavar="NAME", help="use this environment's own results and history")
         for part in PARTS:
             add(f"--{part}", metavar="NAME", help=f"in place of `{part}` in barca.toml")
-        add("--local", action="store_true", help=argparse.SUPPRESS)  # Every command is.
+        add("--local", action="store_true", help=argparse.SUPPRESS)  # It is the default.
         self.usage = self.usage or self._short_usage()
 
     def _short_usage(self) -> str:
@@ -57,9 +58,22 @@ class Parser(argparse.ArgumentParser):
             hint = did_you_mean(flags[0], self._option_string_actions)
         raise UsageError(message, f"{hint}See `{self.prog} --help`.")
 
+    def _with_server_url(self, words: list[str]) -> list[str]:
+        """The word after `--server` may be a target, so it is its value only if it is an address."""
+        for word, following in pairwise(words):
+            if (word, following) == ("--server", "") or "--server=" in (word, following):
+                self.error("--server is empty")  # A shell variable that was not set, probably.
+        return [
+            "--server=" if word == "--server" and not _is_address(following) else word
+            for word, following in pairwise([*words, ""])
+        ]
+
     def read(self, words: list[str]) -> argparse.Namespace:
         """`json` says how to print, and `json_flag` whether JSON was asked for by name."""
-        arguments = self.parse_intermixed_args(words)
+        takes_server = "--server" in self._option_string_actions
+        arguments = self.parse_intermixed_args(
+            self._with_server_url(words) if takes_server else words
+        )
         output = getattr(arguments, "output", None)
         as_json = arguments.json or output == "json" or bool(getattr(arguments, "fields", None))
         pretty = arguments.pretty or output == "pretty"
@@ -70,6 +84,24 @@ class Parser(argparse.ArgumentParser):
                 self.error(f"--{name} is empty")
         arguments.json_flag, arguments.json = as_json, _is_json(as_json, pretty)
         return arguments
+
+
+def _is_address(word: str) -> bool:
+    """`host:8274` counts, so that its error is about the URL."""
+    return "://" in word or (word.partition("/")[0].rpartition(":")[2].isdecimal() and ":" in word)
+
+
+def add_server(parser: argparse.ArgumentParser) -> None:
+    help = "on this `barca serve`; by default BARCA_SERVER, or [server] url"
+    parser.add_argument("--server", nargs="?", const="", metavar="URL", help=help)
+
+
+def server_of(kernel: Kernel, arguments: argparse.Namespace) -> Server | None:
+    if arguments.server is None:
+        return None
+    from barca_cli.remote.server import Server
+
+    return Server(kernel.config, arguments)
 
 
 def targets_and_paths(kernel: Kernel, arguments: argparse.Namespace) -> tuple[list[str], list[str]]:

@@ -7,28 +7,41 @@ import os
 import sys
 from typing import Any
 
-from barca import Kernel, console
-from barca.runs import RunReport, step_error
+from barca import console
+from barca.errors import BarcaError
 from barca_views import Document
-from barca_views.outcome import MANY_KEYS, final_output
+from barca_views.outcome import Printout
+
+_WIDEST_CELL = 30
 
 
-def _shown(report: RunReport) -> dict[str, str]:
-    """The ids of the targets to show, by name. If none was named, that is the last one."""
-    named = {name: node.id for name, node in report.plan.named.items()}
-    return named or {report.nodes[id].spec.label: id for id in report.targets[-1:]}
+def print_ending(ending: Document, printout: Printout, error: BarcaError | None) -> None:
+    """All but the run's `error`. For people, that is made to speak of the keys that failed alike."""
+    shown = ending["shown"]
+    if printout.show == "preview":
+        _print_summary(ending)
+        if error and ending["failures"]:
+            error.error += _alike(ending["failures"][0])
+    elif printout.show == "path":
+        for path in (path for paths in shown.values() for path in paths):
+            sys.stdout.buffer.write(os.fsencode(path) + b"\n")
+    elif printout.show == "value" and not ending["error"]:
+        console.print_json(shown if len(shown) > 1 else next(iter(shown.values()), None))
+    sys.stdout.flush()
+    if printout.lists_cached:
+        _print_agent_lines(ending)
 
 
-def print_paths(kernel: Kernel, report: RunReport) -> None:
-    for id in _shown(report).values():
-        for result in report.results(id).values():
-            sys.stdout.buffer.write(os.fsencode(kernel.path_of(result)) + b"\n")
-
-
-def print_values(kernel: Kernel, report: RunReport) -> None:
-    shown = _shown(report).items()
-    values = {name: final_output(kernel, report, id, "value") for name, id in shown}
-    console.print_json(values if len(values) > 1 else next(iter(values.values()), None))
+def _print_agent_lines(ending: Document) -> None:
+    for id in ending["cached_nodes"]:
+        console.note(f"step:{id} cached")
+    how = {"success": "done in", "cancelled": "cancelled after"}.get(ending["status"], "failed in")
+    steps = f"{ending['executed'] - ending['failed']}/{ending['total']} steps"
+    console.note(f"{steps} | {how} {ending['elapsed_seconds']:.1f}s")
+    if ending["failed"]:
+        first_line, code = ending["error"]["error"].partition("\n")[0], ending["error"]["code"]
+        rest = f"{ending['skipped']} downstream steps skipped (exit {code})"
+        console.note(f"run failed: {first_line}; {rest}")
 
 
 def print_forecast(forecast: Document) -> None:
@@ -49,12 +62,13 @@ def _brief(value: Any) -> Any:
     return f"{pointer['path']} ({console.size(pointer['size_bytes'])})" if pointer else value
 
 
-def _preview(kernel: Kernel, report: RunReport, id: str) -> str:
-    node = report.nodes[id]
-    if node.step_count > MANY_KEYS:
-        return f"{node.step_count} keys (-o value prints them all)"
-    value = final_output(kernel, report, id, None)
-    if node.spec.dimensions:
+def _text(preview: Document) -> str:
+    if "text" in preview:
+        return str(preview["text"])
+    if "output" not in preview:
+        return f"{preview['keys']} keys (-o value prints them all)"
+    value = preview["output"]
+    if "keys" in preview:
         value = {key: _brief(part) for key, part in value.items()}
     elif _brief(value) is not value:
         return str(_brief(value))
@@ -66,18 +80,59 @@ def _preview(kernel: Kernel, report: RunReport, id: str) -> str:
     return "\n".join([*(line[:200] for line in lines[:20]), "… (-o value prints it all)"])
 
 
-def print_summary(kernel: Kernel, report: RunReport) -> None:
-    for name, id in _shown(report).items():
-        if report.target_status(id) == "success":
-            text = console.safe(_preview(kernel, report, id), lines=True)
-            print(console.paint(console.safe(name), "bold"), "=", text)
-    for step in report.failures[1:10]:
-        console.note(step_error(step, report.run_id).error)
-    ran = report.steps_executed - sum(bool(step.attempts) for step in report.failures)
-    counts = f"{ran} ran, {report.record.steps_cached} cached"
-    failed = f", {len(report.failures)} failed" * bool(report.failures)
-    status = console.paint(report.status, report.status)
-    if "params" in report.record.detail:
-        failed += ", as a trial,"
-    took = console.seconds(report.record.elapsed)
-    print(f"{status}: {counts}{failed} in {took} (run {report.run_id})")
+def _print_rows(table: Document) -> None:
+    """As many columns as fit."""
+    room = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
+    room = room or 100
+    shown: list[list[str]] = []
+    for place, column in enumerate(table["columns"]):
+        texts = [column["name"] or " ", *(_cell(row[place]) for row in table["rows"])]
+        room -= max(console.width(console.safe(text)) for text in texts) + 2
+        if room < -2 and shown:
+            break
+        shown.append(texts)
+    names, *rows = zip(*shown, strict=True)
+    console.print_table(names, rows)
+    columns = sum(not column["index"] for column in table["columns"][: len(shown)])
+    counts = (
+        _part(len(rows), table["total_rows"], "row"),
+        _part(columns, table["total_columns"], "column"),
+    )
+    print(console.paint(", ".join(counts), "dim"))
+
+
+def _cell(text: str | None) -> str:
+    if text is None:
+        return "null"
+    return text[: _WIDEST_CELL - 1] + "…" if len(text) > _WIDEST_CELL else text or " "
+
+
+def _part(shown: int, total: int | None, noun: str) -> str:
+    if total is None:
+        return f"first {shown} {noun}s"
+    return f"first {shown} of " * (shown < total) + f"{total:,} {noun}" + "s" * (total != 1)
+
+
+def _alike(failures: Document) -> str:
+    """What to add to the error of the first step of a group."""
+    if not (count := failures["others"]):
+        return ""
+    named = failures["other_keys"][:8]
+    keys = "; ".join(named) + "; …" * (count > len(named))
+    return f" (and so did {count:,} more {'key' if count == 1 else 'keys'}: {keys})"
+
+
+def _print_summary(ending: Document) -> None:
+    for name, preview in ending["shown"].items():
+        text = console.safe(_text(preview), lines=True)
+        print(console.paint(console.safe(name), "bold"), "=", text)
+        if "table" in preview:
+            _print_rows(preview["table"])
+    sys.stdout.flush()
+    for group in ending["failures"][1:]:
+        console.note(group["error"] + _alike(group))
+    counts = f"{ending['executed'] - ending['executed_in_vain']} ran, {ending['cached']} cached"
+    counts += f", {ending['failed']} failed" * bool(ending["failed"])
+    counts += ", as a trial," * ending["is_trial"]
+    status, took = ending["status"], console.seconds(ending["elapsed_seconds"])
+    print(f"{console.paint(status, status)}: {counts} in {took} (run {ending['run_id']})")

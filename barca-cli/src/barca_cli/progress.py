@@ -7,8 +7,7 @@ import sys
 import time
 
 from barca import console
-from barca.records import RunStatus, StepStatus
-from barca.runs import Event, RunReport
+from barca.runs import Event
 from barca_cli import streams
 
 
@@ -32,6 +31,7 @@ class Progress:
         if self.live:
             self.listens_to |= {"step_started", "step_progress", "run_finished"}
         self.running: dict[str, str] = {}  # Each step, and the line that it is drawing.
+        self.failures: set[tuple[str, str]] = set()
         self.counts = 0, 0
         self.started = self.drawn = time.monotonic()
         self.showing = False
@@ -40,13 +40,13 @@ class Progress:
     def __call__(self, event: Event) -> None:
         data = event.data
         if event.type == "log_draft" and self.live:  # It goes in the line of progress.
-            self.running[_name(event)] = console.safe(data["line"])
+            self.running[_name(event)] = console.safe(streams.plain(data["line"]))
         elif event.type in ("log", "log_draft"):
             if self.running.get(name := _name(event)):
                 self.running[name] = ""
             self._print("", end="")
             prefix = console.paint(f"[{name}]", "dim", sys.stderr)
-            text = f"{prefix} {console.safe(data['line'], lines=True)}"
+            text = f"{prefix} {streams.as_printed(data['line'], sys.stderr)}"
             self.lines.write(text, name, is_draft=event.type == "log_draft")
             sys.stderr.flush()
         elif event.type == "step_progress":
@@ -73,28 +73,20 @@ class Progress:
                 console.note(f"step:{step} completed {data['elapsed_seconds']:.1f}s {count}")
             elif status == "failed":
                 console.note(f"step:{step} failed: {_first_line(data['error'])}")
-        elif status == "failed" or (
+        elif self._is_new_failure(event) or (
             data["ok"] and (data["total"] <= 50 or data["elapsed_seconds"] > 1)
         ):
             mark = console.paint("✓" if data["ok"] else "✗", status, sys.stderr)
             took = console.paint(console.seconds(data["elapsed_seconds"]), "dim", sys.stderr)
             self._print(f"{mark} {_name(event)} {took}")
 
-    def sum_up(self, report: RunReport) -> None:
-        """The lines that end a run under `--agent`."""
-        if not self.agent or report.plan.request.is_dry:
-            return
-        for id, node in report.nodes.items():
-            if node.status is StepStatus.CACHED and not node.is_forecast:
-                console.note(f"step:{id} cached")
-        endings = {RunStatus.SUCCESS: "done in", RunStatus.CANCELLED: "cancelled after"}
-        ending, record = endings.get(report.status, "failed in"), report.record
-        steps = f"{report.steps_executed - len(report.failures)}/{record.steps_total} steps"
-        console.note(f"{steps} | {ending} {record.elapsed:.1f}s")
-        if (error := report.error) and report.failures:
-            skipped = sum(node.status is StepStatus.SKIPPED for node in report.nodes.values())
-            rest = f"{skipped} downstream steps skipped (exit {error.code})"
-            console.note(f"run failed: {_first_line(error.error)}; {rest}")
+    def _is_new_failure(self, event: Event) -> bool:
+        """Of a node's keys that raise one type of error, only the first is."""
+        failure = event.data["node_id"], (event.data["error"] or "").partition(":")[0]
+        if event.data["status"] != "failed" or failure in self.failures:
+            return False
+        self.failures.add(failure)
+        return True
 
     def _print(self, text: str, end: str = "\n") -> None:
         sys.stderr.write("\r\x1b[K" * self.showing + text + end)

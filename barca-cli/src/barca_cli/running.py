@@ -9,15 +9,10 @@ from barca import Kernel, console
 from barca.errors import BarcaError, Unloadable, UsageError
 from barca.runs import Request, RunReport
 from barca_cli import streams
-from barca_cli.parser import targets_and_paths
+from barca_cli.outcomes import print_outcome, printout_of
+from barca_cli.parser import add_server, server_of, targets_and_paths
 from barca_cli.progress import Progress
 from barca_views import outcome
-
-# Keys that `--fields` accepts although a step may not have them.
-_STEP_FIELDS = (
-    "status action reason detail attempts elapsed_seconds partitions error run_hash artifact "
-    "changed warning env weight"
-).split()
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -68,6 +63,7 @@ def add_output(parser: ArgumentParser) -> None:
     add("--pdb", action="store_true", help="open the debugger at a failure or a breakpoint()")
     add("--agent", action="store_true", help="print a plain line on stderr for each step")
     console.add_fields(parser)
+    add_server(parser)
 
 
 def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
@@ -77,6 +73,10 @@ def run(kernel: Kernel, command: str, arguments: Namespace) -> int:
         raise UsageError("--refresh-all includes what --refresh names", "Give one of the two.")
     if arguments.defer == "":  # A shell variable that was not set, probably.
         raise UsageError("--defer is empty", "Name an environment, or leave it out.")
+    if server := server_of(kernel, arguments):
+        from barca_cli.remote.running import run_there
+
+        return run_there(server, _request(kernel, command, arguments), arguments)
     allow_debugging(kernel, arguments)
     if arguments.watch:
         from barca_cli.watching import watch
@@ -96,8 +96,12 @@ def allow_debugging(kernel: Kernel, arguments: Namespace) -> None:
 
 
 def _attempt(kernel: Kernel, command: str, arguments: Namespace) -> RunReport:
+    return carry_out(kernel, _request(kernel, command, arguments), arguments)
+
+
+def _request(kernel: Kernel, command: str, arguments: Namespace) -> Request:
     targets, paths = targets_and_paths(kernel, arguments)
-    request = Request(
+    return Request(
         command=command,
         targets=targets,
         paths=paths,
@@ -109,7 +113,6 @@ def _attempt(kernel: Kernel, command: str, arguments: Namespace) -> RunReport:
         defer=arguments.defer or "",
         at=arguments.at,
     )
-    return carry_out(kernel, request, arguments)
 
 
 def carry_out(kernel: Kernel, asked: Request, arguments: Namespace) -> RunReport:
@@ -133,7 +136,6 @@ def carry_out(kernel: Kernel, asked: Request, arguments: Namespace) -> RunReport
         # This makes the result again.
         return carry_out(kernel, asked._replace(distrusted=lost), arguments)
     sys.stdout.flush()
-    progress.sum_up(report)
     for warning in report.warnings:
         console.note(f"note: {warning.message}")
     if report.error and _left_a_debugger(report.error) and not arguments.pdb:
@@ -161,18 +163,11 @@ def _execute(kernel: Kernel, request: Request, debug: bool) -> RunReport:
 
 
 def _print(kernel: Kernel, report: RunReport, arguments: Namespace) -> None:
-    wanted = arguments.output if arguments.output in ("value", "path") else None
-    is_bare = wanted and not arguments.json_flag and not arguments.dry_run
-    if arguments.json and not is_bare:
-        document = outcome.outcome(kernel, report, wanted)
-        console.shorten(document, "steps", arguments, _STEP_FIELDS)
-        console.print_json(document)
-        return
-    from barca_cli import printing
+    printout = printout_of(arguments)
+    if not printout.show:
+        print_outcome(outcome.outcome(kernel, report, printout.output), arguments)
+    if printout.show or printout.lists_cached:  # JSON alone imports none of this.
+        from barca_cli import printing
+        from barca_views.endings import ending
 
-    if arguments.dry_run:
-        printing.print_forecast(outcome.forecast(report))
-    elif not is_bare:
-        printing.print_summary(kernel, report)
-    elif not report.error:
-        (printing.print_paths if wanted == "path" else printing.print_values)(kernel, report)
+        printing.print_ending(ending(kernel, report, printout), printout, report.error)

@@ -5,12 +5,16 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from barca import console
+
 _PLAIN = dict(zip("✓✗━╌─│├┼┤┴╰╯●○←…", "+x#.-|++++`'*o<~", strict=True))
+_NO_SCREEN = io.StringIO()
 unread: set[int] = set()  # The descriptors whose reader has left.
 
 
@@ -56,6 +60,23 @@ def stdout_on_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(kept, 1)
         os.close(kept)
+
+
+def as_printed(line: str, stream: TextIO) -> str:
+    """A step's line, with its colours if the stream has any. No other escape code is obeyed."""
+    if "\x1b" not in line:
+        return console.safe(line, lines=True)
+    # A progress bar also erases its line and moves the cursor, which means nothing in a log.
+    parts = re.split(r"(\x1b\[[\d;:]*m)", re.sub(r"\x1b\[[\d?]*[AKhl]", "", line))
+    texts, colours = [console.safe(text, lines=True) for text in parts[::2]], parts[1::2]
+    if not (colours and console.paint("", "bold", stream)):
+        return "".join(texts)
+    return "".join(map(str.__add__, texts, [*colours, "\x1b[0m"]))
+
+
+def plain(line: str) -> str:
+    """The same without colours."""
+    return as_printed(line, _NO_SCREEN)
 
 
 class Redrawing:

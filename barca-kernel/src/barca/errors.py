@@ -17,6 +17,8 @@ class BarcaError(Exception):
         self.error = error
         self.remediation = remediation
         self.details = details
+        if traceback := details.get("traceback"):  # Python and notebooks print it under the error.
+            self.add_note(f"\nIn the step:\n{traceback.rstrip()}")
 
     def __str__(self) -> str:
         return f"{self.error}\n{self.remediation}".strip()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from barca.records import Blob, Result, StepStatus
 from barca.runs import NodeReport, RunReport, StepReport
+from barca.tuples import NamedTuple
 from barca_views import Document
 from barca_views.steps import (
     PREVIEW,
@@ -26,7 +27,17 @@ if TYPE_CHECKING:
 
 # How to show results. None gives small values, and pointers to large ones.
 Output = Literal["value", "path"] | None
+# What to give of each target. A preview takes a worker, and what is brief does not.
+Show = Literal["value", "path", "brief", "preview"] | None
 MANY_KEYS = 1000  # Past this, `final_output` is a count unless values were asked for.
+
+
+class Printout(NamedTuple):
+    """What a command is going to print."""
+
+    output: Output  # For the outcome, which is what it prints if `show` is None.
+    show: Show
+    lists_cached: bool
 
 
 def outcome(kernel: Kernel, report: RunReport, output: Output = None) -> Document:

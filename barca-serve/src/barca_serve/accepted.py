@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from threading import Event
+from typing import Any
 
+from barca.errors import BarcaError
 from barca.records import Changes, RunRecord, RunStatus
 from barca.runs import Request, RunReport, new_run_id
 from barca.tuples import NamedTuple
 from barca_serve.state import BY_SCHEDULE, QueuedRun
 from barca_views.history import Interruption, interruptions
+from barca_views.outcome import Output, Printout
 
 
 class Stop(Enum):
@@ -41,7 +44,12 @@ class Accepted:
         self.lease = f"queued {self.id}"  # Says that a living server has it.
         self.is_tick = request.triggered_by == BY_SCHEDULE
         self.is_durable = not self.is_tick and not request.dry_run
-        self.wants_values = bool(request.detail.get("values"))
+        asked: Any = request.detail.get("printout")
+        self.printout = Printout(*asked) if asked else None
+        self.output: Output = "value" if request.detail.get("values") else None
+        if self.printout:
+            self.output = self.printout.output
+        self.error: BarcaError | None = None  # What broke it off.
         self.timeout: float | None = request.detail.get("timeout_seconds")  # type: ignore[assignment]
         self.stop: Stop | None = None
         self.steps: dict[RunningStep, float] = {}  # When each started.

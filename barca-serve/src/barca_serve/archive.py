@@ -22,7 +22,8 @@ from barca.tuples import NamedTuple
 from barca_serve.schedules import needs
 from barca_serve.state import BY_SCHEDULE, OUTCOMES, TARGET_LISTS, KeptOutcome
 from barca_views import Document
-from barca_views.outcome import MANY_KEYS, outcome
+from barca_views.endings import ending, ending_of_record
+from barca_views.outcome import MANY_KEYS, Output, Printout, outcome
 
 T = TypeVar("T")
 POLL = "poll"  # The command that an idle tick is recorded under.
@@ -43,6 +44,7 @@ class RunSummary(NamedTuple):
     outcome: Document  # Empty while the run goes on, and for an idle tick with many steps.
     outputs: Outputs = {}
     record: RunRecord | None = None  # Of a dry run, which is in no ledger.
+    ending: Document | None = None  # Of a run that `--server` asked for.
 
 
 class _Remembered(NamedTuple):
@@ -75,22 +77,24 @@ class Archive:
         self._size = 0
         self._lock = Lock()
 
-    def summarize(self, report: RunReport, values: bool) -> RunSummary:
+    def summarize(self, report: RunReport, output: Output, printout: Printout | None) -> RunSummary:
         targets = [{"id": id, "status": report.target_status(id)} for id in report.targets]
         if len(report.nodes) > MANY_STEPS and is_idle(report):
             return RunSummary(targets, {})
         try:
-            shown = outcome(self.kernel, report, "value" if values else None)
+            shown = outcome(self.kernel, report, output)
+            last_words = printout and ending(self.kernel, report, printout)
         except BarcaError as error:  # The run stands, though a value cannot be shown.
             shown = {"status": str(report.status), "run_id": report.run_id, "error": error.error}
+            last_words = printout and ending_of_record(report.record, error)
         if report.plan.request.is_dry:
-            return RunSummary([], shown)
+            return RunSummary([], shown, ending=last_words or None)
         outputs = {
             id: {keys.label(r.key): ResultId(r.cache_key, r.uid) for r in self._results(report, id)}
             for id in [node.id for node in report.plan.named.values()] or report.targets[-1:]
             if report.target_status(id) == "success" and report.nodes[id].step_count <= MANY_KEYS
         }
-        return RunSummary(targets, shown, outputs)
+        return RunSummary(targets, shown, outputs, ending=last_words or None)
 
     def _results(self, report: RunReport, id: str) -> list[Result]:
         node = report.nodes[id]
@@ -103,7 +107,7 @@ class Archive:
 
     def remember(self, run_id: str, summary: RunSummary) -> None:
         size = 20 + len(summary.outcome.get("steps", ())) + sum(map(len, summary.outputs.values()))
-        size += len(json.dumps(summary.outcome.get("final_output"))) // 200
+        size += len(json.dumps([summary.outcome.get("final_output"), summary.ending])) // 200
         with self._lock:
             self._recent[run_id] = _Remembered(summary, size)
             self._size += size
@@ -132,7 +136,7 @@ class Archive:
             kept["steps"] = [step for step in kept["steps"] if step["status"] != StepStatus.CACHED]
             if report.plan.request.is_tick:
                 del kept["targets"]
-        changes.put(OUTCOMES, record.run_id, KeptOutcome(kept, summary.outputs))
+        changes.put(OUTCOMES, record.run_id, KeptOutcome(kept, summary.outputs, summary.ending))
         changes.runs.append(record._replace(detail=detail))
 
     def summary(self, record: RunRecord) -> RunSummary:
@@ -145,7 +149,7 @@ class Archive:
                 id: {key: ResultId(*fields) for key, fields in by_key.items()}
                 for id, by_key in kept.outputs.items()
             }
-            summary = RunSummary([], kept.outcome, outputs)
+            summary = RunSummary([], kept.outcome, outputs, ending=kept.ending)
         else:
             summary = self._from_steps(record)
         if not (shared := record.detail.get("targets")):

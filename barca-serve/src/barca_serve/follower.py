@@ -5,12 +5,32 @@ from __future__ import annotations
 from math import inf
 
 from barca import keys
+from barca.protocols import Ledger
 from barca.records import LogBlock, RunStatus, StepRecord, StepStatus
+from barca.tuples import NamedTuple
 from barca_serve.runner import Runner
 from barca_views import Document
 from barca_views.history import UNFINISHED, log_lines
 
 PAGE = 200
+
+
+class Page(NamedTuple):
+    records: list[StepRecord | LogBlock]  # In the order in which they came about.
+    cursor: int
+    has_more: bool
+
+
+def read_page(ledger: Ledger, run_id: str, after: int) -> Page:
+    blocks = ledger.logs(run_id, after, PAGE)
+    steps = ledger.steps_of_run(run_id, limit=PAGE, after=after)
+    # Go only as far as both lists are known to be complete. A page may be full, and a commit
+    # between the two reads may have added blocks that belong among these steps.
+    unread = ledger.logs(run_id, blocks[-1].seq if blocks else after, 1)
+    end = min(unread[0].seq - 1 if unread else inf, steps[-1].seq if len(steps) == PAGE else inf)
+    both: list[StepRecord | LogBlock] = [*steps, *blocks]
+    records = sorted((found for found in both if found.seq <= end), key=lambda found: found.seq)
+    return Page(records, records[-1].seq if records else after, has_more=end < inf)
 
 
 class Follower:
@@ -38,21 +58,10 @@ class Follower:
         if not self._number:
             has_started = record.status != RunStatus.PENDING
             return [{"type": "run_started", "run_id": id}] if has_started else []
-        blocks = ledger.logs(id, self._seq, PAGE)
-        steps = ledger.steps_of_run(id, limit=PAGE, after=self._seq)
-        # Go only as far as both lists are known to be complete. A page may be full, and a commit
-        # between the two reads may have added blocks that belong among these steps.
-        unread = ledger.logs(id, blocks[-1].seq if blocks else self._seq, 1)
-        end = min(
-            unread[0].seq - 1 if unread else inf, steps[-1].seq if len(steps) == PAGE else inf
-        )
-        both: list[StepRecord | LogBlock] = [*steps, *blocks]
-        events: list[Document] = []
-        for found in sorted(both, key=lambda found: found.seq):
-            if found.seq <= end:
-                self._seq = found.seq
-                events += _events_of(found)
-        if events or unread or record.status in UNFINISHED:
+        page = read_page(ledger, id, self._seq)
+        self._seq = page.cursor
+        events = [event for found in page.records for event in _events_of(found)]
+        if events or page.has_more or record.status in UNFINISHED:
             return events
         self._has_ended = True
         summary, is_ok = self.runner.archive.summary(record), record.status == RunStatus.SUCCESS
@@ -63,7 +72,11 @@ class Follower:
 def _events_of(found: StepRecord | LogBlock) -> list[Document]:
     if isinstance(found, LogBlock):
         return [{"type": "log", **line} for line in log_lines([found])]
-    finished = {
+    return [step_finished(found)]
+
+
+def step_finished(found: StepRecord) -> Document:
+    return {
         "type": "step_finished",
         "node_id": found.node,
         "key": keys.label(found.key),
@@ -72,4 +85,3 @@ def _events_of(found: StepRecord | LogBlock) -> list[Document]:
         "elapsed_seconds": found.elapsed,
         "error": found.error or None,
     }
-    return [finished]

@@ -21,6 +21,7 @@ from barca_serve.metrics import Metrics
 from barca_serve.settings import Settings
 from barca_serve.source import Source
 from barca_serve.state import QUEUE
+from barca_views.endings import counts_of, ending_of_record
 from barca_views.history import UNFINISHED, Interruption, find_run, interruptions, whole
 
 # Workers bound the work. This bounds threads, most of which only wait for a worker or a lease.
@@ -210,8 +211,8 @@ class Runner:
                 record = record._replace(status=RunStatus.ERROR, error=problem)
         except Exception as error:
             log.error("run broke off", run_id=run.id, exc_info=not isinstance(error, BarcaError))
-            explained = self.source.explain(as_barca_error(error), run.request.targets)
-            problem = storable(explained.error)
+            run.error = self.source.explain(as_barca_error(error), run.request.targets)
+            problem = storable(run.error.error)
             record = run.record._replace(status=RunStatus.ERROR, elapsed=0.0, error=problem)
         self._finish(run, record, report)
         if (record.steps_total or 0) > LARGE_RUN:
@@ -249,18 +250,29 @@ class Runner:
             self._announce(record, idle=bool(report and is_idle(report)))
         run.done.set()
 
+    def _summary(self, run: Accepted, record: RunRecord, report: RunReport | None) -> RunSummary:
+        status = {"status": record.status, "run_id": run.id, "error": record.error}
+        printout, total = run.printout, whole(record)
+        if not report:
+            targets = [{"id": id, "status": "cancelled"} for id in run.targets]
+            ending = ending_of_record(record, run.error) if printout else None
+            return RunSummary(targets, status, ending=ending)
+        if printout and printout.show == "preview" and not self._has_idle_worker():
+            printout = printout._replace(show="brief")
+        summary = self.archive.summarize(report, run.output, printout)
+        outcome, ending = summary.outcome, summary.ending
+        if record is not report.record:
+            outcome, ending = {**outcome, **status}, ending and ending_of_record(record)
+        if interruptions(record):
+            counts = {"steps_executed": total.steps_executed, "elapsed_seconds": total.elapsed}
+            outcome, ending = {**outcome, **counts}, ending and {**ending, **counts_of(record)}
+        return summary._replace(outcome=outcome, ending=ending)
+
+    def _has_idle_worker(self) -> bool:
+        return sum(len(run.steps) for run in list(self.running)) < self.kernel.config.pool_size
+
     def _keep(self, run: Accepted, record: RunRecord, report: RunReport | None) -> None:
-        ending = {"status": record.status, "run_id": run.id, "error": record.error}
-        if report:
-            summary = self.archive.summarize(report, run.wants_values)
-            if record is not report.record:
-                summary = summary._replace(outcome={**summary.outcome, **ending})
-            if interruptions(record):
-                total = whole(record)
-                counts = {"steps_executed": total.steps_executed, "elapsed_seconds": total.elapsed}
-                summary = summary._replace(outcome={**summary.outcome, **counts})
-        else:
-            summary = RunSummary([{"id": id, "status": "cancelled"} for id in run.targets], ending)
+        summary = self._summary(run, record, report)
         if run.request.dry_run:
             self.archive.remember(run.id, summary._replace(record=record))
             return

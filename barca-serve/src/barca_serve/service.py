@@ -22,7 +22,7 @@ from barca_serve.scheduler import Scheduler
 from barca_serve.settings import Settings
 from barca_serve.source import Source
 from barca_serve.state import BY_API, BY_SCHEDULE
-from barca_views import Document, history
+from barca_views import CLI_VERSION, Document, history
 from barca_views.nodes import node_statuses, status
 from barca_views.states import survey
 from barca_views.times import precise
@@ -95,6 +95,7 @@ class Service:
             "status": "draining" if runner.draining else "ok",
             "version": barca.__version__,
             "api_version": 1,
+            "cli_version": CLI_VERSION,
             "env": self.kernel.config.env,
             "started_at": precise(self.started_at),
             "read_only": self.settings.read_only,

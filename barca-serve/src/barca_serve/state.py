@@ -83,6 +83,7 @@ class KeptOutcome(NamedTuple):
     outputs: Mapping[
         str, Mapping[str, Sequence[Any]]
     ]  # By id and key label: a `ResultId`'s fields.
+    ending: Document | None = None
 
 
 # A restore repeats no tick, undoes no pause, and takes back no request.

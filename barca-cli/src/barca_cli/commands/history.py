@@ -3,13 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
-from barca.config import duration
-from barca.errors import unknown
-from barca.records import RunFilter, RunStatus
+from barca_cli.parser import add_server, server_of
 from barca_views import Document
-from barca_views.history import history, run_detail
-
-_STATUSES = list(map(str, RunStatus))
+from barca_views.history import run_detail
+from barca_views.inquiries import STATUSES, past_runs
 
 EXAMPLES = {
     "--status failed --since 24h": "list the last day's failed runs",
@@ -20,7 +17,7 @@ EXAMPLES = {
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", metavar="RUN", help="a run's id, to see its steps")
-    add("--status", type=console.names, metavar="a,b", help=f"only these: {', '.join(_STATUSES)}")
+    add("--status", type=console.names, metavar="a,b", help=f"only these: {', '.join(STATUSES)}")
     add("--target", metavar="NODE", help="only the runs that named this node alone")
     add(
         "--triggered-by",
@@ -35,37 +32,20 @@ def configure(parser: ArgumentParser) -> None:
     )
     console.add_limit(parser)
     console.add_fields(parser)
+    add_server(parser)
     console.add_examples(parser, EXAMPLES)
-
-
-def _since(text: str, now: float) -> float:
-    from datetime import UTC, datetime
-
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return now - duration(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _filter(kernel: Kernel, arguments: Namespace) -> RunFilter:
-    for status in set(arguments.status or ()) - set(_STATUSES):
-        raise unknown("status", status, _STATUSES)
-    jobs = None
-    if name := arguments.target:
-        jobs = [name, *(id for id in kernel.reader.lineages() if id.endswith(f":{name}"))]
-    since = _since(arguments.since, kernel.clock()) if arguments.since else None
-    triggers = arguments.triggered_by
-    return RunFilter(job=jobs, status=arguments.status, triggered_by=triggers, since=since)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
     default = 1000 if arguments.run else None if arguments.json else 10
     limit = None if arguments.all else default if arguments.limit is None else arguments.limit
-    if arguments.run:
+    asked = {name: vars(arguments)[name] for name in ("status", "target", "triggered_by", "since")}
+    if server := server_of(kernel, arguments):
+        document = server.get("/cli/history", run=arguments.run or None, limit=limit, **asked)
+    elif arguments.run:
         document = run_detail(kernel.reader, arguments.run, limit)
     else:
-        document = history(kernel.reader, limit, matching=_filter(kernel, arguments))
+        document = past_runs(kernel, limit, **asked)
     console.shorten(document, "steps" if arguments.run else "runs", arguments)
     if arguments.json:
         console.print_json(document)

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
 from barca.errors import UsageError
+from barca_cli.parser import add_server, server_of
 from barca_views import Document
 from barca_views.nodes import list_of
 
@@ -23,14 +24,19 @@ def configure(parser: ArgumentParser) -> None:
     )
     console.add_limit(parser)
     console.add_fields(parser)
+    add_server(parser)
     console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
     if arguments.groups and (arguments.inactive or arguments.fields or arguments.limit is not None):
         raise UsageError("--groups lists all groups, whole", "Leave out the other options.")
-    graph = kernel.graph(() if arguments.inactive else arguments.paths)
-    document = list_of(kernel, graph, arguments.groups, arguments.inactive)
+    paths = [] if arguments.inactive else arguments.paths
+    asked = {"groups": arguments.groups, "inactive": arguments.inactive}
+    if server := server_of(kernel, arguments):
+        document = server.get("/cli/list", files=server.files(paths), **asked)
+    else:
+        document = list_of(kernel, kernel.graph(paths), **asked)
     if arguments.groups:
         (console.print_json if arguments.json else _print_groups)(document)
         return 0

@@ -6,12 +6,13 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
-from barca.errors import Cancelled, NotFound, did_you_mean
-from barca.protocols import Ledger
-from barca.records import LogBlock, RunFilter, RunStatus
+from barca.errors import Cancelled
+from barca.records import RunStatus
 from barca_cli import streams
+from barca_cli.parser import add_server, server_of
 from barca_views import Document
-from barca_views.history import UNFINISHED, drafts, find_run, history, log_lines, names_of_step
+from barca_views.history import UNFINISHED
+from barca_views.inquiries import logs_of
 
 EXAMPLES = {
     "": "print the latest run's output",
@@ -36,26 +37,25 @@ def configure(parser: ArgumentParser) -> None:
     add("--step", metavar="NODE", help="only this node's lines")
     add("--stream", choices=("stdout", "stderr"), help="only this stream's lines")
     add("--timestamps", action="store_true", help="put the time before each line")
+    add_server(parser)
     console.add_examples(parser, EXAMPLES)
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
-    ledger = kernel.reader
-    running = RunFilter(status=[RunStatus.RUNNING])
-    going = history(ledger, 1, matching=running)["runs"] if arguments.follow else []
-    record = find_run(ledger, arguments.run or (going[0]["run_id"] if going else None))
-    run_id, seen, out = record.run_id, -1, streams.Redrawing(sys.stdout)
-    drawn: list[LogBlock] = []
-    if arguments.step and record.status not in UNFINISHED:
-        _check_step(ledger, run_id, arguments.step)
+    server, out = server_of(kernel, arguments), streams.Redrawing(sys.stdout)
+    asked = {name: vars(arguments)[name] for name in ("follow", "step", "stream")}
+    run_id, cursor = arguments.run or None, None
+    drawn: list[Document] = []
     while True:
-        status = find_run(ledger, run_id).status  # Before the lines, so that none is missed.
-        blocks = ledger.logs(run_id, seen)
-        lines = log_lines(blocks, arguments.step, arguments.stream)
-        if (unfinished := drafts(ledger, run_id)) != drawn:
-            drawn = unfinished
-            found = log_lines(unfinished, arguments.step, arguments.stream)
-            lines += [{**line, "unfinished": True} for line in found]
+        if server:
+            get = server.get if cursor is None else server.get_patiently
+            page = get("/cli/logs", run=run_id, after=cursor, **asked)
+        else:
+            page = logs_of(kernel.reader, run_id, after=cursor, **asked)
+        run_id, cursor, status, lines = page["run_id"], page["cursor"], page["status"], page["logs"]
+        if page["drafts"] != drawn:
+            drawn = page["drafts"]
+            lines += [{**line, "unfinished": True} for line in drawn]
         if arguments.json and not arguments.follow:
             console.print_json(lines)
         else:
@@ -73,22 +73,9 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
         sys.stdout.flush()
         if sys.stdout.fileno() in streams.unread:
             return 0
-        seen = blocks[-1].seq if blocks else seen
-        time.sleep(0.1)
-
-
-def _check_step(ledger: Ledger, run_id: str, name: str) -> None:
-    """No lines for a name may mean a silent step, or a mistake."""
-    steps = ledger.steps_of_run(run_id)
-    has_ended = any(name in names_of_step(step.node, step.key) for step in steps)
-    if not has_ended and not log_lines(ledger.logs(run_id), name):
-        hint = did_you_mean(name, {step.node.rpartition(":")[2] for step in steps})
-        raise NotFound(
-            f"no step named '{name}' ran in run {run_id}",
-            f"{hint}`barca history {run_id}` lists its steps; a cached one has no log.",
-        )
+        time.sleep(0.25 if server else 0.1)
 
 
 def _text(line: Document, timestamps: bool) -> str:
     prefix = f"{line['ts']} " * timestamps + f"[{console.safe(line['node_id'])}]"
-    return f"{console.paint(prefix, 'dim')} {console.safe(line['line'], lines=True)}"
+    return f"{console.paint(prefix, 'dim')} {streams.as_printed(line['line'], sys.stdout)}"

@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
 from barca_cli import running
+from barca_cli.parser import server_of
+from barca_views.inquiries import retry_note
 
 EXAMPLES = {
     "": "finish the latest run that did not succeed",
@@ -18,11 +20,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(kernel: Kernel, arguments: Namespace) -> int:
+    if server := server_of(kernel, arguments):
+        from barca_cli.remote.running import retry_there
+
+        return retry_there(server, arguments)
     request = kernel.control.retry_request(arguments.run)
     if arguments.run is None:
-        console.note(
-            f"retrying `{' '.join([request.command, *request.targets])}` ({request.retry_of})"
-        )
+        console.note(retry_note(request))
     running.allow_debugging(kernel, arguments)
     running.carry_out(kernel, request, arguments).check()
     return 0

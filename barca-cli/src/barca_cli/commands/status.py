@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from barca import Kernel, console
 from barca.errors import unknown
-from barca_cli.parser import targets_and_paths
+from barca_cli.parser import add_server, server_of, targets_and_paths
 from barca_views import html as table
 from barca_views.nodes import status
 from barca_views.states import Condition, State, survey
@@ -30,6 +30,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     console.add_limit(parser)
     console.add_fields(parser)
+    add_server(parser)
     console.add_examples(parser, EXAMPLES)
 
 
@@ -38,7 +39,10 @@ def run(kernel: Kernel, arguments: Namespace) -> int:
     wanted = arguments.state or STATES
     for state in set(wanted) - {*STATES, "unsynced"}:
         raise unknown("state", state, STATES)
-    document = status(kernel, survey(kernel, kernel.graph(paths), targets))
+    if server := server_of(kernel, arguments):
+        document = server.get("/cli/status", targets=targets, files=server.files(paths))
+    else:
+        document = status(kernel, survey(kernel, kernel.graph(paths), targets))
     nodes = [n for n in document["nodes"] if n["state"] in wanted or n["cache"]["state"] in wanted]
     document["nodes"] = list(filter(table.needs_attention, nodes)) if arguments.problems else nodes
     if arguments.state or arguments.problems:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 from itertools import islice
+from pathlib import PurePath
 from pprint import pformat
 from typing import Any
 
@@ -48,8 +49,8 @@ class Printer:
         return None if item is None else cut(str(self._pruned(item, ROWS)))
 
     def as_text(self, value: Any) -> Document:
-        if isinstance(value, str):
-            text = value
+        if isinstance(value, str | PurePath):
+            text = str(value)
         else:
             text = pformat(self._pruned(value, _MOST_ITEMS), width=88, sort_dicts=False)
         length = len(value) if type(value) in (dict, list, tuple, set) else None

@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI
 
 import barca
 from barca_serve import ui
-from barca_serve.api import control, project, replies, runs
+from barca_serve.api import cli, control, project, replies, runs
 from barca_serve.api.guard import Guard
 from barca_serve.api.options import refuse_unknown_options
 from barca_serve.service import Service
@@ -30,6 +30,7 @@ def create_app(service: Service, own_user_only: bool = False) -> FastAPI:
     runs.add_routes(app, service)
     project.add_routes(app, service)
     control.add_routes(app, service)
+    cli.add_routes(app, service)
     ui.mount(app, service.kernel)
     app.add_middleware(Guard, settings=service.settings, own_user_only=own_user_only)
     return app

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from barca.errors import UsageError
 from barca_serve.api.replies import Reply
-from barca_serve.api.runs import Name, Partition
+from barca_serve.api.requests import Name, Partition
 from barca_serve.service import Service
 from barca_serve.state import BY_API
 from barca_views import Document

@@ -16,6 +16,7 @@ from barca_serve.settings import Settings, host_name, is_loopback
 MAX_BODY = 1 << 20
 # A client that is still sending when the connection closes sees a broken pipe, not the refusal.
 _READ_AT_MOST = 64 * MAX_BODY
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _FOR_MONITORS = ("/health", "/metrics")
 
 
@@ -79,11 +80,11 @@ class Guard:
             )
         if settings.token and not is_reader and not _has_token(given, settings.token):
             if path == "/health":
-                return Reply({"status": "ok"})  # For probes, which learn only that it is up.
+                return Reply({"status": "ok"}, 200, _CHALLENGE)  # A probe learns that it is up.
             if not (is_page(path) and scope["method"] in ("GET", "HEAD")):
                 remedy = "Send the header `Authorization: Bearer TOKEN`."
                 error = UsageError("the token is missing or wrong", remedy)
-                return refusal(401, error, {"WWW-Authenticate": "Bearer"})
+                return refusal(401, error, _CHALLENGE)
         if settings.read_only and scope["method"] not in ("GET", "HEAD"):
             return refusal(
                 403, UsageError("the server is read-only", "Start it without --read-only.")

@@ -1,60 +1,31 @@
 """The routes that start, show and stop runs."""
 
-import os
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from anyio import to_thread
 from fastapi import FastAPI, Query, Response
 from fastapi.responses import FileResponse
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
-from barca.errors import BarcaError, NotFound, UsageError, unknown
+from barca.errors import BarcaError, NotFound
 from barca.records import RunFilter, RunStatus
 from barca.runs import Request
 from barca_serve.api.project import LastEventId
 from barca_serve.api.replies import Reply, Stream, stream
+from barca_serve.api.requests import Name, RunRequest, kept_for_retry, new_request, retry_request
 from barca_serve.archive import POLL, RunSummary, named_ids
 from barca_serve.errors import Conflict
 from barca_serve.follower import Follower
-from barca_serve.schedules import tick_timeout
 from barca_serve.service import Service
-from barca_serve.state import BY_API
 from barca_views import Document, history
+from barca_views.inquiries import log_page
 
-Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Query(ge=0, le=10**9)]
-Key = str | int
-Partition = str | list[str] | dict[str, Key | list[Key]] | None
 Status = Literal["pending", "running", "success", "failed", "error", "cancelled", "interrupted"]
 Command = Literal["get", "run", "tick", "poll", "pin", "unpin", "accept", "forget"]
 _NOT_IDLE = [command for command in get_args(Command) if command != POLL]
 SHOWN_LINES = 1000
 _BRIEF_STATUS = {"success": "complete", "error": "failed", "interrupted": "failed"}
-
-
-class RunRequest(BaseModel):
-    """The arguments of `barca get` and `barca run`."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    command: Literal["get", "run"] = "get"
-    targets: list[Name] = Field([], description="For `get`, none means every asset and sensor.")
-    files: list[Name] = Field([], description="Served pipeline files to narrow the project to.")
-    refresh: list[Name] = []
-    refresh_all: bool = False
-    cascade: bool = True
-    partition: Partition = None
-    params: dict[str, Any] | list[str] = Field(
-        {}, description='Values by `name` or `node.name`, or texts such as "lr=0.5".'
-    )
-    defer: str = Field("", description="The environment whose results stand in for missing ones.")
-    skip_blocked: bool = Field(
-        False, description="Run what can run, although a `Manual` node has no result."
-    )
-    dry_run: bool = False
-    values: bool = Field(False, description="Put values in the outcome, in place of pointers.")
-    agent: bool = Field(False, description="Has no effect: progress is in the run's events.")
 
 
 class Started(BaseModel):
@@ -71,12 +42,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
 def _add_starting(app: FastAPI, service: Service) -> None:
     runner = service.runner
 
-    def start(status: int, command: str, targets: list[str], **asked: Any) -> Reply:
-        """`asked` has `values`, and fields of a `Request`. The run keeps it, for a retry."""
-        detail = {"request": dict(asked), "values": asked.pop("values", False)}
-        return accept(
-            status, Request(command, targets, triggered_by=BY_API, detail=detail, **asked)
-        )
+    def start(command: str, targets: list[str], unpin: bool = False) -> Reply:
+        return accept(200, kept_for_retry(command, targets, {"unpin": True} if unpin else {}))
 
     def accept(status: int, request: Request) -> Reply:
         run = runner.accept(request)
@@ -87,16 +54,7 @@ def _add_starting(app: FastAPI, service: Service) -> None:
     @app.post("/runs", status_code=202, response_model=Started)
     def start_run(body: RunRequest) -> Reply:
         """Check a request and queue it. An accepted run survives a restart."""
-        options = body.model_dump(
-            exclude={"command", "targets", "files", "agent"}, exclude_defaults=True
-        )
-        served = service.source.load().origin.files if body.files else []
-        for file in body.files:  # Nothing else on the machine may be loaded.
-            if os.path.normpath(file) not in served:
-                raise unknown("pipeline file", file, served)
-            path = os.path.join(service.kernel.config.root, os.path.normpath(file))
-            options.setdefault("paths", []).append(path)
-        return start(202, command=body.command, targets=body.targets, **options)
+        return accept(202, new_request(service, body))
 
     @app.post("/runs/{id}/retry", status_code=202, response_model=Started)
     def retry_run(
@@ -106,47 +64,28 @@ def _add_starting(app: FastAPI, service: Service) -> None:
         ] = False,
     ) -> Reply:
         """Start a run of what an earlier one left undone. A tick keeps its schedule's timeout."""
-        if (record := runner.record(id)).status in history.UNFINISHED:
-            raise Conflict(f"run {id} has not ended", "Wait for it, or cancel it first.")
-        request = service.kernel.control.retry_request(id, again)
-        _require_served(service, request.paths)
-        detail = {
-            name: record.detail[name] for name in ("request", "values") if name in record.detail
-        }
-        if request.retry_of:
-            detail["retry_of"] = request.retry_of
-        if request.is_tick and (node := service.source.load().nodes.get(request.targets[0])):
-            detail["timeout_seconds"] = tick_timeout(node)
-        return accept(202, request._replace(triggered_by=BY_API, detail=detail))
+        return accept(202, retry_request(service, id, again))
 
     @app.post("/get/{target:path}", response_model=Started)
     def get_target(target: str) -> Reply:
         """Bring one asset or sensor up to date, even if it is Manual."""
-        return start(200, command="get", targets=[target], unpin=True)
+        return start(command="get", targets=[target], unpin=True)
 
     @app.post("/run/{target:path}", response_model=Started)
     def run_target(target: str) -> Reply:
         """Run one task."""
-        return start(200, command="run", targets=[target])
+        return start(command="run", targets=[target])
 
     @app.post("/run", response_model=Started)
     def get_everything() -> Reply:
         """Bring every asset and sensor up to date."""
-        return start(200, command="get", targets=[])
+        return start(command="get", targets=[])
 
     @app.delete("/runs/{id}")
     def cancel_run(id: str) -> Reply:
         """Cancel a run of this server. The steps that finished are kept."""
         runner.cancel(id).done.wait(10)
         return Reply({"run_id": id, "status": runner.status(id)})
-
-
-def _require_served(service: Service, paths: Sequence[str]) -> None:
-    """A run of the command line may have named any file on the machine."""
-    if paths:
-        served = service.kernel.source_files(service.settings.paths)
-        for file in sorted(set(service.kernel.source_files(paths)).difference(served)):
-            raise UsageError(f"{file} is not served here", "Use `barca retry` on the command line.")
 
 
 def _add_reading(app: FastAPI, service: Service) -> None:
@@ -238,15 +177,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         after: Annotated[int, Query(ge=-1, le=10**15, description="An earlier `cursor`.")] = -1,
     ) -> Reply:
         """What the run's steps have printed so far."""
-        status = runner.record(id).status
-        blocks = kernel.reader.logs(id, after)
-        lines, cursor = (
-            history.log_lines(blocks, step, stream),
-            blocks[-1].seq if blocks else after,
-        )
-        drafts = history.log_lines(history.drafts(kernel.reader, id), step, stream)
-        found = {"logs": lines, "drafts": drafts, "cursor": cursor}
-        return Reply({"run_id": id, "status": status, **found})
+        return Reply(log_page(kernel.reader, runner.record(id), after, step, stream))
 
     @app.get("/runs/{id}/output", response_class=Response)
     def run_output(id: str, target: str | None = None, partition: str = "") -> Response:
