@@ -5,42 +5,6 @@ import itertools
 import pytest
 
 
-def test_previews_of_tables_and_other_values(server):
-    server.project.pipeline("""
-        @asset
-        def as_pandas():
-            import pandas
-            return pandas.DataFrame({"n": range(100_000), "x": 0.5}, index=[7] * 100_000)
-        @asset(serializer="parquet")
-        def as_parquet():
-            import pyarrow
-            return pyarrow.table({"n": range(100_000), "x": [0.5] * 100_000})
-        @asset(serializer="pickle")
-        def as_pickle():
-            import polars
-            return polars.DataFrame({"n": range(100_000), "x": 0.5})
-        @asset
-        def nested(): return {"pair": (1, float("nan")), "long": list(range(100_000))}
-        @asset
-        def huge(): return bytes(40 << 20)
-    """)
-    server.run()
-    for name in "as_pandas", "as_parquet", "as_pickle":
-        table = server.data("preview", id=name)
-        assert [column["name"] for column in table["columns"]] == ["n", "x"]
-        assert table["columns"][0]["type"].lower() == "int64"
-        assert table["rows"] == [[str(n), "0.5"] for n in range(50)]
-        assert table["total_rows"] == 100_000
-    text = server.data("preview", id="nested")["text"]
-    assert "(1, nan)" in text and text.endswith("…]}") and len(text) < 2000
-    assert server.data("preview", id="huge")["shape"] == "too_large"
-
-
-def test_a_worker_that_makes_previews_imports_no_web_framework(project):
-    loaded = project.python("import sys, barca_serve.ui.summary; print(*sys.modules)").split()
-    assert {"fastapi", "starlette"}.isdisjoint(loaded)
-
-
 def test_only_a_worker_unpickles_and_a_failure_to_is_explained(server):
     server.project.pipeline("""
         import os
@@ -69,7 +33,7 @@ def test_keys_that_cannot_be_computed_leave_the_pages_standing(server):
         def keyless(k): pass
     """)
     server.project.pipeline("@asset\ndef apart(): pass", "apart.py")
-    states = [node["state"] for node in server.data("graph")["nodes"]]
+    states = sorted(node["state"] for node in server.data("graph")["nodes"])
     (server.project.root / "apart.py").unlink()
     assert states == ["never_run", "unknown"]
     assert "absent.txt" in server.data("node", id="keyless")["why"]
@@ -80,25 +44,43 @@ def test_the_grid_comes_in_pages(server):
         @asset(partitions={"k": partitions(list(range(1500)))})
         def paged(k): pass
     """)
-    grid = server.data("partitions", id="paged", offset=1000)
+    grid = server.data("partitions", id="paged", offset=1200)
     assert grid["total"] == 1500
-    assert [cell["values"] for cell in grid["cells"]] == [[str(k)] for k in range(1000, 1500)]
+    assert [cell["values"] for cell in grid["cells"]] == [[str(k)] for k in range(1200, 1500)]
 
 
 @pytest.mark.parametrize(
     ("route", "names"),
     {
-        "graph": "focus depth",
+        "graph": "focus depth unfolded",
         "node": "id results",
         "changes": "id definition",
         "preview": "id run_hash content_hash",
-        "partitions": "id state search offset",
+        "timings": "id steps",
+        "run": "run",
+        "partitions": "id state search period offset back",
         "timeline": "run",
     }.items(),
 )
 def test_bad_input_is_never_a_server_error(server, route, names):
-    server.project.pipeline("@asset\ndef plain(): pass")
-    odd = ["", "%00", "%ff", "-1", "9" * 30, "ab", "../../etc", "a:b:", "x" * 5000]
+    server.project.pipeline("""
+        from datetime import date
+        @asset(partitions={"day": partitions([date(2026, 3, 1)])})
+        def plain(day): pass
+    """)
+    odd = [
+        "",
+        "%00",
+        "%ff",
+        "-1",
+        "9" * 30,
+        "ab",
+        "../../etc",
+        "a:b:",
+        "0..99999",
+        "999999",
+        "x" * 5000,
+    ]
     for name, value in itertools.product(names.split(), odd):
         reply = server.http.get(f"/ui/api/{route}?id=plain&{name}={value}")
         assert reply.status_code == 200 or (reply.is_client_error and reply.json()["remediation"])

@@ -1,4 +1,6 @@
+from harness import eventually
 from playwright.sync_api import expect
+from pytest import approx
 
 FLOW = """
     @sensor(freshness=Schedule("0 0 29 2 *"))
@@ -126,5 +128,96 @@ def test_a_plugins_kind_and_its_failure_show(page, server, visit):
     visit("graph", node="pipeline.py:positive")
     expect(node(page, "positive")).to_contain_text("check · failed")
     expect(page.get_by_role("complementary")).to_contain_text("a negative amount")
-    page.get_by_role("link", name="View the run").click()
+    page.get_by_role("link", name="View the traceback").click()
     expect(page.locator(".traceback")).to_contain_text("assert min(amounts) > 0")
+
+
+def test_alike_names_are_told_apart_and_an_exact_one_is_found(page, server, visit, widths):
+    for folder in "eu", "us":
+        server.project.pipeline("@asset\ndef twin(): pass", f"twins_{folder}.py")
+    names = [
+        f"revenue_of_the_{side}_by_product_and_week_{n}" for side in ("n", "s") for n in (1, 2)
+    ]
+    server.project.pipeline("\n".join(f"@asset\ndef {name}(): pass" for name in [*names, "twins"]))
+    server.project.pipeline("@asset\ndef a(): pass", "twins.py")
+    for _ in widths():
+        visit("graph")
+        expect(page.locator(".node .file")).to_have_text(["twins_eu.py", "twins_us.py"])
+        assert len(set(page.locator(".node .name").all_text_contents())) == 7
+        page.get_by_label("Search nodes").fill("twins")
+        page.keyboard.press("Enter")
+        expect(page.locator(".panel h2")).to_have_text("twins")
+
+
+def test_the_view_outlasts_a_new_node_and_going_back(page, server, visit, widths):
+    server.project.pipeline(FLOW.format("kept"))
+    for width in widths():
+        visit("graph", node="pipeline.py:kept_total", search="kept")
+        page.get_by_role("button", name="Zoom in").click()
+        zoomed = node(page, "kept_total").locator(".body").bounding_box()
+        server.project.pipeline("@asset\ndef added(): pass", f"a{width}.py")
+        expect(page.locator(".node")).to_have_count(5 + (width > 390))
+        assert node(page, "kept_total").locator(".body").bounding_box() == approx(zoomed, abs=0.1)
+        page.get_by_role("link", name="Open details").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("kept_total")
+        page.go_back()
+        expect(page.get_by_label("Search nodes")).to_have_value("kept")
+        assert node(page, "kept_total").locator(".body").bounding_box() == approx(zoomed, abs=0.1)
+
+
+def test_two_fingers_zoom_and_the_buttons_are_in_reach(page, server, visit, widths):
+    server.project.pipeline(FLOW.format("pinch"))
+    session = page.context.new_cdp_session(page)
+
+    def scale():
+        return page.locator(".drawing > g").evaluate("(content) => content.getCTM().a")
+
+    for _ in widths():
+        visit("graph", node="pipeline.py:pinch_rows")
+        for name in "Get all", "Refresh":
+            expect(page.get_by_role("button", name=name)).to_be_in_viewport(ratio=1)
+        before, box = scale(), page.locator(".drawing").bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + 30
+        for type, spread in (
+            ("touchStart", 100),
+            ("touchMove", 75),
+            ("touchMove", 50),
+            ("touchEnd", 0),
+        ):
+            points = [{"x": x + side * spread, "y": y} for side in (-1, 1) if spread]
+            session.send("Input.dispatchTouchEvent", {"type": type, "touchPoints": points})
+        eventually(lambda before=before: scale() == approx(before / 2))
+        expect(page.locator(".panel")).to_be_visible()  # A pinch is no click.
+
+
+def test_groups_fold_and_show_their_most_urgent_state(page, server, visit, see):
+    server.project.pipeline("""
+        from barca import group
+        @asset
+        def sown(): pass
+        @asset(inputs={"x": sown})
+        def outside(x): pass
+        @asset(inputs={"x": outside})
+        def reaped(x): raise ValueError
+        field = group("Field", members=[sown], output=sown)
+        farm = group("Farm", members=[field, reaped], output=reaped, description="All year.")
+    """)
+    server.run("reaped")
+    visit("graph")
+    boxes = page.locator(".node .name")
+    expect(boxes).to_have_count(2)  # Each of which needs the other.
+    assert len(server.data("graph")["edges"]) == 2
+    page.get_by_label("Farm, Failed").locator(".name").click()
+    see(page.locator(".panel"), "All year.", "sownFresh", "reapedFailed")
+    page.get_by_role("button", name="Unfold", exact=True).click()
+    expect(boxes).to_have_text(["Field", "outside", "reaped"])
+    page.locator(".caption", has_text="Farm").first.click()
+    expect(boxes).to_have_count(2)
+    page.get_by_label("Search nodes").fill("sown")
+    page.keyboard.press("Enter")
+    expect(boxes).to_have_text(["sown", "outside", "reaped"])
+    see(page.locator(".panel").get_by_role("button", name="Fold Field"))
+    page.get_by_role("button", name="Fold all").click()
+    expect(boxes).to_have_count(2)
+    visit("graph", focus="sown")
+    expect(boxes).to_have_text(["sown", "outside", "reaped"])

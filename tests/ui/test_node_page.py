@@ -51,7 +51,7 @@ def test_refresh_retrains_a_manual_model_and_run_runs_a_task(page, server, visit
 
     page.get_by_role("link", name="deploy").click()
     page.get_by_role("button", name="Run").dblclick()
-    page.locator(".toast", has_text="run deploy").get_by_role("link").click()
+    page.locator(".toast", has_text="Succeeded: run deploy").get_by_role("link").click()
     expect(page.locator(".title")).to_contain_text("Succeeded")
     assert server.project.calls() == ["deployed second"]
 
@@ -118,10 +118,45 @@ def test_lineage_shows_edits_moves_and_inactive_nodes(page, server, visit):
     expect(page.locator(".value")).to_have_text("last words")
 
 
-def test_an_unknown_node_is_explained(page, server, visit, console):
+def test_an_unknown_node_is_explained(page, server, visit, refusals):
     server.project.pipeline("@asset\ndef spelled(): pass")
     visit("node", id="speled")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'spelled'?")
-    page.goto("about:blank")
-    assert all("404" in line for line in console)
-    console.clear()
+
+
+def test_exactly_the_selected_keys_run_and_timings_are_by_run(page, server, visit, see):
+    server.project.pipeline("""
+        @asset(partitions={"a": partitions(list(range(10))), "b": partitions(list(range(10)))})
+        def crossed(a, b):
+            called(f"{a}{b}")
+            assert a != b or a > 1 or unseen("mended"), "\\x1b[31mno good"
+            print("\\x1b[1;32mgood\\x1b[0m enough\\x1b[K")
+    """)
+    first = server.run("crossed")
+    server.project.calls(), server.project.write("mended", "yes")
+    visit("node", id="crossed", tab="partitions")
+    page.get_by_role("button", name="Failed 2").click()
+    expect(page.locator(".cell")).to_have_count(2)
+    page.get_by_role("button", name="Select all shown").click()
+    page.get_by_role("link", name="View the traceback").click()
+    see(page.locator(".failure"), "crossed failed for 2 keys", "a=0,b=0", "a=1,b=1")
+    see(line := page.locator("samp").first, "good enough")
+    expect(line.locator(".bold[data-colour=green]")).to_have_text("good")
+    assert "␛" not in line.text_content()
+    page.go_back()  # To the same filter and selection.
+    expect(page.locator(".cell")).to_have_count(2)
+    see(get := page.get_by_role("button", name="Get 2 keys"))
+    get.click()
+    see(page.locator(".toast"), "Succeeded: get 2 keys of crossed", "2 ran")
+    assert server.project.calls() == ["00", "11"]
+
+    page.get_by_role("link", name="Timings").click()
+    expect(page.locator(".chart a")).to_have_count(2)
+    see(page.get_by_role("row", name=first), "98 ran", "2 failed")
+
+
+def test_a_time_leaves_out_the_import(page, server, visit, see):
+    server.project.pipeline("import time\ntime.sleep(1)\n@asset\ndef brief(): pass")
+    server.run("brief")
+    visit("node", id="brief", tab="timings")
+    see(page.locator("td[data-label=Took]"), " ms")

@@ -32,7 +32,7 @@ def test_a_run_is_watched_cancelled_and_retried(page, server, visit):
     expect(page.locator(".timeline .step")).to_have_text(["slow"])
 
 
-def test_runs_are_filtered_and_a_failure_is_readable(page, server, visit):
+def test_runs_are_filtered_and_a_failure_is_readable(page, server, visit, see):
     server.project.pipeline("""
         def divide(): return 1 / 0
         @asset
@@ -52,8 +52,11 @@ def test_runs_are_filtered_and_a_failure_is_readable(page, server, visit):
     page.get_by_label("Status").select_option("failed")
     expect(page.get_by_text("No run matches")).to_be_visible()
     page.get_by_label("Started by").select_option("")
-    page.get_by_label("Target's name").fill("percent")
-    expect(rows).to_have_count(1)
+    for part in "ERCEN", "ratio":  # Of the target, and of the step that failed.
+        page.get_by_label("Search targets").fill("no such thing")
+        expect(rows).to_have_count(0)
+        page.get_by_label("Search targets").fill(part)
+        see(rows, "Get percent", "Failed", "division by zero")
     rows.get_by_role("link").click()
     expect(page.locator(".failure .message")).to_have_text("ZeroDivisionError: division by zero")
     expect(page.locator(".traceback .frame")).to_contain_text(["in ratio", "in divide"])
@@ -79,7 +82,7 @@ def test_schedules_pause_resume_and_fold_their_idle_ticks(page, server, visit):
     expect(row).to_contain_text("Active")
 
     eventually(lambda: server.http.get("/runs?command=poll").json()["runs"])
-    visit("runs", target="every/second #1")
+    visit("runs", search="every/second #1")
     idle = page.get_by_role("link", name="Idle tick")
     expect(idle).to_have_count(0)
     page.get_by_role("button", name="idle tick").click()

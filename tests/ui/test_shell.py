@@ -29,8 +29,8 @@ def test_markup_and_escapes_show_as_text(page, server, visit):
         ("node", {"id": NASTY, "tab": "partitions"}, ".cell", NASTY),
         ("node", {"id": NASTY, "tab": "results"}, "tbody", NASTY),
         ("node", {"id": NASTY, "tab": "timings"}, "tbody", shown),
-        ("runs", {"target": NASTY}, "td a", NASTY),
-        ("run", {"id": run}, ".log", shown),
+        ("runs", {"search": NASTY}, "td a", NASTY),
+        ("run", {"id": run}, ".log", f"{NASTY}\\u202e"),
         ("run", {"id": run}, ".traceback", shown),
         ("schedules", {}, "td a", NASTY),
     ]:
@@ -62,37 +62,59 @@ def test_light_and_dark(page, visit):
     assert ground() == dark  # And it follows the system again.
 
 
-def test_the_example_behind_a_prefix_with_a_token_read_only(page, project, own_server, console):
+def test_the_example_behind_a_prefix_with_tokens(page, project, own_server, see, refusals):
     leftovers = shutil.ignore_patterns(".barca", "out")
     shutil.copytree(
         REPOSITORY / "examples/shop", project.root, ignore=leftovers, dirs_exist_ok=True
     )
-    project.barca("get", "--refresh", "churn_model")
-    project.barca("run", "send_report,send_vouchers,reorder")
     project.env["BARCA_SERVE_TOKEN"] = token = "a-token-that-is-long-enough"
-    server = own_server("--root-path", "/team/barca", "--read-only")
+    project.env["BARCA_SERVE_READ_TOKEN"] = read_token = "another-that-is-long-enough"
+    server = own_server("--root-path", "/team/barca", "--timezone", "Asia/Tokyo")
     assert server.http.get("/ui/js/main.js").status_code == 200  # A proxy may strip the prefix.
 
-    page.goto(f"{server.url}/team/barca/ui")
-    page.get_by_label("Token").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("dialog")).to_contain_text("refused")
-    page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+
+    page.goto(f"{server.url}/team/barca/ui#/schedules")
+    sign_in("wrong")
+    see(page.get_by_role("dialog"), "refused")
+    # As if the user had taken an hour, after which the page must not rest.
+    page.evaluate(
+        "{ const now = performance.now.bind(performance); performance.now = () => now() + 36e5; 0 }"
+    )
+    sign_in(token)
     expect(page.locator("#live")).to_have_text("Live")
+    see(page.locator(".description"), "Asia/Tokyo")
+    expect(page.get_by_text("fires no ticks")).to_be_hidden()
+    feed = page.get_by_role("row", name="order_feed")
+    see(feed, "Blocked", "until churn_model has a result")
+    server.http.headers["Authorization"] = f"Bearer {token}"
+    for job in server.http.get("/schedule").json():
+        server.http.post(f"/schedule/{job['id']}/pause")
+    see(feed.get_by_role("button", name="Resume"))
+
+    page.get_by_role("link", name="Graph", exact=True).click()
+    page.get_by_role("button", name="Get all").click()
+    see(page.locator(".toast", has_text="Blocked: get all assets"), "churn_model")
+    expect(page.get_by_label("weekly_revenue, Fresh")).to_be_attached()
+    see(compute := page.get_by_role("button", name="Compute churn_model"))
+    compute.click()
+    expect(page.get_by_label("churn_model, Fresh")).to_be_attached()
+    expect(compute).to_be_hidden()
+
+    page.evaluate("sessionStorage.clear()")
+    page.reload()
+    sign_in(read_token)
     expect(page.locator("#project")).to_contain_text("read-only")
     page.get_by_label("weekly_revenue, Fresh").click()
     page.get_by_role("link", name="Open details").click()
     expect(page.locator(".data")).to_contain_text("north")
-    expect(page.get_by_role("button", name="Refresh")).to_be_hidden()
+    expect(page.locator("main").get_by_role("button")).to_have_count(0)
     asked = page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
     assert asked and all(url.startswith(f"{server.url}/team/barca/") for url in asked)
-    assert all("401" in line for line in console)
 
     server.process.terminate()
     expect(page.locator("#live")).to_have_text("Reconnecting")
-    page.get_by_role("link", name="Runs", exact=True).click()
-    expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
-    page.goto("about:blank")
-    assert all("Failed to load resource" in line for line in console)
-    console.clear()
+    see(page.get_by_role("alert"), "The server does not answer")
+    expect(page.locator("main")).to_have_css("filter", "grayscale(1)")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from barca_serve.ui.routes import routes
+
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
@@ -12,7 +14,4 @@ if TYPE_CHECKING:
 
 def mount(app: FastAPI, kernel: Kernel) -> None:
     """Add the UI's routes to a server that has its `app.state.service`."""
-    # Workers import this package for `summary`, and must not pay for the web framework.
-    from barca_serve.ui.routes import routes
-
     app.include_router(routes(kernel, app.state.service))

@@ -3,119 +3,103 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 from barca.errors import UsageError
-from barca.model import Graph, NodeSpec
-from barca.runs import Request, reach
-from barca_serve.schedules import cron_of
+from barca_serve.ui.cards import cards_of, every_node
+from barca_serve.ui.folding import Folding
 from barca_serve.ui.layout import MAX_NODES, arrange
 from barca_views import Document
+from barca_views.groups import groups_of
 from barca_views.lineage import inactive
-from barca_views.nodes import node_statuses
 
 if TYPE_CHECKING:
-    from barca import Kernel
+    from barca.model import Graph, NodeSpec
+    from barca_serve.service import Service
+
+EVERY_GROUP = "*"
 
 
-def _schedules_of(kernel: Kernel, graph: Graph) -> dict[str, list[str]]:
-    """For each node, the scheduled nodes whose ticks bring it up to date."""
-    now, found = datetime.fromtimestamp(kernel.clock(), UTC), defaultdict(list)
-    for id, node in graph.nodes.items():
-        policy, settings = node.options.freshness
-        if kernel.plugins.policy(policy).next_fire(settings, now):
-            for follower in reach(graph, kernel.plugins, id):
-                found[follower].append(id)
-    return found
-
-
-def _card(kernel: Kernel, node: NodeSpec, status: Document, schedules: Sequence[str]) -> Document:
-    """What every page says of a node. Kinds and policies speak for themselves."""
-    kind, failure = kernel.plugins.kind(node.kind), status.get("last_failure")
-    policy = node.options.freshness.name
+def catalog(service: Service, graph: Graph) -> Document:
+    nodes = every_node(service, graph)
+    cards, errors, _ = cards_of(service, graph, list(nodes.values()))
+    # Only the graph of the whole project can tell that no file defines a node any more.
+    gone = [] if service.source.paths else inactive(service.kernel.reader, graph)
     return {
-        "id": node.id,
-        "name": node.label,
-        "kind": node.kind,
-        "description": node.options.description,
-        "command": kind.command,
-        "cached": kind.cached,
-        "freshness": policy,
-        "pinned": kind.cached and kernel.plugins.policy(policy).pinned,
-        "cron": cron_of(node),
-        "schedules": schedules,
-        "state": "failed" if failure else status["cache"]["state"],
-        "why": status["cache"]["detail"],
-        "failure": failure,
-        "partitioned": bool(node.dimensions),
-        "partitions": status.get("partitions"),
-        "updated": (status.get("last_materialization") or {}).get("created_at"),
-    }
-
-
-def overview(kernel: Kernel, graph: Graph, ids: Sequence[str]) -> Document:
-    """The cards of these nodes, and what is wrong with the project."""
-    errors = list(graph.origin.errors)
-    try:
-        targets = ids if len(ids) < len(graph.nodes) else ()
-        report = kernel.execute(Request("status", targets, graph=graph, every_key=False))
-        statuses = node_statuses(kernel, report, ids)
-    except UsageError as error:  # Keys that do not match their input's, say. Draw what is known.
-        errors.append(error.envelope)
-        unknown = {"cache": {"state": "unknown", "detail": error.error}}
-        statuses = [{"id": id, **unknown} for id in ids]
-    schedules = _schedules_of(kernel, graph)
-    return {
-        "total": len(graph.nodes),
+        "total": len(nodes),
         "errors": errors,
-        "nodes": [
-            _card(kernel, graph.nodes[s["id"]], s, schedules.get(s["id"], ())) for s in statuses
-        ],
+        "nodes": list(cards.values()),
+        "inactive": [lineage for lineage in gone if lineage["id"] not in nodes],
     }
 
 
-def catalog(kernel: Kernel, graph: Graph, is_whole: bool) -> Document:
-    """Only the graph of the whole project can tell that no file defines a node any more."""
-    gone = inactive(kernel.reader, graph) if is_whole else []
-    return {**overview(kernel, graph, list(graph.nodes)), "inactive": gone}
+def drawing(
+    service: Service, graph: Graph, focus: str, depth: int, unfolded: Collection[str]
+) -> Document:
+    """Each box has its `place`. An edge is [from, to, bends], by position in `nodes`.
+
+    A focus that is gone leaves the whole graph, and an error that says so.
+    """
+    nodes, groups, lost = every_node(service, graph), groups_of(graph), []
+    try:
+        focus = focus if not focus or focus in nodes else graph.find(focus).id
+    except UsageError as error:
+        focus, lost = "", [error.envelope]
+    cone = _cone(nodes, focus, depth) if focus else nodes
+    shown = [node for id, node in nodes.items() if id in cone][:MAX_NODES]
+    cards, errors, _ = cards_of(service, graph, shown)
+    folding = Folding(groups)
+    unfolded = {*(groups if EVERY_GROUP in unfolded else unfolded), *folding.around(focus)}
+    return {
+        "total": len(nodes),
+        "shown": len(cards),
+        "truncated": len(shown) == MAX_NODES < len(nodes),
+        "errors": [*errors, *lost],
+        "focus": focus or None,
+        "groups": {id: {"name": g.name, "unfolded": id in unfolded} for id, g in groups.items()},
+        **_laid_out(folding.boxes(cards, unfolded)),
+    }
 
 
-def _cone(graph: Graph, start: str, depth: int) -> set[str]:
+def _cone(nodes: Mapping[str, NodeSpec], start: str, depth: int) -> set[str]:
     """What the node needs and what needs it, up to `depth` steps away if that is not 0.
 
     Of more than can be drawn, the nearest are kept.
     """
-    found, pending = {start}, [(start, True, 1), (start, False, 1)]
-    for id, upward, distance in pending:
-        for other in graph.nodes[id].upstreams if upward else graph.consumers[id]:
+    above, below = defaultdict(list), defaultdict(list)
+    for id, node in nodes.items():
+        for upstream in filter(nodes.__contains__, node.upstreams):
+            above[id].append(upstream)
+            below[upstream].append(id)
+    found, pending = {start}, [(start, above, 1), (start, below, 1)]
+    for id, neighbours, distance in pending:
+        for other in neighbours[id]:
             if other not in found and len(found) < MAX_NODES:
                 found.add(other)
                 if distance != depth:
-                    pending.append((other, upward, distance + 1))
+                    pending.append((other, neighbours, distance + 1))
     return found
 
 
-def drawing(kernel: Kernel, graph: Graph, focus: str, depth: int) -> Document:
-    """Each node has its `place`. An edge is [from, to, bends], by position in `nodes`."""
-    focus = focus and graph.find(focus).id
-    cone = _cone(graph, focus, depth) if focus else graph.nodes
-    ids = [id for id in graph.nodes if id in cone][:MAX_NODES]
-    numbers = {id: number for number, id in enumerate(ids)}
-    edges = tuple(
-        (numbers[upstream], numbers[id])
-        for id in ids
-        for upstream in graph.nodes[id].upstreams
-        if upstream in numbers
-    )
-    places, bends = arrange(len(ids), edges)
-    document = overview(kernel, graph, ids)
-    for number, node in enumerate(document["nodes"]):
-        node["place"] = places[number]
+def _laid_out(boxes: Mapping[str, Document]) -> Document:
+    inputs = {id: [up for up in box["inputs"] if up in boxes] for id, box in boxes.items()}
+    numbers = {id: number for number, id in enumerate(_inputs_first(inputs))}
+    edges = [(numbers[upstream], numbers[id]) for id in numbers for upstream in inputs[id]]
+    places, bends = arrange(len(numbers), tuple(edge for edge in edges if edge[0] < edge[1]))
     return {
-        **document,
-        "focus": focus or None,
-        "truncated": len(ids) == MAX_NODES < len(graph.nodes),
+        "nodes": [{**boxes[id], "place": places[number]} for id, number in numbers.items()],
         "edges": [(*edge, bends.get(edge, ())) for edge in edges],
     }
+
+
+def _inputs_first(inputs: Mapping[str, Sequence[str]]) -> list[str]:
+    """As far as can be: a path that leaves a folded group and comes back to it makes a cycle."""
+    kept = {id: list(upstreams) for id, upstreams in inputs.items()}
+    while True:
+        try:
+            return list(TopologicalSorter(kept).static_order())
+        except CycleError as error:
+            *_, upstream, id = error.args[1]
+            kept[id].remove(upstream)

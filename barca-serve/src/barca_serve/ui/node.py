@@ -4,78 +4,86 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from barca.errors import BarcaError, NotFound
-from barca.jobs import Call
-from barca.records import Result
-from barca_serve.ui.graph import overview
-from barca_views import Document
-from barca_views.history import step_entry
+from barca.errors import NotFound
+from barca.records import Result, StepStatus
+from barca.tuples import NamedTuple
+from barca_serve.ui.cards import cards_of
+from barca_views import Document, previews
 from barca_views.jsonable import jsonable
 from barca_views.lineage import find_lineage, past, snapshots, source_changes
 from barca_views.nodes import materialization
 
 if TYPE_CHECKING:
-    from barca import Kernel
-    from barca.model import Graph
-    from barca.protocols import Ledger
+    from barca.model import Graph, NodeSpec
+    from barca_serve.service import Service
 
-RECENT_STEPS = 60
+_STEPS_SEARCHED = 20  # For the last one that succeeded.
 
 
-def detail(kernel: Kernel, graph: Graph, name: str, results: int) -> Document:
-    id, node = find_lineage(kernel.reader, graph, name)
-    found = past(kernel, graph, id, results + 1, None)
-    made = found["materializations"]
+class ResultName(NamedTuple):
+    """How a page names one of a node's results: by these fields of its `materialization`."""
+
+    run_hash: str
+    content_hash: str
+    run_id: str
+
+
+def find(service: Service, graph: Graph, name: str) -> tuple[str, NodeSpec | None]:
+    """The id that a name stands for, and the node if it loads."""
+    if name not in graph.nodes and (unloaded := service.source.unloaded_named(name)):
+        return unloaded.spec.id, None
+    return find_lineage(service.kernel.reader, graph, name)
+
+
+def detail(service: Service, graph: Graph, name: str, results: int) -> Document:
+    kernel, (id, node), report = service.kernel, find(service, graph, name), None
     if node:
-        about = {
-            **overview(kernel, graph, [id])["nodes"][0],
-            "inputs": node.upstreams,
-            "consumers": graph.consumers[id],
-            "tags": jsonable(node.options.tags),
-        }
+        cards, _, report = cards_of(service, graph, [node])
+        tags = jsonable(node.options.tags)
+        about = {**cards[id], "consumers": graph.consumers[id], "tags": tags}
+    elif unloaded := service.source.unloaded.get(id):
+        about = unloaded.status
     else:
         why = "no file that loads defines it any more"
         about = {"id": id, "name": id.rpartition(":")[2], "state": "inactive", "why": why}
-    steps = kernel.reader.steps_of_node(id, RECENT_STEPS)
+    found = past(kernel, graph, id, results + 1, report.nodes[id] if report else None)
+    made, steps = found["materializations"], kernel.reader.steps_of_node(id, _STEPS_SEARCHED)
+    if not node:  # Nothing serves it, so it shows what it last had.
+        about["last_materialization"] = next((each for each in made if each["current"]), None)
     return {
         **about,
         **found,
         "active": node is not None,
         "materializations": made[:results],
         "more_materializations": len(made) > results,
-        "steps": list(map(step_entry, steps)),
+        "last_took": next((step.elapsed for step in steps if step.status is StepStatus.RAN), None),
     }
 
 
-def changes(kernel: Kernel, graph: Graph, name: str, position: int) -> Document:
+def changes(service: Service, graph: Graph, name: str, position: int) -> Document:
     """How one of the node's definitions, counted from the newest, differs from the one before."""
-    id, _ = find_lineage(kernel.reader, graph, name)
-    pair = snapshots(kernel, graph, id)[position : position + 2]
+    id, _ = find(service, graph, name)
+    pair = snapshots(service.kernel, graph, id)[position : position + 2]
     if len(pair) < 2:
         return {"changes": []}
     new, old = pair
-    return {"changes": source_changes(kernel, graph, old, new)}
+    return {"changes": source_changes(service.kernel, graph, old, new)}
 
 
-def _result(ledger: Ledger, id: str, run_hash: str, content_hash: str) -> Result | None:
-    """The one that is named, else the current one, else the newest of any key."""
-    if not run_hash:
-        return next(iter(ledger.current([id], [""]) or ledger.history(id, limit=1)), None)
-    for result in ledger.results(id, [run_hash]):
-        if result.blob.digest == content_hash:
+def result_named(service: Service, graph: Graph, name: str, which: ResultName) -> Result:
+    id, _ = find(service, graph, name)
+    for result in service.kernel.reader.results(id, [which.run_hash]):
+        if (result.blob.digest, result.run_id) == (which.content_hash, which.run_id):
             return result
     raise NotFound(f"{id} has no such result", "It may have been removed by `barca gc`.")
 
 
-def preview(kernel: Kernel, graph: Graph, name: str, run_hash: str, content_hash: str) -> Document:
-    """Only a worker opens the value, since loading one may run any code."""
-    ledger = kernel.reader
-    id, node = find_lineage(ledger, graph, name)
-    if not (result := _result(ledger, id, run_hash, content_hash)):
-        return {"shape": "none"}
-    try:
-        call = Call("barca_serve.ui.summary:summarize", [result.blob])
-        found: Document = kernel.call(graph, node, call)
-    except BarcaError as error:
-        found = {"shape": "unavailable", **error.envelope}
+def preview(service: Service, graph: Graph, name: str, which: ResultName) -> Document:
+    """Of that result, or else of the one that `get` would serve."""
+    if not which.run_hash:
+        if not (served := detail(service, graph, name, 1).get("last_materialization")):
+            return {"shape": "none"}
+        which = ResultName._make(served[field] for field in ResultName._fields)
+    result = result_named(service, graph, name, which)
+    found = previews.preview(service.kernel, graph, graph.nodes.get(result.node), result)
     return {**found, "result": materialization(result)}

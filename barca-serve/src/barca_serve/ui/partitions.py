@@ -3,54 +3,98 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, product
+from math import prod
 from typing import TYPE_CHECKING
 
 from barca import keys
+from barca.axes import Places
 from barca.errors import UsageError
-from barca.runs import Request
+from barca.tuples import NamedTuple
+from barca_serve.ui.calendar import calendar
+from barca_serve.ui.key_states import KeyStates, with_cached
 from barca_views import Document
 from barca_views.nodes import materialization
-from barca_views.states import last_failures, standing_failures, step_state
-from barca_views.steps import detail_of
+from barca_views.states import State, served, survey
+from barca_views.steps import every_detail
 
 if TYPE_CHECKING:
     from barca import Kernel
     from barca.model import Graph
+    from barca.protocols import Ledger
+    from barca.runs import NodeReport
 
-PAGE = 1000
+PAGE = 400
 
 
-def grid(kernel: Kernel, graph: Graph, name: str, state: str, search: str, offset: int) -> Document:
+class KeyFilter(NamedTuple):
+    state: str
+    search: str
+    period: str  # Keys of the time dimension, as `--partition` takes them.
+    offset: int
+
+
+def grid(kernel: Kernel, graph: Graph, name: str, wanted: KeyFilter, years_back: int) -> Document:
     spec = graph.find(name)
     if not spec.dimensions:
         raise UsageError(f"{spec.label} has no partitions", "Choose a partitioned node.")
-    node = kernel.execute(Request("status", [spec.id], graph=graph)).nodes[spec.id]
-    failures = standing_failures(node, last_failures(kernel.reader).get(spec.id, {}))
-    states = {
-        key: "failed" if key in failures else step_state(node, step)
-        for key, step in (node.steps.items() if node.has_keys else ())
+    node = survey(kernel, graph, [spec.id]).nodes[spec.id]
+    if not node.has_keys:
+        return {"known": False}
+    states, lead = KeyStates(kernel.reader, node), node.axes[node.lead]
+    places, others = [Places(range(len(axis))) for axis in node.axes], states.others
+    if wanted.period:
+        places[node.lead], _ = lead.select([wanted.period])
+        others = _within(node, places[node.lead], others)
+    counts = with_cached(Counter(others.values()), prod(map(len, places)))
+    # Only a search goes through the cached keys, of which there may be very many.
+    pool = _every_key(node, places) if wanted.state in ("", State.CACHED) else iter(others)
+    found = (key for key in pool if wanted.state in ("", states.of(key)))
+    total = counts[wanted.state] if wanted.state else counts.total()
+    if wanted.search:
+        matching = [key for key in found if wanted.search.lower() in keys.label(key).lower()]
+        found, total = (key for key in matching), len(matching)
+    page = list(islice(found, wanted.offset, wanted.offset + PAGE))
+    return {
+        "known": True,
+        "dimensions": [dimension.name for dimension in spec.dimensions],
+        "counts": counts,
+        "total": total,
+        "page": PAGE,
+        "cells": _cells(kernel.reader, node, states, page),
+        "calendar": calendar(node, states, years_back)
+        if lead.is_time and node.step_count
+        else None,
     }
-    wanted = [
-        key
-        for key, its_state in states.items()
-        if state in ("", its_state) and search.lower() in keys.label(key).lower()
-    ]
+
+
+def _within(node: NodeReport, period: Places, states: Mapping[str, str]) -> dict[str, str]:
+    name, axis = node.spec.dimensions[node.lead].name, node.axes[node.lead]
+    places = {key: axis.place(keys.values_of(key)[name]) for key in states}
+    return {key: states[key] for key, at in places.items() if at is not None and at in period}
+
+
+def _every_key(node: NodeReport, places: Sequence[Places]) -> Iterator[str]:
+    names = [dimension.name for dimension in node.spec.dimensions]
+    for each in product(*places):
+        yield keys.key_id(names, [a.key_at(n) for a, n in zip(node.axes, each, strict=True)])
+
+
+def _cells(ledger: Ledger, node: NodeReport, states: KeyStates, page: list[str]) -> list[Document]:
+    # A survey leaves out the steps of the keys whose current results stand.
+    unlisted = [key for key in page if key not in node.steps]
+    current = {result.key: result for result in ledger.current([node.spec.id], unlisted)}
 
     def cell(key: str) -> Document:
-        step = node.steps[key]
-        result = step.result or step.current
+        step, failure, values = node.steps.get(key), states.failures.get(key), keys.values_of(key)
+        result = served(step) if step else current.get(key)
         return {
-            "values": [keys.text_of(value) for value in step.values],
-            "state": states[key],
-            "why": failures[key].error if key in failures else detail_of(step),
+            "values": [keys.text_of(values[dimension.name]) for dimension in node.spec.dimensions],
+            "state": states.of(key),
+            "why": failure.error if failure else step and every_detail(node, step),
+            "run_id": states.running.get(key) or (failure and failure.run_id),
             "result": result and materialization(result),
         }
 
-    return {
-        "dimensions": [dimension.name for dimension in spec.dimensions],
-        "known": node.has_keys,
-        "counts": Counter(states.values()),
-        "total": len(wanted),
-        "page": PAGE,
-        "cells": list(map(cell, wanted[offset : offset + PAGE])),
-    }
+    return list(map(cell, page))

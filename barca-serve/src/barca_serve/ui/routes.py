@@ -11,20 +11,29 @@ from fastapi.staticfiles import StaticFiles
 
 from barca import Kernel
 from barca_serve.service import Service
-from barca_serve.ui import graph, node, partitions, timeline
+from barca_serve.ui import graph, node, outputs, partitions, timeline, timings
 from barca_views import Document
+from barca_views.history import run_entry
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'"
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        "connect-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",  # Ask each time, so that an upgrade never mixes two versions.
 }
+# The page that shows an HTML output. Its scripts run in an origin of their own, and load nothing.
+SANDBOX = "sandbox.html"
+SANDBOX_POLICY = (
+    "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
+    "style-src 'unsafe-inline'; img-src data: blob:; font-src data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'self'"
+)
 Count = Annotated[int, Query(ge=0, le=10**9)]
+Name = Annotated[str, Query(min_length=1)]
 Digest = Annotated[str, Query(pattern="^[0-9a-f]*$")]
 
 
@@ -41,56 +50,76 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
     # A preview waits for a free worker. Waiting ones must not use up the server's threads.
     previews = CapacityLimiter(2)
 
-    def mark_running(nodes: list[Document]) -> None:
-        running = service.runner.running_nodes()
-        for entry in nodes:
-            if entry["id"] in running:
-                entry["state"] = "running"
-
     @router.get("")
     def add_slash() -> Response:
         return RedirectResponse("ui/")  # Relative, to keep a proxy's path prefix.
 
     @router.get("/api/project")
-    def get_project() -> Response:
-        name, settings = Path(kernel.config.root).name, service.settings
-        return _json({"name": name, "env": kernel.config.env, "read_only": settings.read_only})
+    def get_project(request: Request) -> Response:
+        name = Path(kernel.config.root).name
+        return _json({**service.health(), "name": name, "read_only": request.state.read_only})
 
     @router.get("/api/graph")
-    def get_graph(focus: str = "", depth: Count = 0) -> Response:
-        found = graph.drawing(kernel, load(), focus, depth)
-        mark_running(found["nodes"])
-        return _json(found)
+    def get_graph(focus: str = "", depth: Count = 0, unfolded: str = "") -> Response:
+        return _json(graph.drawing(service, load(), focus, depth, unfolded.split("\n")))
 
     @router.get("/api/nodes")
     def get_nodes() -> Response:
-        found = graph.catalog(kernel, load(), is_whole=not service.source.paths)
-        mark_running(found["nodes"])
-        return _json(found)
+        return _json(graph.catalog(service, load()))
 
     @router.get("/api/node")
     def get_node(id: str, results: Annotated[int, Query(ge=1, le=10_000)] = 50) -> Response:
-        found = node.detail(kernel, load(), id, results)
-        mark_running([found])
-        return _json(found)
+        return _json(node.detail(service, load(), id, results))
 
     @router.get("/api/changes")
     def get_changes(id: str, definition: Count = 0) -> Response:
-        return _json(node.changes(kernel, load(), id, definition))
+        return _json(node.changes(service, load(), id, definition))
+
+    @router.get("/api/timings")
+    def get_timings(id: str, steps: Annotated[int, Query(ge=1, le=10**6)] = 16_000) -> Response:
+        return _json(timings.timings(kernel.reader, node.find(service, load(), id)[0], steps))
 
     @router.get("/api/preview")
-    async def get_preview(id: str, run_hash: Digest = "", content_hash: Digest = "") -> Response:
+    async def get_preview(
+        id: str, run_hash: Digest = "", content_hash: Digest = "", run_id: str = ""
+    ) -> Response:
         def preview() -> Response:
-            return _json(node.preview(kernel, load(), id, run_hash, content_hash))
+            which = node.ResultName(run_hash, content_hash, run_id)
+            return _json(node.preview(service, load(), id, which))
 
         return await to_thread.run_sync(preview, limiter=previews)
 
+    @router.get("/api/outputs")
+    def get_outputs(
+        id: str, run_hash: Digest, content_hash: Digest, run_id: str, name: str = ""
+    ) -> Response:
+        """Their list, or the bytes of the one that is named, which no browser is to open."""
+        which = node.ResultName(run_hash, content_hash, run_id)
+        result = node.result_named(service, load(), id, which)
+        if not name:
+            return _json(outputs.listing(result))
+        headers = {**HEADERS, "Content-Disposition": "attachment"}
+        content = outputs.content(kernel.artifacts, result, name)
+        return Response(content, media_type="application/octet-stream", headers=headers)
+
     @router.get("/api/partitions")
-    def get_partitions(id: str, state: str = "", search: str = "", offset: Count = 0) -> Response:
-        return _json(partitions.grid(kernel, load(), id, state, search, offset))
+    def get_partitions(
+        id: str,
+        state: str = "",
+        search: str = "",
+        period: str = "",
+        offset: Count = 0,
+        back: Count = 0,
+    ) -> Response:
+        wanted = partitions.KeyFilter(state, search, period, offset)
+        return _json(partitions.grid(kernel, load(), id, wanted, back))
+
+    @router.get("/api/run")
+    def get_run(run: Name) -> Response:
+        return _json(run_entry(service.runner.record(run)))
 
     @router.get("/api/timeline")
-    def get_timeline(run: Annotated[str, Query(min_length=1)]) -> Response:
+    def get_timeline(run: Name) -> Response:
         return _json(timeline.timeline(service.runner, run))
 
     # A route and not a mount, which would miss when a proxy has stripped the root path.
@@ -100,6 +129,8 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
             raise HTTPException(404)
         response = await files.get_response(path or "index.html", request.scope)
         response.headers.update(HEADERS)
+        if path == SANDBOX:
+            response.headers["Content-Security-Policy"] = SANDBOX_POLICY
         return response
 
     return router

@@ -1,22 +1,10 @@
 // What users can ask the server to do, and what they are told about it.
 
 import { send } from "./api.js";
-import { h } from "./dom.js";
 import { capital } from "./format.js";
 import { poke } from "./live.js";
-import { button, errorNotice, iconButton, notice, runLink } from "./widgets.js";
-
-function toast(content, seconds) {
-  const element = h(
-    "div.toast",
-    content,
-    iconButton("cross", "Dismiss", () => element.remove()),
-  );
-  const all = document.querySelector("#toasts");
-  all.append(element);
-  if (all.children.length > 3) all.firstChild.remove();
-  setTimeout(() => element.remove(), seconds * 1000);
-}
+import { follow, toast } from "./toasts.js";
+import { button, errorNotice } from "./widgets.js";
 
 const underWay = new Set();
 
@@ -35,7 +23,7 @@ export async function act(method, path, body) {
   try {
     return await send(method, path, body);
   } catch (error) {
-    toast(errorNotice({ error: error.message, remediation: error.remediation }), 20);
+    toast(errorNotice(error), 20);
     return null;
   } finally {
     underWay.delete(name);
@@ -43,29 +31,41 @@ export async function act(method, path, body) {
   }
 }
 
-export async function start(title, request) {
-  const run = await act("POST", "runs", request);
-  if (run) toast(notice("busy", title, h("p", runLink(run.run_id, "View run"))), 8);
+/** Starts a run, and later says how it ended. */
+export async function start(title, request, path = "runs") {
+  const run = await act("POST", path, request);
+  if (run) follow(run.run_id, title);
+  return run;
+}
+
+/** For a node that is computed only on request, and has no result. */
+export function computeButton({ id, name }) {
+  const compute = () => start(`compute ${name}`, undefined, `get/${encodeURIComponent(id)}`);
+  return button(`Compute ${name}`, compute, { symbol: "play", class: "acts small" });
 }
 
 /** Get, run and refresh, as far as they apply to the node. `partition` narrows them to some keys. */
-export function nodeActions(node, { partition, suffix = "", disabled = false } = {}) {
+export function nodeActions(node, { partition, suffix = "" } = {}) {
+  if (node.state === "broken") return null;
   const request = { command: node.command, targets: [node.id], ...(partition && { partition }) };
   const action = (verb, symbol, title, primary, more) =>
     button(
       verb + suffix,
-      () => start(`Started: ${verb.toLowerCase()} ${node.name}`, { ...request, ...more }),
+      () =>
+        start(`${verb.toLowerCase()}${suffix && `${suffix} of`} ${node.name}`, {
+          ...request,
+          ...more,
+        }),
       {
         symbol,
         title,
-        disabled,
         class: primary ? "acts primary" : "acts",
       },
     );
   const needs = "and whatever stale nodes it needs";
   return [
-    // A pinned node is served as it is, so only a refresh does anything to it.
-    !node.pinned &&
+    // Such a node is served as it is, so only a refresh does anything to it.
+    !node.on_request &&
       action(
         capital(node.command),
         "play",
@@ -73,7 +73,7 @@ export function nodeActions(node, { partition, suffix = "", disabled = false } =
         true,
       ),
     node.cached &&
-      action("Refresh", "refresh", "Compute it again, even if it is fresh", node.pinned, {
+      action("Refresh", "refresh", "Compute it again, even if it is fresh", node.on_request, {
         refresh: [node.id],
       }),
   ];

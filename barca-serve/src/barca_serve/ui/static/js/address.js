@@ -14,7 +14,16 @@ export function go(page, params) {
 
 /** Keeps a filter or a selection in the address, without opening the page again. */
 export function remember(page, params) {
-  history.replaceState(null, "", link(page, params));
+  history.replaceState(history.state, "", link(page, params));
+}
+
+const views = new Map();
+
+/** An object that lasts as long as this entry in the browser's history, for Back to find again. */
+export function keptView() {
+  if (!history.state) history.replaceState(`${Math.random()}`, "");
+  if (!views.has(history.state)) views.set(history.state, {});
+  return views.get(history.state);
 }
 
 export function current() {

@@ -7,10 +7,11 @@ const ROOT = new URL("../", location.href);
 const TOKEN = `barca token ${ROOT.pathname}`;
 let signingIn = null;
 
+/** It has the fields of the server's envelope: `error`, `remediation`, and perhaps a place. */
 export class ApiError extends Error {
   constructor(envelope) {
     super(envelope.error);
-    this.remediation = envelope.remediation;
+    Object.assign(this, envelope);
   }
 }
 
@@ -24,6 +25,7 @@ function signIn() {
       dialog.remove();
       signingIn = null;
       resolve();
+      dispatchEvent(new Event("signedin"));
     };
     const refused = sessionStorage.getItem(TOKEN) !== null;
     const dialog = h(
@@ -67,6 +69,7 @@ async function request(method, path, { body, signal } = {}) {
 }
 
 export const get = async (path, params) => (await request("GET", path + query(params))).json();
+export const getBlob = async (path, params) => (await request("GET", path + query(params))).blob();
 export const send = async (method, path, body) => (await request(method, path, { body })).json();
 
 /** Reads server-sent events until the stream ends. `EventSource` could not send the token. */

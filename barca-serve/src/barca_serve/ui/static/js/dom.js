@@ -79,6 +79,8 @@ function update(old, next) {
     if (name === "open" || old.getAttribute(name) === value) continue;
     if (name === "style") old.style.cssText = next.style.cssText;
     else old.setAttribute(name, value);
+    // Once a field has been edited, it no longer follows its attribute.
+    if (name === "value" && old !== document.activeElement) old.value = value;
   }
   for (const name in { ...old.handlers, ...next.handlers })
     old[name] = next.handlers?.[name] ?? null;

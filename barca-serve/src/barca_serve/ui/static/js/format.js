@@ -4,6 +4,11 @@ export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** One of the server's sentences. A file, a key or a name at its start keeps its case. */
+export const sentence = (text) => (/^[a-z]+ /.test(text) ? capital(text) : text);
+
+export const crons = (cron) => [cron].flat().join(", ");
+
 /** A node's id without its file. A partition key in brackets may itself hold a colon. */
 export const shortName = (id) => id.replace(/^[^[]*?\.py:/, "");
 

@@ -2,7 +2,7 @@
 
 import { stream } from "./api.js";
 
-// No event tells of an edited data file, or of a run that the command line started.
+// No event tells of an edited data file.
 const POLL_MS = 5000;
 const LEAST_GAP_MS = 250;
 
@@ -31,6 +31,9 @@ export async function poke() {
   [loading, restUntil] = [false, performance.now() + rest];
   loadIn(wanted ? rest : Math.max(POLL_MS, 5 * rest));
 }
+
+// The time that the user took is not the server's, and calls for no rest.
+addEventListener("signedin", poke);
 
 /** Load the page soon. A burst of events makes one request. */
 export function changed() {

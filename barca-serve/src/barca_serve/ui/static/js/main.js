@@ -1,11 +1,12 @@
 // Opens the page that the address names, and keeps it up to date.
 //
-// A page is a function of (element, params) that returns { load, draw, isBusy? }. `load` fetches
-// its data, and `draw` shows what `load` gave. While it is busy, it is loaded without a pause for
-// events. A page calls `poke` to be loaded again at once.
+// A page is a function of (element, params, kept) that returns { load, draw, isBusy? }. `load`
+// fetches its data, and `draw` shows what `load` gave. While it is busy, it is loaded without a
+// pause for events. A page calls `poke` to be loaded again at once. What it puts in `kept` is there
+// again when the user comes back to it.
 
-import { current } from "./address.js";
-import { get } from "./api.js";
+import { current, keptView } from "./address.js";
+import { ApiError, get } from "./api.js";
 import { h, render, visible } from "./dom.js";
 import { capital, shortName } from "./format.js";
 import { icon } from "./icons.js";
@@ -16,6 +17,7 @@ import { nodesPage } from "./pages/nodes.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
+import { announceEndings } from "./toasts.js";
 import { errorNotice } from "./widgets.js";
 
 // Each page, and its entry in the navigation.
@@ -29,8 +31,11 @@ const PAGES = new Map([
 ]);
 const main = document.querySelector("main");
 const problem = document.querySelector("#problem");
+let kept = {};
 
 function open() {
+  kept.scrollTop = main.scrollTop;
+  kept = keptView();
   const { page: name, params } = current();
   const [make, section] = PAGES.get(name) ?? PAGES.get("graph");
   document.title = visible(`${params.id ? shortName(params.id) : capital(section)} · Barca`);
@@ -41,18 +46,20 @@ function open() {
   main.replaceChildren(element);
   main.scrollTop = 0;
   render(problem);
-  const page = make(element, params);
+  const page = make(element, params, kept);
   keepFresh(async (isOutdated) => {
+    announceEndings();
     try {
       const data = await page.load();
       if (isOutdated()) return;
       page.draw(data);
       render(problem);
+      if (element.ariaBusy === "true") main.scrollTop = kept.scrollTop ?? 0;
       if (page.isBusy?.()) changed();
     } catch (error) {
       if (isOutdated()) return;
-      if (!("remediation" in error)) console.error(error); // A fault of ours, not the server's answer.
-      render(problem, errorNotice({ error: error.message, remediation: error.remediation }));
+      if (!(error instanceof ApiError)) console.error(error); // A fault of ours.
+      render(problem, errorNotice({ error: error.message, ...error }));
     }
     element.ariaBusy = false;
   });
@@ -75,10 +82,11 @@ async function showProject() {
   const { name, env, read_only } = await get("ui/api/project");
   const notes = [env !== "default" && env, read_only && "read-only"].filter(Boolean);
   render(document.querySelector("#project"), [name, ...notes].join(" · "));
-  document.body.classList.toggle("read-only", read_only);
+  document.body.classList.toggle("may-act", !read_only);
 }
 
-addEventListener("hashchange", () => {
+// Unlike "hashchange", this comes for every new entry in the history, even with the same address.
+addEventListener("popstate", () => {
   open();
   main.focus();
 });

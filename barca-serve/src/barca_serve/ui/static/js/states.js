@@ -3,7 +3,9 @@
 import { capital } from "./format.js";
 
 const LOOKS = {
+  broken: ["Broken", "bad", "slash"],
   failed: ["Failed", "bad", "cross"],
+  blocked: ["Blocked", "warn", "lock"],
   stale: ["Stale", "warn", "stale"],
   partial: ["Partial", "warn", "half"],
   never_run: ["Never run", "plain", "ring"],
@@ -16,7 +18,6 @@ const LOOKS = {
   complete: ["Succeeded", "good", "check"],
   error: ["Error", "bad", "cross"],
   interrupted: ["Interrupted", "warn", "stale"],
-  blocked: ["Blocked", "warn", "stale"],
   active: ["Active", "good", "clock"],
   paused: ["Paused", "warn", "pause"],
   failing: ["Failing", "bad", "cross"],
@@ -25,7 +26,7 @@ const LOOKS = {
 };
 
 /** The states of nodes, most urgent first. */
-export const NODE_STATES = Object.keys(LOOKS).slice(0, 7);
+export const NODE_STATES = Object.keys(LOOKS).slice(0, 9);
 
 export function look(state) {
   const [label, tone, icon] = Object.hasOwn(LOOKS, state)

@@ -2,7 +2,7 @@
 
 import { link } from "./address.js";
 import { h } from "./dom.js";
-import { capital, count, parseTime, relative, shortName } from "./format.js";
+import { count, parseTime, relative, shortName } from "./format.js";
 import { icon } from "./icons.js";
 import { NODE_STATES, look } from "./states.js";
 
@@ -17,8 +17,8 @@ export const button = (label, onclick, { symbol, ...attributes } = {}) =>
 export const iconButton = (symbol, label, onclick) =>
   h("button.quiet", { onclick, "aria-label": label, title: label }, icon(symbol));
 
-export const nodeLink = (id, text = shortName(id)) =>
-  h("a", { href: link("node", { id }), title: id }, text);
+export const nodeLink = (id, text) =>
+  h("a", { href: link("node", { id }), title: id }, text ?? shortName(id));
 export const runLink = (id, text = h("code", id)) => h("a", { href: link("run", { id }) }, text);
 export const hash = (digest) => h("code.muted", { title: digest }, digest.slice(0, 8));
 
@@ -35,8 +35,15 @@ export function notice(tone, title, ...rest) {
   return h("div.notice", { "data-tone": tone }, h("strong", title), rest);
 }
 
-export const errorNotice = ({ error, remediation }) =>
-  notice("bad", error, remediation && h("p", prose(remediation)));
+export function errorNotice({ error, remediation, file, line }) {
+  const place = file && [file, line].filter(Boolean).join(":");
+  return notice(
+    "bad",
+    error,
+    place && !error.includes(place) && h("p", h("code", place)),
+    remediation && h("p", prose(remediation)),
+  );
+}
 
 export const empty = (title, hint) =>
   h("div.empty", h("strong", title), hint && h("p", prose(hint)));
@@ -51,7 +58,12 @@ export const facts = (pairs) =>
 
 /** `columns` are [heading, cell(row), class]. `key` tells rows apart across updates. */
 export function table(columns, rows, key) {
-  const cells = (row) => columns.map(([, cell, style]) => h("td", { class: style }, cell(row)));
+  // On a phone a row is a block, in which each cell says what it is.
+  const labels = columns.map(([heading]) => typeof heading === "string" && heading);
+  const cells = (row) =>
+    columns.map(([, cell, style], n) =>
+      h("td", { class: style, "data-label": labels[n] }, cell(row)),
+    );
   return h(
     "div.scroll",
     h(
@@ -130,16 +142,6 @@ export function stateChips(counts, chosen, onChoose) {
 }
 
 export const commas = (items) => items.map((item, n) => [n > 0 && ", ", item]);
-
-/** When a node is updated. */
-export function updates(node) {
-  if (node.cron) return ["On its schedule ", h("code", node.cron)];
-  if (node.schedules.length) return ["Follows ", commas(node.schedules.map((id) => nodeLink(id)))];
-  return h(
-    "span.muted",
-    node.pinned ? `${capital(node.freshness)}: only when refreshed` : "No schedule",
-  );
-}
 
 export function matches(node, text = "") {
   const wanted = text.trim().toLowerCase();

@@ -1,14 +1,12 @@
 // Draws the graph where the server's layout puts it, and moves the selection with the arrow keys.
 
 import { render, svg, visible } from "../dom.js";
-import { capital, count, shortName } from "../format.js";
-import { PATHS } from "../icons.js";
 import { look } from "../states.js";
+import { HEIGHT, WIDTH, painter } from "./box.js";
 import { Viewport } from "./viewport.js";
 
-const [WIDTH, HEIGHT] = [176, 68];
 const [COLUMN, ROW] = [WIDTH + 44, HEIGHT + 32];
-const pen = document.createElement("canvas").getContext("2d");
+const ARROW = "h5m-5-4l5 4-5 4";
 
 const boxOf = ({ place: [column, row] }) => ({
   x: column * COLUMN,
@@ -17,61 +15,12 @@ const boxOf = ({ place: [column, row] }) => ({
   height: HEIGHT,
 });
 
-/** SVG has no ellipsis of its own. */
-function clip(text, font, room) {
-  pen.font = `${font} Inter, system-ui, sans-serif`;
-  const letters = [...visible(text)].slice(0, 60);
-  if (pen.measureText(letters.join("")).width <= room) return letters.join("");
-  while (pen.measureText(`${letters.join("")}…`).width > room) letters.pop();
-  return `${letters.join("")}…`;
-}
-
-function scheduleOf({ cron, schedules, pinned, freshness }) {
-  if (cron) return ["clock", cron];
-  const more = schedules.length > 1 ? ` +${schedules.length - 1}` : "";
-  if (schedules.length) return ["clock", `follows ${shortName(schedules[0])}${more}`];
-  return pinned ? ["pin", capital(freshness)] : ["dash", "no schedule"];
-}
-
-function face(node) {
-  const { label, icon } = look(node.state);
-  const [symbol, schedule] = scheduleOf(node);
-  const keys = node.partitions;
-  const detail =
-    keys && node.cached && keys.missing
-      ? `${count(keys.cached)}/${count(keys.total)} keys`
-      : keys && `${count(keys.total)} keys`;
-  const summary = [node.kind, node.state !== "always_runs" && label.toLowerCase(), detail]
-    .filter(Boolean)
-    .join(" · ");
-  const mark = (name, transform, style) =>
-    svg("path.mark", { d: PATHS[name], transform, class: style, "data-icon": name });
-  return [
-    svg("circle", { cx: 19, cy: 18, r: 9 }),
-    mark(icon, "translate(13 12) scale(.75)", "state"),
-    svg("text.name", { x: 34, y: 22.5 }, clip(node.name, "600 13px", WIDTH - 42)),
-    svg("text", { x: 11, y: 42 }, clip(summary, "11px", WIDTH - 18)),
-    mark(symbol, "translate(10 48.5) scale(.7)"),
-    svg("text", { x: 25, y: 58 }, clip(schedule, "11px", WIDTH - 32)),
-  ];
-}
-
-function shapeOf(node, withFace) {
-  return [
-    svg("title", `${node.id}\n${node.why}`),
-    withFace &&
-      node.partitioned &&
-      svg("rect.sheet", { x: 4, y: 4, width: WIDTH, height: HEIGHT, rx: 9 }),
-    svg("rect.body", { width: WIDTH, height: HEIGHT, rx: 9 }),
-    withFace && svg("g.detail", face(node)),
-  ];
-}
-
 export class Drawing {
   nodes = [];
   edges = [];
   selected = -1;
   #shape = "";
+  #paint = null;
   #elements = [];
   #drawn = [];
   #withFace = new Set();
@@ -79,8 +28,8 @@ export class Drawing {
   #near = svg("path.edges.near");
   #layer = svg("g");
 
-  /** `onSelect` and `onOpen` take a node's id. */
-  constructor({ onSelect, onOpen }) {
+  /** `onSelect` and `onOpen` take a box's id, and `onToggle` a group's. `kept` is the page's. */
+  constructor(kept, { onSelect, onOpen, onToggle }) {
     const content = svg("g", this.#lines, this.#near, this.#layer);
     const idAt = (event) => this.nodes[event.target.closest(".node")?.dataset.number]?.id;
     this.element = svg(
@@ -91,6 +40,8 @@ export class Drawing {
         "aria-label": "Graph. The arrow keys move between nodes, and Enter opens one.",
         onclick: (event) => {
           if (this.viewport.dragged) return;
+          const group = event.target.closest("[data-toggle]")?.dataset.toggle;
+          if (group) return onToggle(group);
           onSelect(idAt(event));
           this.reveal();
         },
@@ -98,14 +49,15 @@ export class Drawing {
       },
       content,
     );
-    this.viewport = new Viewport(this.element, content, () => this.#drawFaces());
+    this.viewport = new Viewport(this.element, content, kept, () => this.#drawFaces());
   }
 
-  /** Returns whether the layout changed. Otherwise only the nodes that look different are touched. */
-  update(nodes, edges) {
+  /** Unless the layout has changed, only the nodes that look different are touched. */
+  update({ nodes, edges, groups }) {
     const shape = JSON.stringify([nodes.map((node) => [node.id, node.place]), edges]);
-    const moved = shape !== this.#shape;
+    const [before, moved] = [this.nodes, shape !== this.#shape];
     [this.nodes, this.edges, this.#shape] = [nodes, edges, shape];
+    this.#paint = painter(nodes, groups);
     if (moved) {
       this.#drawn = [];
       this.#withFace.clear();
@@ -128,9 +80,22 @@ export class Drawing {
       this.#drawn[number] = text;
       element.dataset.tone = look(node.state).tone;
       element.ariaLabel = visible(`${node.name}, ${look(node.state).label}`);
-      render(element, shapeOf(node, this.#withFace.has(number)));
+      render(element, this.#paint(node, this.#withFace.has(number)));
     });
-    return moved;
+    if (moved) this.#keepView(before);
+  }
+
+  /** Once the user has moved the view, the node nearest to its middle stays where it was. */
+  #keepView(before) {
+    if (!this.viewport.isChosen) return this.fit();
+    const now = new Map(this.nodes.map((node) => [node.id, node]));
+    const distance = (node) => this.viewport.distanceTo(boxOf(node));
+    const [anchor] = before
+      .filter((node) => now.has(node.id))
+      .sort((a, b) => distance(a) - distance(b));
+    if (anchor) this.viewport.follow(boxOf(anchor), boxOf(now.get(anchor.id)));
+    else if (before.length) this.fit();
+    else this.#drawFaces();
   }
 
   /** Text for thousands of nodes would take seconds, so only those that can be read have any. */
@@ -140,7 +105,7 @@ export class Drawing {
       const wanted = isLegible(boxOf(node));
       if (wanted === this.#withFace.has(number)) return;
       this.#withFace[wanted ? "add" : "delete"](number);
-      render(this.#elements[number], shapeOf(node, wanted));
+      render(this.#elements[number], this.#paint(node, wanted));
     });
   }
 
@@ -148,10 +113,13 @@ export class Drawing {
     const middle = ([column, row]) => [column * COLUMN, row * ROW + HEIGHT / 2];
     let [x, y] = middle(this.nodes[source].place);
     let path = `M${(x += WIDTH)} ${y}`;
+    // An edge that closes a cycle through a folded group goes back between the rows.
+    const [backX, backY] = middle(this.nodes[target].place);
+    if (backX < x) return `${path}h14V${y - ROW / 2}H${backX - 18}V${backY}h12${ARROW}`;
     [...bends, this.nodes[target].place].map(middle).forEach(([toX, toY], n) => {
       const pull = Math.max(24, Math.min(200, (toX - x) / 2));
       path += `C${x + pull} ${y} ${toX - pull} ${toY} ${toX - 6} ${toY}`;
-      path += n < bends.length ? `h${WIDTH + 6}` : "h5m-5-4l5 4-5 4";
+      path += n < bends.length ? `h${WIDTH + 6}` : ARROW;
       [x, y] = [toX + WIDTH, toY];
     });
     return path;

@@ -1,4 +1,4 @@
-// Panning and zooming, by mouse, touch and wheel.
+// Panning and zooming, by mouse, wheel, touch and pinch.
 
 const MOST_ZOOM = 1.6;
 const LEAST_ZOOM = 0.02;
@@ -9,14 +9,19 @@ export class Viewport {
   y = 0;
   scale = 1;
   #fitted = null; // The box that is kept in view as panels open and close, until the user moves.
+  #pointers = new Map(); // Where each one that is down was last, by its id.
 
-  constructor(frame, content, onMove) {
-    this.onMove = onMove;
+  /** `kept.viewport` has the view that the user has chosen, if there is one. */
+  constructor(frame, content, kept, onMove) {
+    Object.assign(this, { frame, content, kept, onMove }, kept.viewport);
+    this.#apply();
     new ResizeObserver(() => this.#resized()).observe(frame);
-    this.frame = frame;
-    this.content = content;
     frame.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     frame.addEventListener("pointerdown", (event) => this.#drag(event));
+  }
+
+  get isChosen() {
+    return Boolean(this.kept.viewport);
   }
 
   #resized() {
@@ -26,10 +31,32 @@ export class Viewport {
 
   #show(x, y, scale) {
     this.#fitted = null;
-    Object.assign(this, { x, y, scale });
-    this.content.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-    this.frame.classList.toggle("far", scale < LEGIBLE);
+    this.kept.viewport = { x, y, scale };
+    Object.assign(this, this.kept.viewport);
+    this.#apply();
     this.onMove();
+  }
+
+  #apply() {
+    this.content.setAttribute("transform", `translate(${this.x} ${this.y}) scale(${this.scale})`);
+    this.frame.classList.toggle("far", this.scale < LEGIBLE);
+  }
+
+  /** From the middle of the screen. */
+  distanceTo({ x, y, width, height }) {
+    return Math.hypot(
+      (x + width / 2) * this.scale + this.x - this.frame.clientWidth / 2,
+      (y + height / 2) * this.scale + this.y - this.frame.clientHeight / 2,
+    );
+  }
+
+  /** Keeps a box that has moved where it was on the screen. */
+  follow(from, to) {
+    this.#pan((from.x - to.x) * this.scale, (from.y - to.y) * this.scale);
+  }
+
+  #pan(dx, dy) {
+    this.#show(this.x + dx, this.y + dy, this.scale);
   }
 
   /** A test of whether some of a box is on the screen, and large enough to read. */
@@ -50,18 +77,39 @@ export class Viewport {
 
   #drag(down) {
     if (down.button) return;
-    const { x, y } = this;
     const done = new AbortController();
-    const options = { signal: done.signal };
-    const move = (event) => {
-      const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
-      this.dragged ||= Math.hypot(dx, dy) > 4;
-      if (this.dragged) this.#show(x + dx, y + dy, this.scale);
+    const onOwn = (type, act) =>
+      addEventListener(type, (event) => event.pointerId === down.pointerId && act(event), {
+        signal: done.signal,
+      });
+    const end = () => {
+      this.#pointers.delete(down.pointerId);
+      done.abort();
     };
-    this.dragged = false;
-    addEventListener("pointermove", move, options);
-    for (const end of ["pointerup", "pointercancel"])
-      addEventListener(end, () => done.abort(), options);
+    this.dragged = this.#pointers.size > 0;
+    this.#pointers.set(down.pointerId, down);
+    onOwn("pointermove", (event) => this.#move(event));
+    onOwn("pointerup", end);
+    onOwn("pointercancel", end);
+  }
+
+  /** One pointer pans. With two, the drawing stays under both. */
+  #move(now) {
+    const gap = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
+    const last = this.#pointers.get(now.pointerId);
+    this.dragged ||= gap(now, last) > 4;
+    if (!this.dragged) return;
+    this.#pointers.set(now.pointerId, now);
+    const other = [...this.#pointers.values()].find((pointer) => pointer !== now);
+    const share = other ? 0.5 : 1;
+    this.#pan(share * (now.clientX - last.clientX), share * (now.clientY - last.clientY));
+    if (!other || !gap(last, other)) return;
+    const { left, top } = this.frame.getBoundingClientRect();
+    const middle = [
+      (now.clientX + other.clientX) / 2 - left,
+      (now.clientY + other.clientY) / 2 - top,
+    ];
+    this.zoom(gap(now, other) / gap(last, other), ...middle);
   }
 
   zoom(factor, x = this.frame.clientWidth / 2, y = this.frame.clientHeight / 2) {
@@ -80,7 +128,7 @@ export class Viewport {
     const { clientWidth, clientHeight } = this.frame;
     const scale = Math.min(1.1, (clientWidth - 64) / box.width, (clientHeight - 96) / box.height);
     this.#center(box, Math.max(LEAST_ZOOM, scale));
-    this.#fitted = box;
+    [this.#fitted, this.kept.viewport] = [box, null];
   }
 
   /** Moves only if the box cannot be read where it is. */

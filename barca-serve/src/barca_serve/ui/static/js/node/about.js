@@ -1,31 +1,93 @@
-// What the graph's side panel and the node's page both say of a node.
+// What the graph, the list and a node's own page all say of a node. The server gives every fact.
 
+import { computeButton } from "../actions.js";
 import { h } from "../dom.js";
-import { capital, count, plural } from "../format.js";
+import { capital, count, crons, plural, sentence, shortName } from "../format.js";
 import { look } from "../states.js";
-import { notice, runLink, time, updates } from "../widgets.js";
+import { commas, errorNotice, nodeLink, notice, prose, runLink, time } from "../widgets.js";
+
+const MOST_CAUSES = 8;
+
+/** Why it is in its state, in one sentence. */
+export const reason = (node) => node.why ?? node.cache.detail;
+
+/** The nodes that have the name of another one. */
+export function twinsOf(nodes) {
+  const named = nodes.filter((node) => node.file);
+  const byName = [...Map.groupBy(named, (node) => node.name).values()];
+  return new Set(byName.filter((alike) => alike.length > 1).flat());
+}
+
+function cause({ detail, keys, steps }) {
+  const concerned = steps > 1 ? plural(steps, "key") : keys[0];
+  return h("li", sentence(detail), concerned && h("span.muted", ` (${concerned})`));
+}
+
+/** How its results stand, with every cause. */
+function results({ cache, on_request, last_materialization }) {
+  const causes = cache.causes ?? [];
+  const isHeld = on_request && last_materialization && causes.length > 0;
+  return notice(
+    look(cache.state).tone,
+    causes.length > 1 ? `It has ${count(causes.length)} causes to run` : sentence(cache.detail),
+    causes.length > 1 && h("ul", causes.slice(0, MOST_CAUSES).map(cause)),
+    causes.length > MOST_CAUSES && h("p", `And ${count(causes.length - MOST_CAUSES)} more.`),
+    isHeld && h("p", "It is served as it is until you refresh it."),
+  );
+}
+
+function failure({ last_failure: failed, cache }) {
+  const where = failed.failed_steps > 1 ? ` for ${plural(failed.failed_steps, "key")}` : "";
+  return notice(
+    failed.undone ? "plain" : "bad",
+    `Its last attempt failed${where}${failed.undone ? ", with a change that has been undone" : ""}`,
+    h("p.message", failed.partition && `${failed.partition}: `, failed.error),
+    cache.state === "cached" && h("p", "Its earlier result still stands, and is served."),
+    h("p", runLink(failed.run_id, "View the traceback"), " · ", time(failed.created_at)),
+  );
+}
+
+function blocked({ why, blocked_by: blocker }) {
+  const way = blocker.remedy
+    ? computeButton(blocker)
+    : nodeLink(blocker.id, `Open ${blocker.name}`);
+  return notice("warn", sentence(why), h("p", way));
+}
+
+const CONDITIONS = {
+  inactive: (node) => notice("plain", sentence(node.why)),
+  broken: (node) => errorNotice(node.load_error),
+  running: (node) => notice("busy", "It is running now", h("p", runLink(node.running, "View run"))),
+  // The failure has a notice of its own, which leaves what else is out of date.
+  failed: ({ cache, ...node }) =>
+    cache.causes?.length > 0 &&
+    node.last_materialization &&
+    results({ ...node, cache: { ...cache, detail: cache.causes[0].detail } }),
+  blocked,
+};
 
 /** Its state, and why. */
 export function verdict(node) {
-  const { failure } = node;
-  if (node.state === "running") return notice("busy", "It is running now");
-  if (failure) {
-    const where = failure.failed_steps > 1 ? ` for ${plural(failure.failed_steps, "key")}` : "";
-    return notice(
-      "bad",
-      `Its last attempt failed${where}`,
-      h("p.message", failure.partition && `${failure.partition}: `, failure.error),
-      h("p", runLink(failure.run_id, "View the run"), " · ", time(failure.created_at)),
-    );
-  }
-  const pinned = node.pinned && ["stale", "partial"].includes(node.state);
-  // A reason about one key starts with the dimension's name, which keeps its case.
-  const why = /^\S+=/.test(node.why) ? node.why : capital(node.why);
-  return notice(
-    look(node.state).tone,
-    why,
-    pinned && h("p", "It is served as it is until you refresh it."),
+  const { schedule } = node;
+  return h(
+    "div.notices",
+    node.last_failure && failure(node),
+    (CONDITIONS[node.state] ?? results)(node),
+    schedule?.why && notice(look(schedule.state).tone, prose(sentence(schedule.why))),
   );
+}
+
+/** When a node is updated. */
+export function updates({ cron, follows, on_request, freshness }) {
+  if (cron) return ["On its schedule ", h("code", crons(cron))];
+  if (follows.length) return ["Follows ", nodeLinks(follows)];
+  return h("span.muted", on_request ? `${capital(freshness)}: only when refreshed` : "No schedule");
+}
+
+/** By their names, or by their ids where two have one name. */
+export function nodeLinks(ids) {
+  const alike = Map.groupBy(ids, shortName);
+  return commas(ids.map((id) => nodeLink(id, alike.get(shortName(id))[1] && id)));
 }
 
 export function commonFacts(node) {
@@ -38,6 +100,6 @@ export function commonFacts(node) {
       keys &&
         (node.cached ? `${count(keys.cached)} of ${count(keys.total)} fresh` : count(keys.total)),
     ],
-    ["Last result", time(node.updated)],
+    ["Last result", time(node.last_materialization?.created_at)],
   ];
 }

@@ -2,8 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { poke } from "../live.js";
-import { badge, card, hash, time } from "../widgets.js";
+import { badge, card, empty, hash, time } from "../widgets.js";
 
 const LINES = { "+": "ins", "-": "del", " ": "span" };
 
@@ -23,17 +22,14 @@ function whatChanged(definition, before) {
   return moved && edited ? "moved and edited" : moved ? "moved" : "edited";
 }
 
-export function definitionsTab() {
-  let chosen = 0;
+export function definitionsTab({ params, change }) {
+  const chosen = () => Number(params.definition ?? 0);
 
   function entry(definition, place, all) {
-    const onclick = () => {
-      chosen = place;
-      poke();
-    };
+    const onclick = () => change({ definition: place });
     return h(
       "button",
-      { onclick, "aria-current": place === chosen },
+      { onclick, "aria-current": place === chosen() },
       h(
         "span.row",
         badge(definition.live ? "live" : "superseded"),
@@ -51,10 +47,12 @@ export function definitionsTab() {
 
   return {
     async load(node) {
-      const place = chosen;
+      const place = Math.min(chosen(), node.definitions.length - 1);
+      if (place < 0) return { place };
       return { place, ...(await get("ui/api/changes", { id: node.id, definition: place })) };
     },
     view(node, { place, changes }) {
+      if (place < 0) return h("section.card", empty("No definition is on record"));
       const [definition, before] = node.definitions.slice(place);
       const moved = before && before.location !== definition.location;
       return h(

@@ -2,8 +2,8 @@
 
 import { h } from "../dom.js";
 import { count, duration } from "../format.js";
-import { card, commas, empty, facts, nodeLink } from "../widgets.js";
-import { commonFacts } from "./about.js";
+import { card, empty, facts } from "../widgets.js";
+import { commonFacts, nodeLinks } from "./about.js";
 import { previewer } from "./preview.js";
 
 const MOST_LINKS = 20;
@@ -11,10 +11,7 @@ const MOST_LINKS = 20;
 function links(ids) {
   if (!ids.length) return null;
   const more = ids.length - MOST_LINKS;
-  return [
-    commas(ids.slice(0, MOST_LINKS).map((id) => nodeLink(id))),
-    more > 0 && ` and ${count(more)} more`,
-  ];
+  return [nodeLinks(ids.slice(0, MOST_LINKS)), more > 0 && ` and ${count(more)} more`];
 }
 
 function tags(given) {
@@ -30,12 +27,11 @@ function tags(given) {
 function about(node) {
   const [newest] = node.definitions;
   const place = newest && h("code", `${newest.location.replace(/:[^:]*$/, "")}:${newest.line}`);
-  const lastSuccess = node.steps.find((step) => step.status === "success");
   return facts([
     ...(node.active
       ? [...commonFacts(node), ["Inputs", links(node.inputs)], ["Used by", links(node.consumers)]]
       : []),
-    ["Last took", duration(lastSuccess?.elapsed_seconds)],
+    ["Last took", duration(node.last_took)],
     ["Tags", tags(node.tags)],
     [node.active ? "Defined in" : "Was in", place],
   ]);
@@ -47,26 +43,24 @@ function reads(node) {
       "Nothing recorded",
       "Files, variables and packages that an asset reads show here.",
     );
-  return h(
-    "div.reads",
-    facts(node.reads.map((read) => [read.kind, h("code", read.version || read.name)])),
-  );
+  const entry = ({ kind, name, version, tables }) => [
+    kind,
+    [h("code", version || name), tables?.length > 0 && h("small", ` ${tables.join(", ")}`)],
+  ];
+  return h("div.reads", facts(node.reads.map(entry)));
 }
 
-export function overviewTab(params, redraw) {
+export function overviewTab({ redraw }) {
   const preview = previewer(redraw);
   return {
     view: (node) =>
       h(
         "div.columns",
-        preview(
-          node,
-          node.materializations.find((result) => result.current),
-        ),
+        preview(node, node.last_materialization),
         h(
           "div.stack",
           card(h("h2", "About"), about(node)),
-          card(h("h2", "Observed reads"), reads(node)),
+          card(h("h2", "Reads and writes"), reads(node)),
         ),
       ),
   };

@@ -1,55 +1,46 @@
-// A grid of a node's keys, from which some can be run.
+// A node's keys, from which some, a range or the failed ones can be run.
 
-import { nodeActions } from "../actions.js";
+import { nodeActions, start } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { plural } from "../format.js";
-import { icon } from "../icons.js";
-import { poke } from "../live.js";
+import { capital, plural } from "../format.js";
 import { look } from "../states.js";
-import { button, card, empty, notice, pager, searchBox, stateChips } from "../widgets.js";
+import { button, card, empty, notice, pager, runLink, searchBox, stateChips } from "../widgets.js";
+import { calendarView } from "./calendar.js";
+import { cellGrid, labelOf, nameOf } from "./cells.js";
 import { previewer } from "./preview.js";
 
-const MOST_LABELLED = 150; // With more keys than this, each is a small square.
-const nameOf = (cell) => JSON.stringify(cell.values);
-
-/** The grid is one stop for the Tab key, and the arrow keys move inside it. */
-function moveFocus(event) {
-  const cells = [...event.currentTarget.querySelectorAll(".cell")];
-  const place = cells.indexOf(event.target);
-  const { x, y } = event.target.getBoundingClientRect();
-  const inLine = (cell) => {
-    const box = cell.getBoundingClientRect();
-    return box.y !== y && box.left <= x + 4 && x + 4 < box.right + 4;
-  };
-  const next = {
-    ArrowLeft: () => cells[place - 1],
-    ArrowRight: () => cells[place + 1],
-    ArrowUp: () => cells.slice(0, place).findLast(inLine),
-    ArrowDown: () => cells.slice(place).find(inLine),
-  }[event.key]?.();
-  if (!next) return;
-  event.preventDefault();
-  next.focus();
+/** Exactly these keys, each of which is its values: one selection for each row of the grid. */
+function selectionOf(keys, dimensions) {
+  const rows = Map.groupBy(keys, (values) => JSON.stringify(values.slice(0, -1)));
+  const selection = (row) =>
+    Object.fromEntries(dimensions.map((name, n) => [name, [...new Set(row.map((key) => key[n]))]]));
+  return JSON.stringify([...rows.values()].map(selection));
 }
 
-export function partitionsTab(params, redraw) {
-  const filter = { state: "", search: "", offset: 0 };
-  const preview = previewer(redraw);
-  const picked = new Map();
-  let last = ""; // The cell that was clicked last.
+function aboutKey(cell, dimensions) {
+  const { label, tone } = look(cell.state);
+  const way = cell.state === "failed" ? "View the traceback" : "View run";
+  return notice(
+    tone,
+    `${labelOf(cell, dimensions)}: ${label}`,
+    cell.why && cell.state !== "running" && h("p.message", cell.why),
+    cell.run_id && h("p", runLink(cell.run_id, way)),
+  );
+}
 
-  function change(changes) {
-    Object.assign(filter, { offset: 0 }, changes);
-    poke();
-  }
+export function partitionsTab({ params, kept, change, redraw }) {
+  const picked = (kept.picked ??= new Map()); // The values of the selected keys, by their names.
+  const preview = previewer(redraw);
+  const filter = (changes) => change({ offset: 0, ...changes });
+  const calendar = calendarView({ params, change: filter });
 
   function toggle(cell, cells, asRange) {
-    const ends = [cells.findIndex((other) => nameOf(other) === last), cells.indexOf(cell)];
+    const ends = [cells.findIndex((other) => nameOf(other) === kept.clicked), cells.indexOf(cell)];
     const range =
       asRange && ends[0] >= 0 ? cells.slice(Math.min(...ends), Math.max(...ends) + 1) : [cell];
-    last = nameOf(cell);
-    if (asRange || !picked.delete(last)) pick(range);
+    kept.clicked = nameOf(cell);
+    if (asRange || !picked.delete(kept.clicked)) pick(range);
     else redraw();
   }
 
@@ -60,7 +51,29 @@ export function partitionsTab(params, redraw) {
 
   function clear() {
     picked.clear();
-    redraw();
+    filter({ from: "", to: "" });
+  }
+
+  /** For the selected keys if there are any, else for the range. */
+  function actions(node, { cells, counts, dimensions, calendar, period }) {
+    const range = period && calendar ? { [calendar.dimension]: period } : undefined;
+    const inRange = range ? Object.values(counts).reduce((sum, number) => sum + number, 0) : 0;
+    const chosen = picked.size || inRange;
+    const partition = picked.size ? selectionOf([...picked.values()], dimensions) : range;
+    const failed = plural(counts.failed ?? 0, "failed key");
+    const request = { command: node.command, targets: [node.id], partition: range, failed: true };
+    return [
+      (picked.size > 0 || range) && button("Clear", clear),
+      !picked.size && button("Select all shown", () => pick(cells), { disabled: !cells.length }),
+      counts.failed > 0 &&
+        !picked.size &&
+        button(
+          `${capital(node.command)} ${failed}`,
+          () => start(`${node.command} ${failed} of ${node.name}`, request),
+          { symbol: "play", class: "acts" },
+        ),
+      chosen > 0 && nodeActions(node, { partition, suffix: ` ${plural(chosen, "key")}` }),
+    ];
   }
 
   function view(node, grid) {
@@ -70,71 +83,39 @@ export function partitionsTab(params, redraw) {
         empty("Its keys are not known yet", "They come from a node that has to run first."),
       );
     const { cells, dimensions } = grid;
-    // A run takes some keys of each dimension, so it covers every combination of them.
-    const axes = dimensions.map((_, n) => new Set([...picked.values()].map((values) => values[n])));
-    const covered = axes.reduce((product, axis) => product * axis.size, 1);
-    const partition = Object.fromEntries(dimensions.map((name, n) => [name, [...axes[n]]]));
-    const label = (cell) => cell.values.map((value, n) => `${dimensions[n]}=${value}`).join(", ");
-    const current = cells.find((cell) => nameOf(cell) === last);
-    const labelled = cells.length <= MOST_LABELLED;
-
-    const square = (cell) => {
-      const { label: state, tone, icon: symbol } = look(cell.state);
-      const attributes = {
-        "data-tone": tone,
-        "aria-label": `${label(cell)}: ${state}`,
-        "aria-pressed": picked.has(nameOf(cell)),
-        class: cell.values.every((value, n) => axes[n].has(value)) && "covered",
-        title: `${label(cell)}\n${cell.why || state}`,
-        tabindex: cell === (current ?? cells[0]) ? 0 : -1,
-        onclick: (event) => toggle(cell, cells, event.shiftKey),
-      };
-      return h("button.cell", attributes, icon(symbol), labelled && h("span", cell.values.at(-1)));
-    };
-    const rows = Map.groupBy(cells, (cell) => cell.values.slice(0, -1).join(", "));
-    const row = ([name, members]) => [
-      dimensions.length > 1 && h("span.muted", name),
-      h("div.cells", members.map(square)),
-    ];
-
+    const current =
+      cells.length === 1 ? cells[0] : cells.find((cell) => nameOf(cell) === kept.clicked);
+    const onToggle = (cell, asRange) => toggle(cell, cells, asRange);
     return [
       h(
-        "div.toolbar",
-        searchBox("Search keys", filter.search, (search) => change({ search })),
-        stateChips(grid.counts, filter.state, (state) => change({ state })),
+        "div.toolbar.sticky",
+        searchBox("Search keys", params.search, (search) => filter({ search })),
+        stateChips(grid.counts, params.state, (state) => filter({ state })),
         h("span.spacer"),
-        picked.size
-          ? button("Clear", clear)
-          : button("Select all shown", () => pick(cells), { disabled: !cells.length }),
-        nodeActions(node, {
-          partition,
-          suffix: covered ? ` ${plural(covered, "key")}` : " keys",
-          disabled: !covered,
-        }),
+        actions(node, grid),
       ),
+      grid.calendar && calendar(grid.calendar),
       card(
         [
           h("h2", dimensions.join(" × ")),
           h("span.muted", "Click to select keys. Shift-click selects a range."),
         ],
-        cells.length
-          ? h(
-              "div.grid",
-              { class: dimensions.length > 1 && "rows", onkeydown: moveFocus },
-              [...rows].map(row),
-            )
-          : empty("No key matches"),
+        cells.length ? cellGrid(grid, picked, current, onToggle) : empty("No key matches"),
       ),
-      pager(filter.offset, grid.page, grid.total, (offset) => change({ offset })),
-      current &&
-        notice(
-          look(current.state).tone,
-          `${label(current)}: ${look(current.state).label}`,
-          current.why && h("p.message", current.why),
-        ),
+      pager(Number(params.offset ?? 0), grid.page, grid.total, (offset) => change({ offset })),
+      current && h("div.about-key", aboutKey(current, dimensions)),
       current?.result && preview(node, current.result),
     ];
   }
 
-  return { load: (node) => get("ui/api/partitions", { id: node.id, ...filter }), view };
+  async function load({ id }) {
+    const { state, search, offset, from = "", to = "", back } = params;
+    const period = (from || to) && `${from}..${to}`;
+    return {
+      period,
+      ...(await get("ui/api/partitions", { id, state, search, offset, period, back })),
+    };
+  }
+
+  return { load, view };
 }

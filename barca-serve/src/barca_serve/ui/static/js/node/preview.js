@@ -1,17 +1,19 @@
 // A result's value, as a worker described it.
 
-import { get } from "../api.js";
+import { ApiError, get } from "../api.js";
 import { h } from "../dom.js";
 import { count, plural, size } from "../format.js";
+import { lazy } from "../lazy.js";
 import { button, card, empty, errorNotice, table, time } from "../widgets.js";
+import { outputsViewer } from "./outputs.js";
 
 const NUMERIC = /^(u?int|float|double|decimal|halffloat)/i;
 
 function tableOf({ columns, rows, total_rows, total_columns }) {
-  const column = ({ name, type }, n) => [
+  const column = ({ name, type, index }, n) => [
     [name, h("small", type)],
     (row) => row[n] ?? h("span.muted", "null"),
-    NUMERIC.test(type) && "right",
+    index ? "index" : NUMERIC.test(type) && "right",
   ];
   const part = (shown, total, noun) =>
     (shown < total ? `first ${count(shown)} of ` : "") + plural(total, noun);
@@ -25,7 +27,8 @@ function tableOf({ columns, rows, total_rows, total_columns }) {
   ];
 }
 
-function body(preview, tryAgain) {
+function body({ data: preview, problem, tryAgain }) {
+  if (problem) return [errorNotice(problem), h("footer", button("Try again", tryAgain))];
   switch (preview?.shape) {
     case undefined:
       return empty(
@@ -44,49 +47,31 @@ function body(preview, tryAgain) {
         "Too large to preview",
         "This format can only be loaded whole. Read it with `barca.get` in Python.",
       );
-    case "none":
-      return empty("No result yet");
-    default:
-      return [errorNotice(preview), h("footer", button("Try again", tryAgain))];
   }
 }
 
-/** Returns a view of (node, result). It asks again only when the result is another one. */
+async function getPreview(path, params) {
+  const preview = await get(path, params);
+  if (preview.shape === "unavailable") throw new ApiError(preview);
+  return preview;
+}
+
+/** Returns a view of (node, result): its value, and its outputs if it has any. */
 export function previewer(redraw) {
-  let [asked, preview] = [null, null];
-
-  async function load(id, result, name) {
-    const { run_hash, content_hash } = result ?? {};
-    const found = await get("ui/api/preview", { id, run_hash, content_hash }).catch((error) => ({
-      shape: "unavailable",
-      error: error.message,
-      remediation: error.remediation,
-    }));
-    if (asked !== name) return;
-    preview = found;
-    redraw();
-  }
-
-  function tryAgain() {
-    asked = null;
-    redraw();
-  }
-
+  const [value, outputs] = [lazy("ui/api/preview", redraw, getPreview), outputsViewer(redraw)];
   return (node, result) => {
-    const name = `${result?.content_hash} ${result?.run_id} ${result?.partition} ${result ? "" : node.updated}`;
-    if (name !== asked) {
-      [asked, preview] = [name, null];
-      load(node.id, result, name);
-    }
-    const made = preview?.result;
-    const about =
-      made &&
-      [made.partition, preview.type, made.format, size(made.size_bytes)]
-        .filter(Boolean)
-        .join(" · ");
-    return card(
-      [h("h2", "Value"), made && h("span.muted", about, " · ", time(made.created_at))],
-      body(preview, tryAgain),
+    if (!result) return card(h("h2", "Value"), empty("No result yet"));
+    const { run_hash, content_hash, run_id, partition, format, size_bytes } = result;
+    const which = { id: node.id, run_hash, content_hash, run_id };
+    const answer = value(which);
+    const about = [partition, answer.data?.type, format, size(size_bytes)].filter(Boolean);
+    return h(
+      "div.stack",
+      card(
+        [h("h2", "Value"), h("span.muted", about.join(" · "), " · ", time(result.created_at))],
+        body(answer),
+      ),
+      outputs(which),
     );
   };
 }

@@ -1,20 +1,18 @@
 // The graph, with search, filters, and a panel for the selected node.
 
-import { nodeActions, start } from "../actions.js";
+import { computeButton, start } from "../actions.js";
 import { go, link, remember } from "../address.js";
 import { get } from "../api.js";
 import { h, render } from "../dom.js";
 import { count, plural, shortName } from "../format.js";
 import { Drawing } from "../graph/drawing.js";
-import { icon } from "../icons.js";
-import { commonFacts, verdict } from "../node/about.js";
+import { nodeList, panelOf } from "../graph/panel.js";
+import { poke } from "../live.js";
 import {
-  badge,
   button,
   countStates,
   empty,
   errorNotice,
-  facts,
   iconButton,
   matches,
   notice,
@@ -23,14 +21,31 @@ import {
   stateChips,
 } from "../widgets.js";
 
-const MOST_MATCHES = 50;
 const NO_SCHEDULE = "-";
+const EVERY_GROUP = "*";
+const MOST_BLOCKERS = 3;
 const DEPTHS = [["", "Any depth"], ...[1, 2, 3, 5].map((n) => [String(n), plural(n, "step")])];
 
-export function graphPage(root, params) {
-  let data = null;
-  const open = (id) => go("node", { id });
-  const drawing = new Drawing({ onSelect: (node) => change({ node }), onOpen: open });
+const nodesIn = (box) => box.members ?? [box];
+
+/** A notice for each node that others wait for, and that only a request computes. */
+function blockers(nodes) {
+  const waiting = nodes.filter((node) => node.blocked_by?.remedy);
+  const byBlocker = [...Map.groupBy(waiting, (node) => node.blocked_by.id).values()];
+  return byBlocker.slice(0, MOST_BLOCKERS).map(({ 0: { blocked_by: blocker }, length }) => {
+    const title = `${blocker.name} has no result, which blocks ${plural(length, "node")}`;
+    return notice("warn", title, computeButton(blocker));
+  });
+}
+
+export function graphPage(root, params, kept) {
+  let [data, nodes] = [null, []]; // `nodes` has those in folded groups too.
+  let isToBeRevealed = !kept.viewport;
+  const drawing = new Drawing(kept, {
+    onSelect: (node) => change({ node }),
+    onOpen: (id) => (id in data.groups ? toggle(id) : go("node", { id })),
+    onToggle: toggle,
+  });
   const [toolbar, notices, found, panel] = [
     h("div.toolbar"),
     h("div.notices"),
@@ -55,7 +70,22 @@ export function graphPage(root, params) {
     show();
   }
 
+  const unfolded = () => Object.keys(data.groups).filter((id) => data.groups[id].unfolded);
+
+  function unfoldOnly(groups, node) {
+    remember("graph", Object.assign(params, { unfolded: [...new Set(groups)].join("\n"), node }));
+    isToBeRevealed = true;
+    poke();
+  }
+
+  function toggle(group) {
+    const others = unfolded().filter((id) => id !== group);
+    if (data.groups[group].unfolded) unfoldOnly(others, group);
+    else unfoldOnly([...others, group], "");
+  }
+
   function pick(node) {
+    if (!data.nodes.includes(node)) return unfoldOnly([...unfolded(), ...node.groups], node.id);
     change({ node: node.id });
     drawing.reveal();
   }
@@ -69,15 +99,20 @@ export function graphPage(root, params) {
     const { search, state, schedule } = params;
     const follows =
       schedule === NO_SCHEDULE
-        ? !node.schedules.length
-        : !schedule || node.schedules.includes(schedule);
+        ? !node.follows.length
+        : !schedule || node.follows.includes(schedule);
     return follows && (!state || node.state === state) && matches(node, search);
   }
 
-  /** The nodes that pass the filters. The shortest names match a search most closely. */
+  /** The nodes that pass the filters, the closest match to the search first. */
   function wanted() {
-    const nodes = drawing.nodes.filter(isWanted);
-    return params.search ? nodes.sort((a, b) => a.name.length - b.name.length) : nodes;
+    const text = params.search?.trim();
+    const distance = ({ id, name }) => {
+      if (id === text || name === text) return 0;
+      return name.toLowerCase().includes(text.toLowerCase()) ? name.length : Number.MAX_VALUE;
+    };
+    const passed = nodes.filter(isWanted);
+    return text ? passed.sort((a, b) => distance(a) - distance(b)) : passed;
   }
 
   function pressInSearch(event) {
@@ -88,78 +123,62 @@ export function graphPage(root, params) {
     }
   }
 
+  function foldButton() {
+    const attributes = { "data-key": "fold" };
+    if (data.nodes.some((box) => box.members))
+      return button("Unfold all", () => unfoldOnly([EVERY_GROUP], params.node), attributes);
+    return unfolded().length > 0 && button("Fold all", () => unfoldOnly([], ""), attributes);
+  }
+
   function tools() {
-    const schedules = [...new Set(data.nodes.flatMap((node) => node.schedules))];
+    const schedules = [...new Set(nodes.flatMap((node) => node.follows))];
     const options = [
       ["", "Any schedule"],
       ...schedules.map((id) => [id, `Follows ${shortName(id)}`]),
       [NO_SCHEDULE, "Follows none"],
     ];
-    const all = () => start("Started: get all assets", { command: "get", targets: [] });
+    const all = () => start("get all assets", { command: "get", skip_blocked: true });
     return [
       searchBox("Search nodes", params.search, (search) => change({ search }), {
         onkeydown: pressInSearch,
       }),
       select("Schedule", params.schedule, options, (schedule) => change({ schedule })),
-      stateChips(countStates(data.nodes), params.state, (state) => change({ state })),
+      stateChips(countStates(nodes), params.state, (state) => change({ state })),
       h("span.spacer"),
       data.focus && [
         h(
           "span.muted",
-          `Cone of ${shortName(data.focus)}: ${count(data.nodes.length)} of ${count(data.total)}`,
+          `Cone of ${shortName(data.focus)}: ${count(data.shown)} of ${count(data.total)}`,
         ),
         select("Depth", params.depth, DEPTHS, (depth) => go("graph", { ...params, depth })),
         h("a.button", { href: link("graph", { node: params.node }) }, "Show all"),
       ],
+      foldButton(),
       button("Get all", all, {
         symbol: "play",
         class: "acts",
-        title: "Bring every asset up to date",
+        title: "Bring every asset up to date that can be",
         disabled: !data.total,
       }),
     ];
   }
 
   function matchList() {
-    const nodes = wanted();
-    const entry = (node) =>
-      h(
-        "button",
-        { onclick: () => pick(node), "aria-current": node.id === params.node, title: node.id },
-        h("span", node.name),
-        badge(node.state),
-      );
-    const more = nodes.length > MOST_MATCHES ? `, first ${MOST_MATCHES} listed` : "";
+    const passed = wanted();
     return [
-      h("p.muted", { role: "status" }, `${plural(nodes.length, "node")} found${more}`),
-      nodes.slice(0, MOST_MATCHES).map(entry),
-    ];
-  }
-
-  function details(node) {
-    const cone = link("graph", { focus: node.id, node: node.id, depth: params.depth });
-    return [
-      h("header", h("h2", node.name), iconButton("cross", "Close", close)),
-      h("p", badge(node.state)),
-      node.description && h("p.description", node.description),
-      verdict(node),
-      facts([...commonFacts(node), ["Id", h("code", node.id)]]),
-      h("div.actions", nodeActions(node)),
-      h(
-        "div.actions",
-        h("a.button", { href: link("node", { id: node.id }) }, "Open details"),
-        data.focus !== node.id && h("a.button", { href: cone }, icon("focus"), "Focus on its cone"),
-      ),
+      h("p.muted", { role: "status" }, `${plural(passed.length, "node")} found`),
+      nodeList(passed, params.node, pick),
     ];
   }
 
   function show() {
-    const selected = drawing.nodes.find((node) => node.id === params.node);
-    const limit = `Only ${count(data.nodes.length)} of ${count(data.total)} nodes are drawn`;
+    const selected = data.nodes.find((node) => node.id === params.node);
+    const limit = `Only ${count(data.shown)} of ${count(data.total)} nodes are drawn`;
     render(toolbar, tools());
     render(
       notices,
       data.errors.map(errorNotice),
+      blockers(nodes),
       data.truncated &&
         notice(
           "warn",
@@ -173,19 +192,23 @@ export function graphPage(root, params) {
         ),
     );
     render(found, (params.search || params.state || params.schedule) && matchList());
-    render(panel, selected && details(selected));
-    drawing.highlight(params.node, isWanted);
+    const { groups, focus } = data;
+    const page = { groups, focus, depth: params.depth, close, toggle, pick };
+    render(panel, selected && panelOf(selected, page));
+    drawing.highlight(params.node, (box) => nodesIn(box).some(isWanted));
   }
 
   return {
-    load: () => get("ui/api/graph", { focus: params.focus, depth: params.depth }),
+    load() {
+      const { focus, depth, unfolded } = params;
+      return get("ui/api/graph", { focus, depth, unfolded });
+    },
     draw(loaded) {
-      const first = !data;
-      data = loaded;
-      const moved = drawing.update(data.nodes, data.edges);
+      [data, nodes] = [loaded, loaded.nodes.flatMap(nodesIn)];
+      drawing.update(data);
       show();
-      if (moved) drawing.fit();
-      if (first) drawing.reveal();
+      if (isToBeRevealed) drawing.reveal();
+      isToBeRevealed = false;
     },
   };
 }

@@ -10,32 +10,48 @@ import { verdict } from "../node/about.js";
 import { definitionsTab } from "../node/definitions.js";
 import { overviewTab } from "../node/overview.js";
 import { partitionsTab } from "../node/partitions.js";
-import { resultsTab, stepsTab } from "../node/history.js";
-import { badge } from "../widgets.js";
+import { resultsTab } from "../node/results.js";
+import { timingsTab } from "../node/timings.js";
+import { badge, nodeLink, notice } from "../widgets.js";
 
-// A tab is a function of the page's `params` and `redraw`. It returns { load?, view }.
+// A tab is a function of the page's { params, kept, change, redraw }. It returns { load?, view }.
 const TABS = {
   overview: ["Overview", overviewTab],
   partitions: ["Partitions", partitionsTab],
   definitions: ["Definitions", definitionsTab],
   results: ["Results", resultsTab],
-  timings: ["Timings", stepsTab],
+  timings: ["Timings", timingsTab],
 };
 
-export function nodePage(root, params) {
+const MOVES = {
+  moved_from: "It seems to have moved from ",
+  moved_to: "It seems to have moved to ",
+};
+
+/** A link to the lineage that it had before a move, or has since. */
+const trail = ({ id, relation }) => notice("plain", [MOVES[relation], nodeLink(id, id)]);
+
+export function nodePage(root, params, kept) {
   let [node, extra, shown] = [null, null, ""];
   const tabs = Object.fromEntries(
-    Object.entries(TABS).map(([name, [, make]]) => [name, make(params, show)]),
+    Object.entries(TABS).map(([name, [, make]]) => [
+      name,
+      make({ params, kept, change, redraw: show }),
+    ]),
   );
   const namesOf = (node) =>
-    Object.keys(TABS).filter((name) => name !== "partitions" || node.partitioned);
+    Object.keys(TABS).filter((name) => name !== "partitions" || (node.active && node.partitioned));
+
+  function change(changes) {
+    remember("node", Object.assign(params, changes));
+    poke();
+  }
 
   function tabLink(name) {
     const onclick = (event) => {
       if (event.ctrlKey || event.metaKey) return;
       event.preventDefault();
-      remember("node", Object.assign(params, { tab: name }));
-      poke();
+      change({ tab: name });
     };
     const href = link("node", { id: node.id, tab: name });
     return h("a", { href, onclick, "aria-current": name === shown ? "page" : null }, TABS[name][0]);
@@ -57,12 +73,15 @@ export function nodePage(root, params) {
       ),
       h("p.description", node.description),
       verdict(node),
+      h("div.notices", node.related.map(trail)),
       h("nav.tabs", { "aria-label": "Sections" }, namesOf(node).map(tabLink)),
       h("div.stack", { "data-key": shown }, tabs[shown].view(node, extra)),
     );
   }
 
   return {
+    // No event tells of the keys that another process is running.
+    isBusy: () => node?.state === "running",
     async load() {
       const found = await get("ui/api/node", { id: params.id, results: params.results });
       const name = namesOf(found).includes(params.tab) ? params.tab : "overview";

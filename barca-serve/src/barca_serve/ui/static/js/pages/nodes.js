@@ -4,6 +4,7 @@ import { remember } from "../address.js";
 import { get } from "../api.js";
 import { h, render } from "../dom.js";
 import { shortName } from "../format.js";
+import { twinsOf, updates } from "../node/about.js";
 import {
   badge,
   countStates,
@@ -16,39 +17,33 @@ import {
   stateChips,
   table,
   time,
-  updates,
 } from "../widgets.js";
 
 const PAGE = 100;
-const SETTLED = ["cached", "always_runs", "running"];
-const COLUMNS = [
-  [
-    "Node",
-    (node) => [nodeLink(node.id, node.name), h("small", node.description ?? node.id)],
-    "lead",
-  ],
-  ["Kind", (node) => node.kind],
-  ["State", (node) => badge(node.state)],
-  ["Why", (node) => node.failure?.error ?? (!SETTLED.includes(node.state) && node.why), "wide"],
-  ["Updates", (node) => node.schedules && updates(node)],
-  ["Last result", (node) => time(node.updated), "right"],
-];
+
+function columnsFor(nodes) {
+  const twins = twinsOf(nodes);
+  const below = (node) => (twins.has(node) ? node.id : (node.description ?? node.id));
+  return [
+    ["Node", (node) => [nodeLink(node.id, node.name), h("small", below(node))], "lead"],
+    ["Kind", (node) => node.kind],
+    ["State", (node) => badge(node.state)],
+    ["Why", (node) => node.why, "wide"],
+    ["Updates", (node) => node.follows && updates(node)],
+    ["Last result", (node) => time(node.last_materialization?.created_at), "right"],
+  ];
+}
 
 export function nodesPage(root, params) {
   let data = null;
-  let offset = 0;
 
   function change(changes) {
-    remember("nodes", Object.assign(params, changes));
-    move(0);
-  }
-
-  function move(to) {
-    offset = to;
+    remember("nodes", Object.assign(params, { offset: 0 }, changes));
     show();
   }
 
   function show() {
+    const offset = Number(params.offset ?? 0);
     const gone = data.inactive.map(({ id }) => ({
       id,
       name: shortName(id),
@@ -71,10 +66,10 @@ export function nodesPage(root, params) {
       h(
         "section.card",
         nodes.length
-          ? table(COLUMNS, nodes.slice(offset, offset + PAGE), (node) => node.id)
+          ? table(columnsFor(data.nodes), nodes.slice(offset, offset + PAGE), (node) => node.id)
           : empty("No node matches"),
       ),
-      pager(offset, PAGE, nodes.length, move),
+      pager(offset, PAGE, nodes.length, (offset) => change({ offset })),
     );
   }
 

@@ -1,28 +1,28 @@
 // One run: its failures, the timeline of its steps, and its log.
 
 import { act } from "../actions.js";
-import { go } from "../address.js";
+import { go, remember } from "../address.js";
 import { get } from "../api.js";
 import { h, render } from "../dom.js";
-import { count, duration } from "../format.js";
+import { count, duration, sentence } from "../format.js";
 import { Log } from "../run/log.js";
 import { isGoing, runTitle, trigger } from "../run/names.js";
 import { failures, timeline } from "../run/steps.js";
-import { badge, button, notice, time } from "../widgets.js";
+import { badge, button, notice, prose, time } from "../widgets.js";
 
 export function runPage(root, params) {
   const path = `runs/${encodeURIComponent(params.id)}`;
   const log = new Log(params.id, show);
   let data = null;
-  let chosen = "";
 
   function choose(step) {
-    chosen = step;
+    remember("run", Object.assign(params, { step }));
     show();
   }
 
   async function retry() {
-    const run = await act("POST", `${path}/retry`);
+    const again = data.run.status === "success" ? "?again=true" : "";
+    const run = await act("POST", `${path}/retry${again}`);
     if (run) go("run", { id: run.run_id });
   }
 
@@ -38,33 +38,34 @@ export function runPage(root, params) {
   }
 
   function figures(run) {
-    const ended = !isGoing(run) && [
-      ["Took", duration(run.elapsed_seconds)],
-      ["Steps run", count(run.steps_executed)],
-      ["Cached", count(run.steps_cached)],
-    ];
     const all = [
       ["Started", time(run.started_at)],
       ["Started by", trigger(run)],
-      ...(ended || []),
+      ["Took", duration(run.elapsed_seconds)],
+      ["Steps run", count(run.steps_executed)],
+      ["Cached", count(run.steps_cached)],
       ["Id", h("code", run.run_id)],
     ];
     return h(
       "dl.card.figures",
-      all.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+      all
+        .filter(([, value]) => value)
+        .map(([name, value]) => h("div", h("dt", name), h("dd", value))),
     );
   }
 
   function show() {
     const { run, steps } = data;
+    const chosen = params.step ?? "";
     const unexplained = run.error && !steps.some((step) => step.status === "failed");
     render(
       root,
-      h("header.title", h("h1", runTitle(run)), badge(run.status), h("span.spacer"), action(run)),
+      h("header.title", h("h1", runTitle(run)), badge(run.state), h("span.spacer"), action(run)),
       figures(run),
       h(
         "div.stack.optional",
         unexplained && notice(run.status === "cancelled" ? "plain" : "bad", run.error),
+        run.note && notice("warn", prose(sentence(run.note))),
         failures(steps, chosen),
       ),
       timeline(data, chosen, choose),

@@ -3,9 +3,9 @@
 import { remember } from "../address.js";
 import { get } from "../api.js";
 import { h, render } from "../dom.js";
-import { count, duration, plural } from "../format.js";
+import { duration, plural } from "../format.js";
 import { poke } from "../live.js";
-import { isGoing, runTitle, trigger, triggers } from "../run/names.js";
+import { outcome, runTitle, trigger, triggers } from "../run/names.js";
 import { look } from "../states.js";
 import {
   badge,
@@ -22,15 +22,9 @@ import {
 const PAGE = 50;
 const STATUSES = ["running", "pending", "success", "failed", "error", "cancelled", "interrupted"];
 const COLUMNS = [
-  ["Status", (run) => badge(run.status)],
+  ["Status", (run) => badge(run.state)],
   ["Run", (run) => runLink(run.run_id, runTitle(run)), "lead"],
-  [
-    "Outcome",
-    (run) =>
-      run.error?.replace(/^step '[^[]*?\.py:/, "step '") ??
-      (!isGoing(run) && `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`),
-    "wide",
-  ],
+  ["Outcome", (run) => h("span", { title: outcome(run) }, outcome(run)), "wide"],
   ["Started by", trigger],
   ["Started", (run) => time(run.started_at), "right"],
   ["Took", (run) => duration(run.elapsed_seconds), "right"],
@@ -45,7 +39,7 @@ export function runsPage(root, params) {
   function filters({ idle }) {
     const statuses = STATUSES.map((status) => [status, look(status).label]);
     return [
-      searchBox("Target's name", params.target, (target) => change({ target: target.trim() })),
+      searchBox("Search targets and failures", params.search, (search) => change({ search })),
       select("Status", params.status, [["", "Any status"], ...statuses], (status) =>
         change({ status }),
       ),
@@ -67,9 +61,9 @@ export function runsPage(root, params) {
 
   return {
     load() {
-      const { target, status, triggered_by, offset, idle } = params;
+      const { search, status, triggered_by, offset, idle } = params;
       return get("runs", {
-        target,
+        search: search?.trim(),
         status,
         triggered_by,
         offset,
@@ -78,7 +72,7 @@ export function runsPage(root, params) {
       });
     },
     draw(found) {
-      const filtered = params.target || params.status || params.triggered_by;
+      const filtered = params.search || params.status || params.triggered_by;
       const nothing = filtered
         ? empty("No run matches")
         : empty("No runs yet", "Start one from the graph, or with `barca get`.");

@@ -4,8 +4,8 @@ import { act } from "../actions.js";
 import { link } from "../address.js";
 import { get } from "../api.js";
 import { h, render } from "../dom.js";
-import { parseTime } from "../format.js";
-import { badge, button, empty, nodeLink, notice, runLink, table, time } from "../widgets.js";
+import { crons, parseTime, sentence } from "../format.js";
+import { badge, button, empty, nodeLink, notice, prose, runLink, table, time } from "../widgets.js";
 
 const SKIPS = {
   in_flight: "A tick was skipped: the previous run was still going",
@@ -13,11 +13,9 @@ const SKIPS = {
 };
 
 function note(job) {
-  if (job.paused)
+  if (job.state === "paused")
     return job.paused_until && `Until ${parseTime(job.paused_until).toLocaleString()}`;
-  return job.failing
-    ? "Stopped until it is run, or its code or input changes"
-    : SKIPS[job.skip_reason];
+  return job.why ? prose(sentence(job.why)) : SKIPS[job.skip_reason];
 }
 
 function toggle(job) {
@@ -36,14 +34,8 @@ function toggle(job) {
 
 const COLUMNS = [
   ["Node", (job) => [nodeLink(job.id, job.name), h("small", job.kind)], "lead"],
-  ["Cron", (job) => h("code", job.cron)],
-  [
-    "State",
-    (job) => [
-      badge(job.paused ? "paused" : job.failing ? "failing" : "active"),
-      h("small", note(job)),
-    ],
-  ],
+  ["Cron", (job) => [h("code", crons(job.cron)), h("small", job.timezone)]],
+  ["State", (job) => [badge(job.state), h("small", note(job))], "wraps"],
   [
     "Next fire",
     (job) =>
@@ -64,18 +56,18 @@ const COLUMNS = [
 
 export function schedulesPage(root) {
   return {
-    load: () => Promise.all([get("schedule"), get("health")]),
-    draw: ([jobs, health]) =>
+    load: () => Promise.all([get("schedule"), get("ui/api/project")]),
+    draw: ([jobs, server]) =>
       render(
         root,
         h("header.title", h("h1", "Schedules")),
         h(
           "p.description",
-          `Cron is read in the server's time zone (${health.timezone}). Times are shown in yours.`,
+          `A cron with no time zone is read in the server's (${server.timezone}). Times are shown in yours.`,
         ),
         h(
           "div.notices",
-          !health.scheduler_enabled &&
+          !server.scheduler_enabled &&
             jobs.length > 0 &&
             notice("warn", "This server fires no ticks"),
         ),

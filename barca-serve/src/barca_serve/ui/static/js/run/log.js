@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count, parseTime, shortName } from "../format.js";
 import { button, card, empty, searchBox } from "../widgets.js";
+import { coloured, uncoloured } from "./colours.js";
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
@@ -31,13 +32,14 @@ export class Log {
 
   view(step, onClearStep) {
     const wanted = this.#search.toLowerCase();
+    const isWanted = (text) => !wanted || uncoloured(text).toLowerCase().includes(wanted);
     const lines = [...this.#lines, ...this.#drafts].filter(
-      (line) => (!step || line.node_id === step) && line.line.toLowerCase().includes(wanted),
+      (line) => (!step || line.node_id === step) && isWanted(line.line),
     );
     const row = ({ ts, node_id, stream, line }) => [
       h("span.muted", clock.format(parseTime(ts))),
       h("span.muted", { title: node_id }, shortName(node_id)),
-      h("samp", { class: stream }, line),
+      h("samp", { class: stream }, coloured(line)),
     ];
     const onSearch = (text) => {
       this.#search = text;

@@ -1,6 +1,6 @@
 // How runs and steps are named.
 
-import { capital, shortName } from "../format.js";
+import { capital, count, shortName } from "../format.js";
 
 const TRIGGERS = { api: "UI or API", manual: "Command line", schedule: "Schedule" };
 
@@ -11,6 +11,13 @@ export const isGoing = (run) => run.status === "running" || run.status === "pend
 export function runTitle({ command, target }) {
   const verb = command === "poll" ? "Idle tick" : capital(command);
   return `${verb} ${target ? target.split(",").map(shortName).join(", ") : "all assets"}`;
+}
+
+/** What came of it, in a line. */
+export function outcome(run) {
+  const counts = `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`;
+  const error = run.error?.replace(/^step '[^[]*?\.py:/, "step '");
+  return [error ?? (run.status !== "pending" && counts), run.note].filter(Boolean).join("; ");
 }
 
 /** As the log names it. */

@@ -8,17 +8,20 @@ import { card, empty, nodeLink } from "../widgets.js";
 import { isGoing, stepId } from "./names.js";
 
 const MOST_FAILURES = 5;
+const MOST_KEYS = 10;
 
-function failure(step) {
+/** Of the steps of one node that failed with the same error. */
+function failure([step, ...others]) {
+  const keys = [step, ...others].slice(0, MOST_KEYS).map((each) => each.partition_key);
+  const title = others.length
+    ? [nodeLink(step.node_id), ` failed for ${plural(others.length + 1, "key")}`]
+    : [nodeLink(step.node_id, shortName(stepId(step))), " failed"];
   const line = (text) => h("span", { class: /^[\s|]*File "/.test(text) && "frame" }, text, "\n");
   return h(
     "section.card.failure",
     { "data-tone": "bad" },
-    h(
-      "header",
-      h("h2", nodeLink(step.node_id, shortName(stepId(step))), " failed"),
-      step.attempts > 1 && `after ${step.attempts} attempts`,
-    ),
+    h("header", h("h2", title), step.attempts > 1 && `after ${step.attempts} attempts`),
+    others.length > 0 && h("p.keys.muted", keys.join(" · "), others.length >= MOST_KEYS && " …"),
     h("p.message", step.error),
     step.error_traceback &&
       h("pre.traceback", { tabindex: 0 }, step.error_traceback.trimEnd().split("\n").map(line)),
@@ -28,9 +31,10 @@ function failure(step) {
 /** The first few failures, or that of the chosen step. */
 export function failures(steps, chosen) {
   const all = steps.filter((step) => step.status === "failed");
+  const alike = [...Map.groupBy(all, (step) => `${step.node_id}\n${step.error}`).values()];
   const mine = all.filter((step) => stepId(step) === chosen);
-  const shown = all.length > MOST_FAILURES && mine.length ? mine : all.slice(0, MOST_FAILURES);
-  const more = all.length - shown.length;
+  const shown = mine.length ? [mine] : alike.slice(0, MOST_FAILURES);
+  const more = all.length - shown.flat().length;
   return [
     shown.map(failure),
     more > 0 && h("p.muted", `${count(more)} more failed. Choose one in the timeline to see why.`),
@@ -40,7 +44,7 @@ export function failures(steps, chosen) {
 export function timeline({ run, steps, truncated }, chosen, onChoose) {
   if (!steps.length) {
     const ended = run.status === "success" ? "Nothing had to run" : "No step ran to its end";
-    return card(h("h2", "Timeline"), empty(isGoing(run) ? "No step has finished yet" : ended));
+    return card(h("h2", "Timeline"), empty(isGoing(run) ? "No step has started yet" : ended));
   }
   const ordered = steps.toSorted((a, b) => a.started - b.started);
   const begin = ordered[0].started;
@@ -50,7 +54,7 @@ export function timeline({ run, steps, truncated }, chosen, onChoose) {
   function row(step) {
     const { label, tone, icon: symbol } = look(step.status);
     const id = stepId(step);
-    const ran = step.attempts > 0 || step.status === "running";
+    const ran = step.attempts > 0;
     const attributes = {
       "data-tone": tone,
       "aria-pressed": id === chosen,
