@@ -305,6 +305,8 @@ def test_an_object_that_cannot_reach_a_worker_is_named(project, monkeypatch):
                 kernel.get("one")
 
 
-def test_a_class_in_place_of_an_instance_is_refused(new_project):
+def test_a_class_or_a_name_in_place_of_an_instance_is_refused(new_project):
     with pytest.raises(BarcaError, match=r"'Wrapper .* is a class"):
         Kernel(new_project.root, store="memory", plugins=[Wrapper])
+    with pytest.raises(BarcaError, match="'barca_text' is a name"):
+        Kernel(new_project.root, store="memory", plugins=["barca_text"])

@@ -142,6 +142,8 @@ class Plugins:
                     plugin = resolve(entry.target) if entry.target else self._objects[entry.name]
                     if isinstance(plugin, type):
                         raise TypeError("it is a class, not a module or an instance")
+                    if isinstance(plugin, str):
+                        raise TypeError(f"{plugin!r} is a name, not a module or an instance")
                     self._manager.register(plugin, entry.name)
                 except (Exception, SystemExit) as error:
                     if self._manager.has_plugin(entry.name):
