@@ -23,3 +23,15 @@ def test_defaults_come_last():
         class Muddled(NamedTuple):
             first: int = 1
             second: int
+
+
+@pytest.mark.parametrize(
+    ("values", "named"), [((), {}), ((1, 2, 3), {}), ((1,), {"first": 1}), ((), {"second": 2})]
+)
+def test_even_the_first_call_is_checked(values, named):
+    class Pair(NamedTuple):
+        first: int
+        second: int = 0
+
+    with pytest.raises(TypeError, match="argument"):
+        Pair(*values, **named)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
+from barca.engine import make
 from barca.engine.inputs import key_from
 from barca.jobs import Argument, Form
 from barca.model import Edge, Grouping, NodeSpec, Role, Take
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from barca.records import Blob
 
 _MOST_CONSUMERS_TRIED = 8
+_MAY_RUN = (Treatment.SERVE_OR_RUN, Treatment.RUN)
 
 
 def for_worker(spec: NodeSpec) -> NodeSpec:
@@ -25,19 +27,17 @@ def for_worker(spec: NodeSpec) -> NodeSpec:
     id, name, kind, file, line, _, _, options, signature, code, definition = spec
     if options.batch:
         options = options._replace(batch=Grouping())
-    return NodeSpec(
-        id, name, kind, file, line, (), dimensions, options, signature, code, definition
-    )
+    kept = id, name, kind, file, line, (), dimensions, options, signature, code, definition
+    return make(NodeSpec, kept)
 
 
 def can_share_a_batch(node: Node) -> bool:
     """Only plain assets do: nothing has to happen between them, or be timed."""
-    options = node.spec.options
-    is_plain = not (node.spec.dimensions or options.sinks or options.timeout_seconds)
-    may_run = node.treatment in (Treatment.SERVE_OR_RUN, Treatment.RUN)
-    may_run = may_run and not (node.is_forecast or node.is_steered)
-    is_plain = is_plain and not node.last_results
-    return is_plain and may_run and options.weight == 1 and node.kind.cached
+    spec, options = node.spec, node.spec.options
+    if spec.dimensions or options.sinks or options.timeout_seconds or node.last_results:
+        return False
+    may_run = node.treatment in _MAY_RUN and not (node.is_forecast or node.is_steered)
+    return may_run and options.weight == 1 and node.kind.cached
 
 
 def successors(node: Node) -> list[Step]:
@@ -45,15 +45,17 @@ def successors(node: Node) -> list[Step]:
     return [
         consumer.only
         for consumer in node.consumers[:_MOST_CONSUMERS_TRIED]
-        if consumer.waiting == 1
-        and can_share_a_batch(consumer)
-        and not consumer.planned.lacks_inputs
-        and any(upstream is node for _, upstream in consumer.inputs)
-        and all(
-            edge.take is Take.WHOLE if upstream is node else upstream.status in USABLE
-            for edge, upstream in consumer.inputs
-        )
+        if consumer.waiting == 1 and _needs_only(consumer, node)
     ]
+
+
+def _needs_only(consumer: Node, node: Node) -> bool:
+    takes_it = False
+    for edge, upstream in consumer.inputs:
+        if not (edge.take is Take.WHOLE if upstream is node else upstream.status in USABLE):
+            return False
+        takes_it |= upstream is node
+    return takes_it and not consumer.planned.lacks_inputs and can_share_a_batch(consumer)
 
 
 class Arguments:
@@ -69,7 +71,7 @@ class Arguments:
 
     def of(self, step: Step) -> list[Argument]:
         arguments, node = [], step.node
-        mapped = zip(node.links, step.sources, strict=True)
+        mapped = zip(node.links, step.sources)  # noqa: B905 (`strict` triples its cost)
         for edge, upstream in node.inputs:
             taken = next(mapped) if edge.take is Take.MAPPED else None
             if edge.role is Role.PASSED:

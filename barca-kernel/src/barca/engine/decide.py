@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from barca.digests import digest
+from barca.engine import make
 from barca.records import StepId, StepStatus
 from barca.runs import BASIS, Cause, Reason, Treatment
 from barca.tuples import NamedTuple
@@ -19,9 +20,20 @@ if TYPE_CHECKING:
     from barca.records import Result
     from barca.rules import NodeKind
 
+    class Evidence(Protocol):
+        run_id: str
+
+        def lost(self, result: Result) -> str:
+            """What is wrong with its bytes, as in "is missing", or ""."""
+
+        def problem(self, node: NodeSpec, result: Result) -> Cause | None:
+            """Why it no longer stands: its bytes, its age, or something that its step read."""
+
+
 _NO_RESULT = Cause(Reason.NOT_MATERIALIZED, "it has no result yet")
 CHANGED = Cause(Reason.CHANGED, "its code or an input changed")  # `explain` says which.
 _CACHED, _SERVE_OR_RUN = StepStatus.CACHED, Treatment.SERVE_OR_RUN
+_RUN_IF_CHANGED = Treatment.RUN_IF_CHANGED
 
 
 class PlannedNode(NamedTuple):
@@ -54,16 +66,6 @@ class Inputs(NamedTuple):
 
     versions: Sequence[str] | None = None  # Of its declared variables, then of its inputs.
     obstacle: Obstacle | None = None
-
-
-class Evidence(Protocol):
-    run_id: str
-
-    def lost(self, result: Result) -> str:
-        """What is wrong with its bytes, as in "is missing", or ""."""
-
-    def problem(self, node: NodeSpec, result: Result) -> Cause | None:
-        """Why it no longer stands: its bytes, its age, or something that its step read."""
 
 
 class Decision(NamedTuple):
@@ -103,11 +105,9 @@ def decide(
         cause: Cause | None = _NO_RESULT
     elif current.cache_key != cache_key:
         cause = CHANGED
-    elif treatment is Treatment.RUN_IF_CHANGED or not (
-        cause := evidence.problem(node.spec, current)
-    ):
-        return Decision(_CACHED, cache_key, basis, current)
-    return Decision(None, cache_key, basis, None, cause)
+    elif treatment is _RUN_IF_CHANGED or not (cause := evidence.problem(node.spec, current)):
+        return make(Decision, (_CACHED, cache_key, basis, current, None, None))
+    return make(Decision, (None, cache_key, basis, None, cause, None))
 
 
 def reconsider(

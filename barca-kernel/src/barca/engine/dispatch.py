@@ -20,6 +20,36 @@ if TYPE_CHECKING:
     from barca.protocols import Admission, Executor, Session
     from barca.rules import Rules
 
+    class Supervisor(Protocol):
+        """What a dispatcher needs of its run."""
+
+        def steps_of(self, node: Node) -> Mapping[str, Step]: ...
+        def last_value(self, step: Step) -> Blob | None:
+            """What `last_result()` gives the step."""
+
+        def will_have_to_run(self, step: Step) -> bool: ...
+        def advance(self) -> None:
+            """Decide the steps whose inputs have just settled."""
+
+        def still_to_run(self, node: Node, steps: list[Step]) -> list[Step]:
+            """Their leases are held now. Settle those that can be served after all."""
+
+        def starting(self, steps: Sequence[Step]) -> None:
+            """They are about to be sent. This may start the run over."""
+
+        def screened(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
+            """With no secret in it."""
+
+        def started(self, step: Step) -> None: ...
+        def printed(self, step: StepId, output: Output) -> None: ...
+        def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None: ...
+        def job_ended(self, ticket: int) -> None: ...
+        def will_retry(self, step: Step) -> None: ...
+        def finished(self, step: Step, status: StepStatus) -> None: ...
+        def recover(self, outcome: Outcome, inputs: Sequence[Step]) -> Outcome | None:
+            """An input's bytes are lost. None if the run starts over to remake them, else the failure."""
+
+
 LEASE_RETRY_SECONDS = 0.02
 _MOST_CALLS_IN_A_BATCH = 32
 
@@ -29,36 +59,6 @@ class PendingCall(NamedTuple):
     call: Call
     then: Callable[[Outcome], None]
     subject: Step | None  # The step whose result it loads.
-
-
-class Supervisor(Protocol):
-    """What a dispatcher needs of its run."""
-
-    def steps_of(self, node: Node) -> Mapping[str, Step]: ...
-    def last_value(self, step: Step) -> Blob | None:
-        """What `last_result()` gives the step."""
-
-    def will_have_to_run(self, step: Step) -> bool: ...
-    def advance(self) -> None:
-        """Decide the steps whose inputs have just settled."""
-
-    def still_to_run(self, node: Node, steps: list[Step]) -> list[Step]:
-        """Their leases are held now. Settle those that can be served after all."""
-
-    def starting(self, steps: Sequence[Step]) -> None:
-        """They are about to be sent. This may start the run over."""
-
-    def screened(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
-        """With no secret in it."""
-
-    def started(self, step: Step) -> None: ...
-    def printed(self, step: StepId, output: Output) -> None: ...
-    def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None: ...
-    def job_ended(self, ticket: int) -> None: ...
-    def will_retry(self, step: Step) -> None: ...
-    def finished(self, step: Step, status: StepStatus) -> None: ...
-    def recover(self, outcome: Outcome, inputs: Sequence[Step]) -> Outcome | None:
-        """An input's bytes are lost. None if the run starts over to remake them, else the failure."""
 
 
 class _Admitted:
@@ -323,8 +323,9 @@ class Dispatcher:
 
     def _can_go_ahead(self, step: Step) -> bool:
         """One that is still coming back from behind an earlier attempt must not be out twice."""
-        is_free = step not in self._sent_ahead and self._can_join(step.node)
-        return is_free and self._supervisor.will_have_to_run(step)
+        if step in self._sent_ahead or (self._admissions and self._admissions_of(step.node)):
+            return False
+        return self._supervisor.will_have_to_run(step)
 
     def _keep_leased(self, chosen: dict[Step, bool]) -> list[Step]:
         """As far as their leases are free, and nobody else has committed since they were read."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
-from math import inf
 from typing import TYPE_CHECKING
 
 from barca.digests import digest_bytes
@@ -71,7 +70,7 @@ class StoredEvidence:
             name = files.name(self._run.artifacts.fetch(blob.artifact))
         except FileNotFoundError:
             return "is missing"
-        if files.state(name, largest=inf).digest == blob.digest:
+        if files.state(name, largest=float("inf")).digest == blob.digest:
             return ""
         self._run.artifacts.discard(blob.artifact)
         return "is damaged"

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import count, islice
 from typing import TYPE_CHECKING
 
+from barca.engine import make
 from barca.engine.decide import CHANGED
 from barca.records import (
     RunRecord,
@@ -121,10 +122,10 @@ class History:
     def settled(self, step: Step) -> None:
         """Record a step that was not served from the cache, unless an earlier pass has."""
         status, outcome, self._has_news = step.status, step.outcome, True
-        if step.node.is_forecast or step.is_recorded or not self._is_news(step):
+        has_run = status is StepStatus.RAN
+        if step.node.is_forecast or step.is_recorded or not (has_run or self._is_news(step)):
             return
-        assert status
-        step.is_recorded = status is StepStatus.RAN
+        step.is_recorded = has_run
         if step.decision.cause is CHANGED:
             self._explain(step)
         cause, failure = step.decision.cause, outcome.failure if outcome else None
@@ -132,19 +133,17 @@ class History:
             (storable(failure.error), storable(failure.traceback)) if failure else ("", "")
         )
         started, elapsed = (outcome.started, outcome.elapsed) if outcome else (0.0, 0.0)
-        record = StepRecord(
+        record = make(StepRecord, (
             self._run_id, next(self.sequence), step.node.spec.id, step.key, status,
             storable(cause.detail) if cause else "", step.decision.cache_key, step.attempts,
             started or time.time(), elapsed, error, traceback,
-        )  # fmt: skip
+        ))  # fmt: skip
         self._journal.changes.steps.append(record)
         if self._events.are_heard("step_finished"):
             ended = dict(status=str(status), elapsed_seconds=elapsed, error=error or None)
             self._emit("step_finished", step, ok=status in USABLE, started=record.started, **ended)
 
     def _is_news(self, step: Step) -> bool:
-        if step.status is StepStatus.RAN:
-            return True
         if step.status in (StepStatus.PENDING, StepStatus.UNKNOWN):
             return False
         if step.status == StepStatus.BLOCKED and self._is_tick:  # Every idle tick would add it.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from barca.digests import digest
+from barca.engine import make
 from barca.engine.decide import Culprit, Inputs, Obstacle
 from barca.model import Role, Take
 from barca.runs import BASIS, USABLE
@@ -48,7 +49,7 @@ def inputs_of(step: Step, shared: list[str], worst: Step | None) -> Inputs:
     if worst:
         return Inputs(None, _obstacle(worst))
     if _BY_KEY not in shared:
-        return Inputs(shared)
+        return make(Inputs, (shared, None))
     own, all_sources = [], iter(step.sources)
     for edge, upstream in step.node.inputs:
         if edge.take is _MAPPED:
@@ -58,7 +59,7 @@ def inputs_of(step: Step, shared: list[str], worst: Step | None) -> Inputs:
         elif edge.take is _ENTRY and upstream.entries and upstream.entries.versions is not None:
             own.append(upstream.entries.versions[key_from(step, upstream)])
     rest = iter(own)
-    return Inputs([version or next(rest) for version in shared])
+    return make(Inputs, ([version or next(rest) for version in shared], None))
 
 
 def _version_of(sources: Sequence[Step], upstream: Node, step: Step) -> str:
@@ -75,6 +76,8 @@ def _is_own_key(source: Step, step: Step) -> bool:
 
 def key_from(step: Step, source: Node) -> KeyValue:
     """The step's key in the dimension that `source` gives keys to."""
+    if len(step.values) == 1:
+        return step.values[0]
     pairs = zip(step.values, step.node.spec.dimensions, strict=True)
     return next(value for value, dimension in pairs if dimension.source == source.spec.id)
 

@@ -27,7 +27,7 @@ class Journal:
         self.before_commit: Callable[[], None] = lambda: None
         self.add_summaries: Callable[[Changes], None] = lambda _: None
         self._revision = ledger.revision()
-        self._flushed_at = time.monotonic()
+        self._flushed_at, self._flushes = time.monotonic(), 0
         self._held: set[str] = set()
         self._to_release: list[str] = []  # Once their results are committed.
         self._tables: dict[str, dict[str, Json]] = {}  # Those that have been read whole.
@@ -97,6 +97,11 @@ class Journal:
         return self.writable and bool(self._to_release or self.changes)
 
     @property
+    def patience(self) -> float:
+        """How many idle seconds call for a commit. A run of many brief steps makes fewer."""
+        return 0.003 if self._flushes < 20 else 0.02
+
+    @property
     def is_overdue(self) -> bool:
         return len(self._to_release) > 500 or time.monotonic() - self._flushed_at > 0.1
 
@@ -123,6 +128,7 @@ class Journal:
         self.ledger.release(self._to_release)
         self._held.difference_update(self._to_release)
         self._to_release = []
+        self._flushes += 1
         self._flushed_at = time.monotonic()
 
     def close(self) -> None:

@@ -22,25 +22,24 @@ if TYPE_CHECKING:
     from barca.model import Choice, Dimension
     from barca.rules import Rules
 
+    class KeyFinder(Protocol):
+        """Finds out what takes a worker. Each raises `NotYet` until it knows, or else `NoKeys`."""
+
+        now: float  # One time for the whole run, so that all nodes have the same periods.
+
+        def computed(self, node: Node, dimension: str) -> Sequence[KeyValue]: ...
+        def find_entries(self, source: Node) -> None: ...
+        def answers(
+            self, node: Node, parameter: str, questions: Callable[[], Sequence[object]]
+        ) -> Sequence[object]: ...
+        def labels(
+            self, node: Node, questions: Callable[[], Sequence[object]], /
+        ) -> Sequence[Hashable]: ...
+
 
 class NoKeys(Exception):
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome  # Of the search that failed.
-
-
-class KeyFinder(Protocol):
-    """Finds out what takes a worker. Each raises `NotYet` until it knows, or else `NoKeys`."""
-
-    now: float  # One time for the whole run, so that all nodes have the same periods.
-
-    def computed(self, node: Node, dimension: str) -> Sequence[KeyValue]: ...
-    def find_entries(self, source: Node) -> None: ...
-    def answers(
-        self, node: Node, parameter: str, questions: Callable[[], Sequence[object]]
-    ) -> Sequence[object]: ...
-    def labels(
-        self, node: Node, questions: Callable[[], Sequence[object]], /
-    ) -> Sequence[Hashable]: ...
 
 
 class KeyLayout:

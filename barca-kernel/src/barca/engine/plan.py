@@ -13,17 +13,16 @@ from barca.runs import Plan, Request, Treatment, reach, refresh_command
 if TYPE_CHECKING:
     from barca.rules import FreshnessPolicy, Rules
 
+    class Stored(Protocol):
+        """What planning has to know of the store."""
 
-class Stored(Protocol):
-    """What planning has to know of the store."""
+        def has_results(self, node: str) -> bool: ...
+        def can_be_served(self, node: str) -> bool:
+            """Whether an unpartitioned node has a current result, and its bytes are there."""
 
-    def has_results(self, node: str) -> bool: ...
-    def can_be_served(self, node: str) -> bool:
-        """Whether an unpartitioned node has a current result, and its bytes are there."""
-
-    def pinned_nodes(self) -> Collection[str]: ...
-    def failed_keys(self) -> Mapping[str, Collection[str]]:
-        """By node: the keys whose last attempt failed."""
+        def pinned_nodes(self) -> Collection[str]: ...
+        def failed_keys(self) -> Mapping[str, Collection[str]]:
+            """By node: the keys whose last attempt failed."""
 
 
 class _Need(IntEnum):
@@ -132,7 +131,8 @@ class _Planner:
         return {id: self._treatment(self.graph.nodes[id], is_forced=False) for id in self.forced}
 
     def _treatment(self, node: NodeSpec, is_forced: bool) -> Treatment:
-        id, kind, policy = node.id, self.rules.kind(node.kind), self._policy(node)
+        id, kind = node.id, self.rules.kind(node.kind)
+        policy = self.rules.policy(node.options.freshness.name)
         if id in self.overrides:
             return Treatment.OVERRIDE
         if id in self.pinned:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from barca.digests import digest
+from barca.engine import make
 from barca.engine.decide import Decision, PlannedNode
 from barca.records import StepId, StepStatus
 from barca.runs import SEVERITY
@@ -62,7 +63,7 @@ class Step:
 
     @property
     def id(self) -> StepId:
-        return StepId(self.node.spec.id, self.key)
+        return make(StepId, (self.node.spec.id, self.key))
 
     @property
     def lease(self) -> str:
@@ -99,10 +100,8 @@ class Entries(NamedTuple):
 
 
 class Node:
-    status: StepStatus | None = None  # Until all of its steps are settled.
-    waiting = 0  # For so many inputs, before it can be opened.
-    unsettled = 0
-    epoch = 0  # The journal's when its current results were read.
+    """What only some nodes have is a default on the class, since there may be 100,000."""
+
     has_keys = True
     is_laid_out = False  # Its grid and its links are known, or it has no keys.
     step_count = 1  # Of the keys that it has in the run. Only some may have a `Step`.
@@ -128,11 +127,15 @@ class Node:
     followup_failed = False
     causes: Mapping[str, Sequence[Cause]] = {}  # By key: see `Request.all_causes`.
     ready: deque[Step] | None = None  # Its steps that wait for a worker.
-    _version = ""
 
-    def __init__(self, planned: PlannedNode) -> None:
+    def __init__(self, planned: PlannedNode, epoch: int = 0) -> None:
         self.planned = planned
         self.spec, self.kind, self.treatment, self.is_forecast, _, _ = planned
+        self.epoch = epoch  # The journal's when its current results were read.
+        self.status: StepStatus | None = None  # Until all of its steps are settled.
+        self.waiting = 0  # For so many inputs, before it can be opened.
+        self.unsettled = 0
+        self._version = ""
         self.inputs: list[Input] = []
         self.consumers: list[Node] = []  # These wait for all of it.
         self.keyed_consumers: list[Node] = []  # These wait for its keys, and then step by step.
@@ -166,12 +169,15 @@ class Node:
     @property
     def version(self) -> str:
         """Of all of its steps together, which are all usable. It is "" while some are not there."""
-        if self.summarized_version or self.unlisted:
+        if self._version:
+            return self._version
+        if not self.spec.dimensions:
+            result = self.steps[""].result
+            assert result
+            self._version = self.version_of(result)
+        elif self.summarized_version or self.unlisted:
             return self.summarized_version
-        if not self._version:
+        else:
             parts = [self.version_of(step.result) for step in self.steps.values() if step.result]
-            if self.spec.dimensions:
-                self._version = digest(*self.steps, *parts)
-            else:
-                [self._version] = parts
+            self._version = digest(*self.steps, *parts)
         return self._version

@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from barca.digests import digest
+from barca.engine import make
 from barca.records import LAST_FAILURES, LastFailure, Result
 from barca.runs import Reason
 
@@ -31,8 +32,9 @@ class Recorder:
         spec, kind, current, blob = step.node.spec, step.node.kind, step.current, outcome.blob
         trial = step.node.trial
         uid = max(time.time_ns(), current.uid + 1 if current else 0)
-        self._evidence.world_changed()
-        effects = self._evidence.tracker.record(step.id, outcome, overlapped)
+        tracker = self._evidence.tracker
+        tracker.world_changed()
+        effects = tracker.record(step.id, outcome, overlapped)
         if blob is None or outcome.failure:
             return None if trial else self._record_failure(step, outcome)
         if not trial:
@@ -51,11 +53,11 @@ class Recorder:
         ):
             step.result = current  # An idle poll adds nothing to the store.
             return None
-        step.result = result = Result(
+        step.result = result = make(Result, (
             spec.id, step.key, cache_key, uid, spec.definition, step.decision.basis, version, content,
             blob, self._run.now(), self._run.run_id, effects.reads_json, effects.writes_json,
             trial.params_json if trial else "", json.dumps(outcome.notes) if outcome.notes else "",
-        )  # fmt: skip
+        ))  # fmt: skip
         if current and current.blob.digest != blob.digest:
             self._warn_if_unrepeatable(step, current, result)
         self._journal.changes.results.append(result)

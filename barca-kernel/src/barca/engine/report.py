@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from barca.engine import make
 from barca.engine.decide import CHANGED
 from barca.engine.plan import refresh_needed
 from barca.errors import BarcaError, Cancelled, StepFailed, UsageError
-from barca.records import RunStatus, StepId, StepStatus
+from barca.records import RunStatus, StepStatus
 from barca.runs import USABLE, NodeReport, Note, StepReport, refresh_command, step_error
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 Part = TypeVar("Part")
 Report = TypeVar("Report")
-_new = tuple.__new__  # It takes half the time of a record's own constructor, which is in Python.
 
 
 class Reports(Mapping[str, Report], Generic[Part, Report]):
@@ -43,15 +43,15 @@ def _is_stale(step: Step) -> bool:
 
 def step_report(step: Step) -> StepReport:
     _, cache_key, basis, _, cause, held_by = step.decision
-    id = _new(StepId, (step.node.spec.id, step.key))
-    return _new(StepReport, (
-        id, step.values, step.status, step.result, step.current, cache_key, cause,
-        _is_stale(step), held_by and held_by.id, step.outcome, step.attempts, step.elapsed, basis,
+    return make(StepReport, (
+        step.id, step.values, step.status, step.result, step.current, cache_key, cause,
+        cause is not None and _is_stale(step), held_by and held_by.id, step.outcome, step.attempts,
+        step.elapsed, basis,
     ))  # fmt: skip
 
 
 def node_report(node: Node) -> NodeReport:
-    return _new(NodeReport, (
+    return make(NodeReport, (
         node.spec, node.kind, node.status, node.is_forecast, node.has_keys, node.axes,
         node.step_count, Reports(node.steps, step_report),
         node.version if node.status in USABLE else "", node.followup_failed, node.causes,
@@ -73,31 +73,35 @@ class Tally:
         self._warned: dict[Node, list[Step]] = {}  # The failed steps of advisory nodes.
         self._pinned: list[Node] = []
         self._plan = plan
-        is_dry = plan.request.is_dry
+        is_dry, cached = plan.request.is_dry, StepStatus.CACHED
         for node in nodes.values():
-            if is_dry or not node.is_forecast:
-                self.cached += node.unlisted
-                self._count(node, explain)
-
-    def _count(self, node: Node, explain: Callable[[Step], None]) -> None:
-        if node.pins and node.spec.id not in self._plan.request.steering.held:
-            self._pinned.append(node)
-        for step in node.steps.values():
-            self.cached += step.status is StepStatus.CACHED
-            if (cause := step.decision.cause) is None:
+            if node.is_forecast and not is_dry:
                 continue
-            if node.kind.cached:
-                self.outdated[node] = None
-            if cause is CHANGED and step.status:
-                explain(step)
-            if step.status is StepStatus.FAILED and node.spec.id not in self._plan.optional:
-                self.failed.append(step)
-            elif step.status is StepStatus.FAILED and node.spec.options.is_advisory:
-                self._warned.setdefault(node, []).append(step)
-            elif step.status is StepStatus.BLOCKED and not step.decision.held_by:
-                self._blocked += [step] * (node.spec.id not in self._plan.forecast)
-            elif _is_stale(step):
-                self._stale.setdefault(node, step)
+            if node.vouched:
+                self.cached += node.unlisted
+            if node.pins and node.spec.id not in plan.request.steering.held:
+                self._pinned.append(node)
+            for step in node.steps.values():
+                self.cached += step.status is cached
+                if step.decision.cause:
+                    self._note(step, explain)
+
+    def _note(self, step: Step, explain: Callable[[Step], None]) -> None:
+        node, status = step.node, step.status
+        if node.kind.cached:
+            self.outdated[node] = None
+        if step.decision.cause is CHANGED and status:
+            explain(step)
+        if status is StepStatus.RAN:
+            return
+        if status is StepStatus.FAILED and node.spec.id not in self._plan.optional:
+            self.failed.append(step)
+        elif status is StepStatus.FAILED and node.spec.options.is_advisory:
+            self._warned.setdefault(node, []).append(step)
+        elif status is StepStatus.BLOCKED and not step.decision.held_by:
+            self._blocked += [step] * (node.spec.id not in self._plan.forecast)
+        elif _is_stale(step):
+            self._stale.setdefault(node, step)
 
     def error(self, failures: Sequence[StepReport], run_id: str) -> BarcaError | None:
         if failures:

@@ -49,30 +49,30 @@ if TYPE_CHECKING:
     from barca.reads import World
     from barca.values import Values
 
+    class Parts(Protocol):
+        """What a run needs of a kernel."""
+
+        config: Config
+        plugins: Plugins
+        clock: Callable[[], float]
+        tolerant: bool
+
+        @property
+        def artifacts(self) -> ArtifactStore: ...
+        @property
+        def values(self) -> Values: ...
+        @property
+        def control(self) -> Control: ...
+        def world(self, salt: str) -> World: ...
+        def executor_for(self, nodes: Sequence[NodeSpec]) -> Executor: ...
+        def context(
+            self, sources: Mapping[str, SourceFile], born_after: float, salt: str
+        ) -> jobs.Context: ...
+        def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]: ...
+        def save_caches(self) -> None: ...
+
+
 MOST_EXTRA_PASSES = 5  # Steps that read what one another write may never come to rest.
-
-
-class Parts(Protocol):
-    """What a run needs of a kernel."""
-
-    config: Config
-    plugins: Plugins
-    clock: Callable[[], float]
-    tolerant: bool
-
-    @property
-    def artifacts(self) -> ArtifactStore: ...
-    @property
-    def values(self) -> Values: ...
-    @property
-    def control(self) -> Control: ...
-    def world(self, salt: str) -> World: ...
-    def executor_for(self, nodes: Sequence[NodeSpec]) -> Executor: ...
-    def context(
-        self, sources: Mapping[str, SourceFile], born_after: float, salt: str
-    ) -> jobs.Context: ...
-    def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]: ...
-    def save_caches(self) -> None: ...
 
 
 class Run:
@@ -182,7 +182,7 @@ class Run:
         if dispatcher.is_draining or not self._walk.has_work:
             # Commit when the alternative is to wait. That costs more than a quick step does.
             has_uncommitted = journal.has_uncommitted
-            heard = dispatcher.receive(0.003 if has_uncommitted else 0.02)
+            heard = dispatcher.receive(journal.patience if has_uncommitted else 0.02)
             is_due = has_uncommitted and (not heard or journal.is_overdue)
             if is_due or (not heard and self._history.is_outdated):
                 journal.changes.runs.append(self._record_so_far())

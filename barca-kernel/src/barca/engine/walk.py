@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
+from barca.engine import make
 from barca.engine.decide import Inputs, PlannedNode, decide, reconsider
 from barca.engine.inputs import inputs_of, shared_versions
 from barca.engine.listings import list_run
@@ -22,39 +23,41 @@ if TYPE_CHECKING:
     from barca.engine.key_layout import KeyFinder
     from barca.engine.partitions import Partitions
     from barca.engine.steering import Steerer
+    from barca.model import Edge, NodeSpec
     from barca.protocols import Fallback, Followup
     from barca.records import Result
     from barca.rules import Rules
     from barca.runs import Plan
 
+    class Driver(Protocol):
+        """What a walk needs of the run that it is a pass of."""
+
+        @property
+        def key_finder(self) -> KeyFinder: ...
+        @property
+        def followups(self) -> Sequence[Followup]: ...
+        @property
+        def fallback(self) -> Fallback | None: ...
+        @property
+        def executed(self) -> Mapping[StepId, Step]:
+            """What the earlier passes have run."""
+
+        def variable(self, name: str) -> str: ...
+        def start(self, step: Step) -> None:
+            """The step has to run. Its outcome comes back through `Walk.settle`."""
+
+        def settled(self, step: Step) -> None:
+            """The step was not served from the cache."""
+
+        def override(self, node: Node) -> None:
+            """Give the node its keys and results."""
+
+
 # A step whose reads change often has many results under one cache key. Only the latest are tried.
 MOST_EARLIER_RESULTS = 16
-_CACHED = StepStatus.CACHED
+_CACHED, _SERVE_OR_RUN, _OVERRIDE = StepStatus.CACHED, Treatment.SERVE_OR_RUN, Treatment.OVERRIDE
+_LAST, _MAPPED = Take.LAST, Take.MAPPED
 _AWAITED = Inputs()
-
-
-class Driver(Protocol):
-    """What a walk needs of the run that it is a pass of."""
-
-    @property
-    def key_finder(self) -> KeyFinder: ...
-    @property
-    def followups(self) -> Sequence[Followup]: ...
-    @property
-    def fallback(self) -> Fallback | None: ...
-    @property
-    def executed(self) -> Mapping[StepId, Step]:
-        """What the earlier passes have run."""
-
-    def variable(self, name: str) -> str: ...
-    def start(self, step: Step) -> None:
-        """The step has to run. Its outcome comes back through `Walk.settle`."""
-
-    def settled(self, step: Step) -> None:
-        """The step was not served from the cache."""
-
-    def override(self, node: Node) -> None:
-        """Give the node its keys and results."""
 
 
 class Walk:
@@ -118,28 +121,23 @@ class Walk:
 
     def _build(self) -> None:
         plan, nodes, epoch = self.plan, self.nodes, self.journal.epoch
-        specs, is_dry = plan.graph.nodes, plan.request.is_dry
-        for id, treatment in plan.treatments.items():
-            spec, edges = specs[id], specs[id].inputs
-            if treatment is not Treatment.SERVE_OR_RUN or id in plan.forecast:
-                if treatment == Treatment.OVERRIDE:
-                    edges = ()
-                elif treatment == Treatment.SERVE_PINNED or id in plan.forecast:
-                    # It is not going to run, and a gate does not make it stale.
-                    edges = tuple(edge for edge in edges if edge.role != Role.GATES)
-            if plan.advisory:
-                edges = tuple(plan.waited_for(edges))
-            present = [edge for edge in edges if edge.upstream in plan.treatments]
-            is_forecast, kind = is_dry or id in plan.forecast, self.rules.kind(spec.kind)
+        specs, is_dry, forecast = plan.graph.nodes, plan.request.is_dry, plan.forecast
+        treatments, kind_named, unpartitioned = plan.treatments, self.rules.kind, {}
+        for id, treatment in treatments.items():
+            spec = specs[id]
+            edges = spec.inputs
+            if treatment is not _SERVE_OR_RUN or plan.advisory or id in forecast:
+                edges = self._edges_to_wait_for(spec, treatment)
+            present = [edge for edge in edges if edge.upstream in treatments]
             if plan.keys:  # A refresh is then a matter of each key.
                 treatment = plan.keys.unforced.get(id, treatment)
-            planned = PlannedNode(spec, kind, treatment, is_forecast, len(present) < len(edges))
-            node = nodes[id] = Node(planned)
-            node.epoch = epoch
+            kind, lacks_inputs = kind_named(spec.kind), len(present) < len(edges)
+            planned = PlannedNode(spec, kind, treatment, is_dry or id in forecast, lacks_inputs)
+            node = nodes[id] = Node(planned, epoch)
             for edge in present:
-                self._join(node, Input(edge, nodes[edge.upstream]))
+                self._join(node, edge, nodes[edge.upstream])
             if not spec.dimensions:
-                node.steps[""] = Step(node, "", ())
+                node.steps[""] = unpartitioned[id] = Step(node, "", ())
             elif spec.options.batch:
                 self._give_grouping(node, plan.groupings.get(id, spec.options.batch))
         if not is_dry and (found := self.journal.state(FOUND_DEPENDENCIES.name)):
@@ -147,14 +145,21 @@ class Walk:
 
             add_found_dependencies(nodes, found, plan.narrowed)
         self._to_open.extend([node for node in nodes.values() if not node.waiting])
-        for result in self.journal.current([id for id, node in nodes.items() if node.steps]):
+        for result in self.journal.current(list(unpartitioned)):
             if not result.key:
-                nodes[result.node].only.current = result
+                unpartitioned[result.node].current = result
         self._give_pins()
         if plan.request.defer or any(plan.request.steering):
             from barca.engine.steering import steer
 
             steer(nodes.values(), plan.request, self.rules)
+
+    def _edges_to_wait_for(self, spec: NodeSpec, treatment: Treatment) -> tuple[Edge, ...]:
+        edges = () if treatment is Treatment.OVERRIDE else spec.inputs
+        if treatment is Treatment.SERVE_PINNED or spec.id in self.plan.forecast:
+            # It is not going to run, and a gate does not make it stale.
+            edges = tuple(edge for edge in edges if edge.role != Role.GATES)
+        return tuple(self.plan.waited_for(edges)) if self.plan.advisory else edges
 
     def _give_grouping(self, node: Node, grouping: Grouping) -> None:
         from barca.engine.batched import Batched
@@ -166,17 +171,17 @@ class Walk:
             self._driver.key_finder, self._driver.start, is_counted
         )
 
-    def _join(self, node: Node, given: Input) -> None:
-        edge, upstream = given
-        if edge.take is Take.LAST:
+    def _join(self, node: Node, edge: Edge, upstream: Node) -> None:
+        take = edge.take
+        if take is _LAST:
             node.last_results = [*node.last_results, edge.parameter]
             return
-        node.inputs.append(given)
-        if is_mapped := edge.take is Take.MAPPED:
+        node.inputs.append(given := make(Input, (edge, upstream)))
+        if take is _MAPPED:
             node.mapped = [*node.mapped, given]
             self._has_to_lay_out |= edge.mapping != SAME_KEY
         if upstream is not node:
-            (upstream.keyed_consumers if is_mapped else upstream.consumers).append(node)
+            (upstream.keyed_consumers if take is _MAPPED else upstream.consumers).append(node)
             node.waiting += 1
 
     def _give_pins(self) -> None:
@@ -200,12 +205,12 @@ class Walk:
                 self._decide(node, steps)
             elif (node := self._to_open.popleft()).spec.dimensions:
                 self._opened(node) if self.partitions.open(node) else self._parked.append(node)
-            elif node.treatment is Treatment.OVERRIDE:
+            elif node.treatment is _OVERRIDE:
                 self._driver.override(node)
                 self._opened(node)
             else:
                 node.unsettled = 1
-                self._decide(node, (node.only,))
+                self._decide(node, (node.steps[""],))
         if self._batched and (failed := self._batched.start_calls()):
             for step in failed:
                 self.settle(step, StepStatus.FAILED)
@@ -273,23 +278,22 @@ class Walk:
 
     def redecide(self, node: Node, steps: Sequence[Step]) -> None:
         """Give each step its decision. Their inputs are settled, and their current results read."""
-        planned, pins, evidence = node.planned, node.pins, self._evidence
+        planned, pins, evidence, grid = node.planned, node.pins, self._evidence, node.grid
         shared, worst = shared_versions(node, self._driver.variable)
         executed, misses, forced = self._driver.executed, [], node.forced
-        unfinished_in = node.grid.unfinished_in if node.grid and node.grid.is_unfinished else None
+        unfinished_in = grid.unfinished_in if grid and grid.is_unfinished else None
         for step in steps:
-            inputs, pin = inputs_of(step, shared, worst), pins.get(step.key)
-            how = planned._replace(treatment=Treatment.RUN) if step.key in forced else planned
-            key = step.key + unfinished_in(step.values) if unfinished_in else step.key
-            decision = step.decision = decide(how, key, inputs, step.current, pin, evidence)
+            key, current = step.key, step.current
+            inputs = _, obstacle = inputs_of(step, shared, worst)
+            pin = pins.get(key) if pins else None
+            how = planned._replace(treatment=Treatment.RUN) if key in forced else planned
+            if unfinished_in:
+                key += unfinished_in(step.values)
+            decision = step.decision = decide(how, key, inputs, current, pin, evidence)
             step.result = decision.result
-            if (
-                executed
-                and not (pin or inputs.obstacle)
-                and self._adopt(step, executed.get(step.id))
-            ):
+            if executed and not (pin or obstacle) and self._adopt(step, executed.get(step.id)):
                 continue
-            if decision.status is None and step.current and how is planned:
+            if current and decision.status is None and how is planned:
                 misses.append(step)
         if node.is_steered:
             self._steerer.reconsider(node, steps, partial(self._look_back, node))
@@ -301,7 +305,8 @@ class Walk:
         node = step.node
         pin = node.pins.get(step.key)
         decision = decide(node.planned, step.key, _AWAITED, step.current, pin, self._evidence)
-        return decision.status is None and step.id not in self._driver.executed
+        executed = self._driver.executed
+        return decision.status is None and not (executed and step.id in executed)
 
     def _adopt(self, step: Step, earlier: Step | None) -> bool:
         """When the run starts over, what it has already run is not run again."""
@@ -358,7 +363,7 @@ class Walk:
 
     def _finish(self, node: Node) -> None:
         if not node.spec.dimensions:
-            node.status = node.only.status
+            node.status = node.steps[""].status
         else:
             if (node.consumers and not node.summarized_version) or self._followups_of(node):
                 self.steps_of(node)
