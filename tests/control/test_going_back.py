@@ -88,6 +88,37 @@ def test_a_pin_rolls_back_values_outputs_sinks_and_consumers(
     assert "no result to pin" in refused(kernel.pin, "other")
 
 
+def test_what_cannot_be_put_back_is_not_rolled_back(project, kernel, last_run, refused):
+    project.pipeline("""
+        import sqlite3
+        from contextlib import closing
+        from pathlib import Path
+        def fill(name):
+            with closing(sqlite3.connect(name)) as db, db:
+                db.execute("create table if not exists t (a)")
+                db.execute("insert into t values (?)", [data := Path("data").read_text()])
+            return data
+        @asset
+        def tracked(): return fill("experiments.db")
+        @asset
+        def table(): return fill("shop.db")
+        @asset(inputs={"_table": table})
+        def rows(_table):
+            with closing(sqlite3.connect("shop.db")) as db:
+                return db.execute("select a from t").fetchall()
+        @asset(outputs=False)
+        def large(): Path("large.txt").write_text(Path("data").read_text()); return "large.txt"
+    """)
+    project.write("data", "good"), kernel.get()
+    good = last_run()
+    project.write("data", "bad"), kernel.get()
+    assert "tables in shop.db" in refused(kernel.pin, "table", at=good)
+    assert "no copy" in refused(kernel.pin, "large", at=good)
+    project.write("large.txt", "good")
+    kernel.pin("table"), kernel.pin("tracked", at=good), kernel.pin("large", at=good)
+    assert kernel.get("tracked") == project.read(kernel.get("large")) == "good"
+
+
 def test_a_trial_can_be_pinned(project, kernel, last_run):
     project.pipeline("""
         @asset(params=["rate"])

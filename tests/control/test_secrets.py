@@ -39,14 +39,18 @@ def betrayed(data):
     return any(form.encode() in data for form in forms)
 
 
+def leaks(project):
+    stored = [path for path in project.root.glob(".barca/**/*") if path.is_file()]
+    return [path for path in stored if betrayed(path.read_bytes())]
+
+
 def test_a_secret_is_nowhere_and_a_new_one_reruns_nothing(project):
     project.pipeline(LEAKY)
     project.env["API_KEY"] = VALUE
     done = project.barca("get", "loud", "--agent", code=1)
     assert "Authorization': '***'" in done.stderr and "branch ***" in done.stderr
     assert not betrayed((done.stdout + done.stderr).encode())
-    stored = [path for path in project.root.rglob("*") if path.is_file()]
-    assert [path for path in stored if betrayed(path.read_bytes())] == []
+    assert leaks(project) == []
     project.env["API_KEY"] = "another-value"
     assert (project.get("quiet"), project.calls()) == (1, ["quiet"])
 
@@ -68,6 +72,19 @@ def test_a_library_may_read_the_secret_for_itself(project, kernel, monkeypatch):
     assert project.calls() == ["plain"]
 
 
+def test_a_file_that_is_named_for_a_secret_is_not_on_record(project, kernel, monkeypatch):
+    project.pipeline("""
+        import barca
+        @asset
+        def cached(): return open(barca.secret("API_KEY") + ".txt").read()
+    """)
+    monkeypatch.setenv("API_KEY", VALUE[-10:])
+    for text in "one", "two":
+        project.write(f"{VALUE[-10:]}.txt", text)
+        assert kernel.get("cached") == text
+    assert leaks(project) == []
+
+
 def test_no_copy_is_kept_of_an_output_that_holds_a_secret(project, kernel, monkeypatch):
     project.pipeline("""
         import barca
@@ -78,8 +95,7 @@ def test_no_copy_is_kept_of_an_output_that_holds_a_secret(project, kernel, monke
     """)
     monkeypatch.setenv("API_KEY", VALUE)
     kernel.get("profile")
-    stored = [path for path in project.root.glob(".barca/**/*") if path.is_file()]
-    assert [path for path in stored if betrayed(path.read_bytes())] == []
+    assert leaks(project) == []
     (project.root / "profile.yml").unlink()
     kernel.get("profile")
     assert project.read("profile.yml") == f"password: {VALUE}"

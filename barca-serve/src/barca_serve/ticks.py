@@ -84,10 +84,11 @@ class Ticks:
         return self._tick(graph, id, due)
 
     def _requested_run(self, id: str) -> str | None:
-        """An unfinished run that someone asked of this node, here or in another process."""
+        """An unfinished run that someone asked of this node, here or elsewhere, but for a trial."""
         ledger = self.kernel.ledger
         for record in ledger.runs(RunFilter(status=UNFINISHED)):
-            if record.triggered_by != BY_SCHEDULE and f",{id}," in f",{record.job},":
+            stands_in = record.triggered_by != BY_SCHEDULE and "params" not in record.detail
+            if stands_in and f",{id}," in f",{record.job},":
                 if settled(ledger, record).status in UNFINISHED:
                     return record.run_id
         return None

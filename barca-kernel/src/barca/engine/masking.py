@@ -11,6 +11,9 @@ from barca.jobs import SECRET, Outcome, Output
 from barca.records import Read
 from barca.secrets import Mask
 
+# These equal a secret only by chance, as when a development database's password is "postgres".
+_PUBLIC_NAMES = reads.PACKAGE, reads.PROGRAM, reads.VARIABLE, reads.LOOKUP
+
 
 def masked(mask: Mask, news: Sequence[Outcome | Output]) -> Iterator[Outcome | Output]:
     for item in news:
@@ -35,8 +38,14 @@ def _masked_outcome(mask: Mask, outcome: Outcome) -> Outcome:
     if outcome.notes:
         outcome = outcome._replace(notes=mask.within(outcome.notes))
     if outcome.reads and mask.betrays(json.dumps(outcome.reads)):
-        # Under another name it could not be checked, so the result must not outlast the run.
-        once = Read(reads.ONCE, "it read something whose name holds a secret")
-        found = [once if mask.betrays(json.dumps(read)) else read for read in outcome.reads]
-        outcome = outcome._replace(reads=found)
+        outcome = outcome._replace(reads=[_masked_read(mask, read) for read in outcome.reads])
     return outcome
+
+
+def _masked_read(mask: Mask, read: Read) -> Read:
+    if read.kind in _PUBLIC_NAMES or not mask.betrays(json.dumps(read)):
+        return read
+    if read.kind == reads.HOST:  # It is only shown.
+        return read._replace(name=mask.text(read.name))
+    # Under another name it could not be checked, so the result must not outlast the run.
+    return Read(reads.ONCE, "it read something whose name holds a secret")

@@ -10,6 +10,7 @@ from barca.records import StepId
 from barca.runs import Request
 from barca_builtin.control.actions import Act, Options
 from barca_builtin.control.past import is_stored, node_named, results_at, run_named, selected
+from barca_builtin.control.restorable import require_restorable
 from barca_views import Document
 from barca_views.control import PINS
 from barca_views.outcome import warnings
@@ -35,6 +36,7 @@ def pin(kernel: Kernel, graph: Graph, name: str, at: str | None, options: Option
                 f"{node.label} {'had other dimensions then' if results else 'has no result to pin'}",
                 f"`barca compare {graph.short_name(node)}` lists its results.",
             )
+        require_restorable(kernel, graph, node, results)
         act = Act(kernel, "pin", node, results, options, at=at)
         kernel.prepare(serving := _serving(graph, node, act))  # It may refuse a sink.
         if options.dry_run:
