@@ -674,6 +674,33 @@ def test_a_node_may_not_take_a_key_of_its_own_that_is_not_earlier(new_project, k
         kernel_with(barca_key_mappings=MAPPINGS).get("balance")
 
 
+def test_barca_read_table(new_project, kernel_with):
+    def barca_read_table(artifacts, columns, annotation):
+        if annotation == list[tuple]:
+            return [(n, each.load()) for n, each in zip(columns["n"], artifacts, strict=True)]
+        return None
+
+    new_project.pipeline("""
+        from barca import window
+        @asset(partitions={"n": partitions([1, 2])})
+        def tens(n): return n * 10
+        @asset(partitions={"n": partitions([2])}, inputs={"rows": window(tens, -1, 0)})
+        def out(n, rows: list[tuple]): return rows
+    """)
+    assert kernel_with(barca_read_table).get("out") == {"n=2": [(1, 10), (2, 20)]}
+
+
+def test_barca_split_table(new_project, kernel_with):
+    def barca_split_table(value, columns):
+        return [((), []), *[(tuple(row[name] for name in columns), [row]) for row in value]]
+
+    new_project.pipeline("""
+        @asset(partitions={"n": partitions([1, 2])}, batch="all")
+        def out(n): return [{"n": 2}]
+    """)
+    assert kernel_with(barca_split_table).get("out") == {"n=1": [], "n=2": [{"n": 2}]}
+
+
 # Reads and writes
 
 

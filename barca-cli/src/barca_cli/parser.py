@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from barca_cli.remote.server import Server
 
 PARTS = ("executor", "store", "artifacts")
-_NOT_BUILT = ("--server", "--batch", "--expires", "--groups", "--sample", "--reconcile")
+_NOT_BUILT = ("--server", "--expires", "--groups", "--sample", "--reconcile")
 # Barca has no translations, and looking for some would add a millisecond to every command.
 argparse._ = str  # type: ignore[attr-defined]
 

@@ -47,7 +47,9 @@ def _print_agent_lines(ending: Document) -> None:
 def print_forecast(forecast: Document) -> None:
     def keys(step: Document) -> str:
         parts = step.get("partitions")
-        return f"{parts['will_run']} of {parts['total']}" if parts else ""
+        calls = step.get("batch", {}).get("calls")
+        batched = f" in {calls} call{'s' * (calls != 1)}" if calls else ""
+        return f"{parts['will_run']} of {parts['total']}{batched}" if parts else ""
 
     rows = [
         (step["action"], step["id"], keys(step), step.get("detail")) for step in forecast["steps"]

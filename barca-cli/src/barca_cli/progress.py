@@ -9,6 +9,9 @@ import time
 from barca import console
 from barca.runs import Event
 from barca_cli import streams
+from barca_views.pace import Pace
+
+_AGENT_INTERVAL = 10  # Seconds between its estimates.
 
 
 def _name(event: Event) -> str:
@@ -32,13 +35,14 @@ class Progress:
             self.listens_to |= {"step_started", "step_progress", "run_finished"}
         self.running: dict[str, str] = {}  # Each step, and the line that it is drawing.
         self.failures: set[tuple[str, str]] = set()
-        self.counts = 0, 0
+        self.pace = Pace()
         self.started = self.drawn = time.monotonic()
         self.showing = False
         self.lines = streams.Redrawing(sys.stderr)
 
     def __call__(self, event: Event) -> None:
         data = event.data
+        self.pace.hear(event)
         if event.type == "log_draft" and self.live:  # It goes in the line of progress.
             self.running[_name(event)] = console.safe(streams.plain(data["line"]))
         elif event.type in ("log", "log_draft"):
@@ -53,10 +57,9 @@ class Progress:
             of_total = "" if data["total"] is None else f"/{data['total']:,}"
             self.running[_name(event)] = f"{data['done'] or 0:,}{of_total}"
         elif event.type == "step_started":
-            self.running[_name(event)], self.counts = "", (data["done"], data["total"])
+            self.running[_name(event)] = ""
         elif event.type == "step_finished":
             self.running.pop(_name(event), None)
-            self.counts = data["done"], data["total"]
             self._finished(event)
         elif event.type == "run_finished":
             self.running.clear()
@@ -92,15 +95,22 @@ class Progress:
         sys.stderr.write("\r\x1b[K" * self.showing + text + end)
         self.showing = False
 
+    def _time_left(self) -> str:
+        seconds = self.pace.seconds_left
+        return f", about {console.seconds(round(seconds))} left" if seconds and seconds >= 1 else ""
+
     def draw(self) -> bool:
         """Also serves as the run's `cancelled`, which is asked while it waits. It never says yes."""
         now = time.monotonic()
+        done, total = self.pace.done, self.pace.total
+        if self.agent and now - self.drawn > _AGENT_INTERVAL and (left := self._time_left()):
+            console.note(f"progress: {done}/{total} steps{left}")
+            self.drawn = now
         if self.live and self.running and now - self.drawn > 0.1:
-            done, total = self.counts
             bar = ("━" * (20 * done // max(total, 1))).ljust(20, "╌")
             steps = sorted(self.running.items(), key=lambda step: not step[1])[:8]
             names = ", ".join(f"{name} {draft}".rstrip() for name, draft in steps)
-            line = f"{bar} {done}/{total} {now - self.started:.0f}s  {names}"
+            line = f"{bar} {done}/{total} {now - self.started:.0f}s{self._time_left()}  {names}"
             width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
             line = line[:width]
             while line and console.width(line) >= width:  # A line that wraps cannot be erased.

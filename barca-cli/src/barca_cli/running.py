@@ -35,7 +35,14 @@ def configure(parser: ArgumentParser) -> None:
         "--partition",
         action="append",
         metavar="DIM=KEYS",
-        help="only these keys: dim=a,b or dim=FIRST..LAST",
+        help="only these keys: dim=a,b, dim=FIRST..LAST, dim=FIRST.. or dim=latest",
+    )
+    add("--failed", action="store_true", help="only the keys whose last attempt failed")
+    add(
+        "--batch",
+        action="append",
+        metavar="[NODE=]N",
+        help="keys in each call of a batched function: none, all or a number",
     )
     add(
         "--param",
@@ -109,6 +116,8 @@ def _request(kernel: Kernel, command: str, arguments: Namespace) -> Request:
         refresh_all=arguments.refresh_all,
         cascade=not arguments.no_cascade,
         partition=arguments.partition,
+        failed=arguments.failed,
+        batch=arguments.batch,
         params=arguments.param or (),
         defer=arguments.defer or "",
         at=arguments.at,
@@ -121,6 +130,7 @@ def carry_out(kernel: Kernel, asked: Request, arguments: Namespace) -> RunReport
     request = asked._replace(
         dry_run=arguments.dry_run,
         every_key=False,
+        most_keys_used=printout_of(arguments).most_keys_used,
         all_causes=arguments.dry_run,
         listener=progress,
         listens_to=progress.listens_to,

@@ -22,6 +22,17 @@ from barca.nodes import (
 if TYPE_CHECKING:
     from barca.api import accept, compare, forget, get, history, pin, plan, retry, run, stats, unpin
     from barca.branches import BranchResultError, ParallelError, parallel, parallel_map
+    from barca.helpers import (
+        Failed,
+        batches,
+        batches_by,
+        last_result,
+        periods,
+        previous,
+        select,
+        window,
+        within,
+    )
     from barca.kernel import Kernel
     from barca.observe import duckdb_connection, track, untracked
     from barca.plugins.manager import hookimpl
@@ -34,6 +45,7 @@ __all__ = [
     "Always",
     "BarcaError",
     "BranchResultError",
+    "Failed",
     "Kernel",
     "Manual",
     "ParallelError",
@@ -42,6 +54,8 @@ __all__ = [
     "accept",
     "asset",
     "asset_ref",
+    "batches",
+    "batches_by",
     "collect",
     "compare",
     "context",
@@ -51,15 +65,19 @@ __all__ = [
     "group",
     "history",
     "hookimpl",
+    "last_result",
     "parallel",
     "parallel_map",
     "partitions",
     "partitions_from",
+    "periods",
     "pin",
     "plan",
+    "previous",
     "retry",
     "run",
     "secret",
+    "select",
     "sensor",
     "sink",
     "stats",
@@ -68,6 +86,8 @@ __all__ = [
     "unpin",
     "unsafe",
     "untracked",
+    "window",
+    "within",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing a pipeline costs almost nothing.
@@ -88,6 +108,17 @@ _LAZY = {
     "secrets": ("secret",),
     "steps": ("Abort", "RetryAfter", "context"),
     "plugins.manager": ("hookimpl",),
+    "helpers": (
+        "Failed",
+        "batches",
+        "batches_by",
+        "last_result",
+        "periods",
+        "previous",
+        "select",
+        "window",
+        "within",
+    ),
     "kernel": ("Kernel",),
     "branches": ("BranchResultError", "ParallelError", "parallel", "parallel_map"),
     "observe": ("duckdb_connection", "track", "untracked"),

@@ -216,5 +216,20 @@ def barca_read_as(artifact: Artifact, annotation: Any, parameter: str) -> Any:
 
 
 @hookspec(firstresult=True)
+def barca_read_table(
+    artifacts: Sequence[Artifact],
+    columns: Mapping[str, Sequence[object]],
+    annotation: Any,
+    parameter: str,
+) -> Any:
+    """Return several keys' values as one table, if the annotation asks for one, or else None."""
+
+
+@hookspec(firstresult=True)
+def barca_split_table(value: Any, columns: Sequence[str]) -> Any:
+    """Return a table's parts by the keys in these columns, or None if the value is no table."""
+
+
+@hookspec(firstresult=True)
 def barca_write_sink(export: Export) -> list[str] | None:
     """Write one result to one sink and return the files written, or None to pass."""

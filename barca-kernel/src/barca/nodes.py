@@ -34,6 +34,8 @@ if TYPE_CHECKING:
         cutoff: bool
         deterministic: bool
         max_age: str | float | timedelta | None
+        lookback: int | None
+        batch: int | Literal["all"] | Marker | None
         alert_after: str | float | timedelta | None
         params: Sequence[str] | None
         limit: str | Sequence[str] | None
@@ -82,6 +84,7 @@ class Schedule(Freshness):
         timezone: str | None = None,
         max_failures: int = 5,
         timeout_seconds: float | None = None,
+        batch: int | str | None = None,
     ) -> None:
         crons = list(cron) if isinstance(cron, tuple) else cron
         super().__init__(
@@ -89,6 +92,8 @@ class Schedule(Freshness):
         )
         if timezone is not None:
             self.settings["timezone"] = timezone
+        if batch is not None:
+            self.settings["batch"] = batch
 
 
 class Group:

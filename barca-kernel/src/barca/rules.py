@@ -28,7 +28,7 @@ class NodeKind:
     options: frozenset[str] = frozenset({
         "name", "inputs", "partitions", "freshness", "serializer", "timeout_seconds", "retries",
         "retry_backoff", "env", "weight", "description", "tags", "cutoff", "deterministic",
-        "max_age", "alert_after", "params", "limit", "outputs",
+        "max_age", "alert_after", "params", "limit", "outputs", "lookback", "batch",
     })  # fmt: skip
 
     cached = True  # A valid result stands in for running it, and its reads are observed.

@@ -230,6 +230,11 @@ class NodeReport(NamedTuple):
     calls: int | None = None  # How many that has made, or would make, of the keys that have to run.
 
     @property
+    def returned_count(self) -> int:
+        """How many keys it gives as a target."""
+        return self.step_count if self.asked is None else len(self.asked)
+
+    @property
     def worst(self) -> StepReport:
         """The step that best explains its status."""
         settled = (step for step in self.steps.values() if step.status)

@@ -7,7 +7,7 @@ from barca.errors import StepFailed
 from barca.model import NodeSpec
 from barca.rules import NodeKind
 
-_UNCACHED = NodeKind.options - {"cutoff", "deterministic", "max_age", "outputs"}
+_UNCACHED = NodeKind.options - {"cutoff", "deterministic", "max_age", "lookback", "outputs"}
 
 
 class Sensor(NodeKind):
@@ -15,7 +15,7 @@ class Sensor(NodeKind):
     decorator = "barca.sensor"
     default_freshness = "manual"
     refused_freshness = ("always",)
-    options = _UNCACHED - {"inputs"}
+    options = _UNCACHED - {"batch", "inputs"}
     cached = False
     polled = True
 

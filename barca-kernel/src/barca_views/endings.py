@@ -93,11 +93,11 @@ def _shown(kernel: Kernel, report: RunReport, id: str, show: Show) -> Any:
 def _preview(kernel: Kernel, report: RunReport, id: str, opens_value: bool) -> Document:
     """Some of: how many `keys`, the final `output`, a `table`'s first rows, a small value's `text`."""
     node = report.nodes[id]
-    if node.step_count > MANY_KEYS:
-        return {"keys": node.step_count}
+    if node.returned_count > MANY_KEYS:
+        return {"keys": node.returned_count}
     output = final_output(kernel, report, id, None)
     if node.spec.dimensions:
-        return {"keys": node.step_count, "output": output}
+        return {"keys": node.returned_count, "output": output}
     [result] = report.results(id).values()
     is_pointer = isinstance(output, dict) and "_barca_artifact" in output
     # The format of last resort holds any object, whose libraries may take seconds to import.

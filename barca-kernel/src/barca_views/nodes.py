@@ -177,6 +177,10 @@ def _node_status(
                 "missing": len(found.missing),
                 "missing_keys": keys.labels(found.missing[:PREVIEW]),
             }
+            if node.axes[node.lead].is_time:
+                from barca_views.ranges import in_time
+
+                entry["partitions"] |= in_time(node, found.missing, found.failures)
     entry["last_materialization"] = materialization(latest) if latest else None
     if found.telling and node.kind.cached:
         entry["why"], entry["cache"]["causes"] = found.detail, _causes(node, found.missing)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from barca.nodes import MAX_KEYS
 from barca.records import Blob, Result, StepStatus
 from barca.runs import NodeReport, RunReport, StepReport
 from barca.tuples import NamedTuple
@@ -22,7 +23,7 @@ from barca_views.steps import (
 
 if TYPE_CHECKING:
     from barca import Kernel
-    from barca.model import NodeSpec
+    from barca.model import Grouping, NodeSpec
     from barca.protocols import StepRuntime
 
 # How to show results. None gives small values, and pointers to large ones.
@@ -38,6 +39,11 @@ class Printout(NamedTuple):
     output: Output  # For the outcome, which is what it prints if `show` is None.
     show: Show
     lists_cached: bool
+
+    @property
+    def most_keys_used(self) -> int:
+        """Of a target that has more keys, it prints only their number."""
+        return MAX_KEYS if self.output or self.show in ("value", "path") else MANY_KEYS
 
 
 def outcome(kernel: Kernel, report: RunReport, output: Output = None) -> Document:
@@ -81,7 +87,7 @@ def warnings(report: RunReport) -> list[Document]:
 
 def _add_selection(report: RunReport, found: Document, field: str) -> None:
     plan = report.plan
-    if not plan.selection:
+    if not plan.keys:
         return
     narrowed = [id for id in report.nodes if id in plan.narrowed]
     found["partition_selection"] = {
@@ -113,7 +119,7 @@ def _target_status(report: RunReport, id: str) -> Document:
 
 def final_output(kernel: Kernel, report: RunReport, id: str, output: Output) -> Any:
     node = report.nodes[id]
-    if node.step_count > MANY_KEYS and output is None and not report.plan.selection:
+    if node.step_count > MANY_KEYS and output is None and node.asked is None:
         total = node.step_count
         is_cached = node.status is StepStatus.CACHED
         computed = 0 if is_cached else Tally(node).by_status.get(StepStatus.RAN, 0)
@@ -174,7 +180,16 @@ def _entry(node: NodeReport, tally: Tally) -> Document:
             "will_run": len(tally.not_cached),
             "will_run_keys": key_labels(tally.not_cached[:PREVIEW]),
         }
+        if node.grouping and tally.not_cached:
+            count, calls = len(tally.not_cached), node.calls
+            entry["batch"] = {"grouping": _as_written(node.grouping), "keys": count, "calls": calls}
     return entry
+
+
+def _as_written(grouping: Grouping) -> str:
+    if grouping.is_labelled:
+        return "batches_by"
+    return "batches" if grouping.groups is not None else str(grouping.most or "all")
 
 
 def _ended(report: RunReport, node: NodeReport) -> Document:

@@ -24,9 +24,8 @@ class KeyState(StrEnum):
 
 
 def in_time(node: NodeReport, outdated: Collection[str], failed: Collection[str]) -> Document:
-    """Fields for the `partitions` of a status. There are none unless a dimension is time."""
-    if not (axis := node.axes[node.lead]).is_time:
-        return {}
+    """Fields for the `partitions` of a status, of a node whose lead dimension is time."""
+    axis = node.axes[node.lead]
     periods = _periods_by_state(node, outdated, failed)
 
     def ends(part: range) -> list[str]:

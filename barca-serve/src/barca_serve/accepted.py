@@ -15,6 +15,7 @@ from barca.tuples import NamedTuple
 from barca_serve.state import BY_SCHEDULE, QueuedRun
 from barca_views.history import Interruption, interruptions
 from barca_views.outcome import Output, Printout
+from barca_views.pace import Pace
 
 
 class Stop(Enum):
@@ -53,6 +54,7 @@ class Accepted:
         self.timeout: float | None = request.detail.get("timeout_seconds")  # type: ignore[assignment]
         self.stop: Stop | None = None
         self.steps: dict[RunningStep, float] = {}  # When each started.
+        self.pace: Pace | None = None  # From when it begins.
         self.done = Event()
         self._born = time.monotonic()
         self.record = RunRecord(

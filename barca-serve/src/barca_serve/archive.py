@@ -92,15 +92,16 @@ class Archive:
         outputs = {
             id: {keys.label(r.key): ResultId(r.cache_key, r.uid) for r in self._results(report, id)}
             for id in [node.id for node in report.plan.named.values()] or report.targets[-1:]
-            if report.target_status(id) == "success" and report.nodes[id].step_count <= MANY_KEYS
+            if report.target_status(id) == "success"
+            and report.nodes[id].returned_count <= MANY_KEYS
         }
         return RunSummary(targets, shown, outputs, ending=last_words or None)
 
     def _results(self, report: RunReport, id: str) -> list[Result]:
         node = report.nodes[id]
-        if len(node.steps) == node.step_count:
+        if node.asked is not None or len(node.steps) == node.step_count:
             return list(report.results(id).values())
-        # A tick's report leaves out the steps of a node whose current results all stood.
+        # A tick's report leaves out the steps whose current results stood.
         declared = keys.combine([dimension.name for dimension in node.spec.dimensions], node.axes)
         current = {result.key: result for result in self.kernel.reader.current([id], [*declared])}
         return [current[key] for key in declared if key in current]

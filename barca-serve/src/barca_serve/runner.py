@@ -23,6 +23,8 @@ from barca_serve.source import Source
 from barca_serve.state import QUEUE
 from barca_views.endings import counts_of, ending_of_record
 from barca_views.history import UNFINISHED, Interruption, find_run, interruptions, whole
+from barca_views.outcome import Printout
+from barca_views.pace import Pace
 
 # Workers bound the work. This bounds threads, most of which only wait for a worker or a lease.
 DEFAULT_MAX_RUNS = 64
@@ -200,6 +202,7 @@ class Runner:
                 graph=graph or self._graph(run.request),
                 run_id=run.id,
                 every_key=False,
+                most_keys_used=(run.printout or Printout(run.output, None, False)).most_keys_used,
                 cancelled=must_stop,
                 listener=lambda event: self._hear(run, event),
                 listens_to=("run_started", "step_started", "step_progress", "step_finished"),
@@ -220,6 +223,8 @@ class Runner:
             gc.collect()  # Its steps refer to each other, and an idle server is slow to collect.
 
     def _hear(self, run: Accepted, event: Event) -> None:
+        run.pace = run.pace or Pace()
+        run.pace.hear(event)
         if event.type == "step_started":
             run.steps[RunningStep(event.data["node_id"], event.data["key"])] = time.time()
         elif event.type == "step_finished":

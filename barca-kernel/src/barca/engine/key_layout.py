@@ -44,7 +44,7 @@ class NoKeys(Exception):
 
 class KeyLayout:
     def __init__(self, rules: Rules, finder: KeyFinder, override: Callable[[Node], None]) -> None:
-        self._rules, self._finder, self._override = rules, finder, override
+        self._rules, self.finder, self._override = rules, finder, override
 
     def lay_out(self, nodes: deque[Node]) -> bool:
         """Take the nodes out of the queue in turn. False if the one at its head has to wait."""
@@ -71,7 +71,7 @@ class KeyLayout:
                 return _hold_without_keys(node, source.only)
         for source in sources.values():
             if not (source.spec.dimensions or source.entries):
-                self._finder.find_entries(source)
+                self.finder.find_entries(source)
         dimensions = node.spec.dimensions
         axes = [self._axis(node, each, sources.get(each.source or "")) for each in dimensions]
         try:
@@ -94,17 +94,17 @@ class KeyLayout:
             names = [theirs.name for theirs in source.spec.dimensions]
             return source.axes[names.index(dimension.name) if len(names) > 1 else 0]
         if space := dimension.space:
-            found = self._rules.key_space(space.name).keys(space.settings, self._finder.now)
+            found = self._rules.key_space(space.name).keys(space.settings, self.finder.now)
             return found if isinstance(found, Axis) else Listed(found)
         if dimension.keys is None:
-            return Listed(self._finder.computed(node, dimension.name))
+            return Listed(self.finder.computed(node, dimension.name))
         return Listed(dimension.keys)
 
     def _link(self, node: Node, choice: Choice, upstream: Node) -> Link:
         mapping, settings, answered = self._rules.key_mapping(choice.name), choice.settings, ""
         parties = node, upstream
         if parameter := settings.get(FUNCTION):
-            answers = self._finder.answers(
+            answers = self.finder.answers(
                 node, str(parameter), lambda: mapping.questions(choice.settings, *parties)
             )
             settings, answered = {**settings, ANSWERS: answers}, digest(repr(answers))  # type: ignore[dict-item]

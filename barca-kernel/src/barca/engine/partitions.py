@@ -11,7 +11,7 @@ from barca.axes import Places
 from barca.engine.decide import Decision
 from barca.engine.progress import Node, Restart, Step
 from barca.errors import StepFailed, UsageError
-from barca.records import StepStatus
+from barca.records import LAST_FAILURES, LastFailure, StepStatus
 from barca.runs import Cause, Reason, Treatment
 
 if TYPE_CHECKING:
@@ -118,7 +118,9 @@ class Partitions:
         if ids is not None:
             found = grid.find([id for id in ids if id not in node.steps])
             self._load(node, {id: key for id, key in found.items() if key[0] in node.vouched})
-            return
+            if len(node.steps) < node.step_count:
+                return
+        # Once it has them all, they have to be in declared order.
         wanted = (self._wanted or {}).get(node)
         every = wanted.listed(grid) if wanted else grid.at(grid.everything)
         self._load(node, {id: key for id, key in every.items() if id not in node.steps})
@@ -137,7 +139,7 @@ class Partitions:
                 needs[step] = lookup(step.key, step.values)
             except StepFailed as error:
                 needs[step] = ()
-                _fail_alone(step, error)
+                self._fail_alone(step, error)
             except UsageError as error:
                 raise error.at(node.spec.file, node.spec.line) from None
         if upstream.vouched:
@@ -148,7 +150,7 @@ class Partitions:
                 sources = [theirs[id] for id in needs.pop(step)]
             except KeyError as error:
                 sources = []
-                _refuse_missing_key(step, upstream, error.args[0])
+                self._fail_alone(step, _too_early(step, upstream, error.args[0]))
             step.sources = (*step.sources, sources)
             if upstream is node:
                 _check_earlier(step, sources, earlier)
@@ -157,6 +159,20 @@ class Partitions:
                     step.waiting += 1
                     source.followers = source.followers or []
                     source.followers.append(step)
+
+    def _fail_alone(self, step: Step, error: StepFailed) -> None:
+        """A pinned key is served whatever its inputs are."""
+        from barca.jobs import Failure, JobStatus, Outcome
+
+        node = step.node
+        is_pinned = node.treatment is Treatment.SERVE_PINNED and step.key not in node.forced
+        if is_pinned or step.key in node.pins:
+            return
+        step.decision = Decision(StepStatus.FAILED, cause=Cause(Reason.FAILED, error.error))
+        step.outcome = Outcome(0, JobStatus.FAILED, failure=Failure.of(error))
+        if not (node.is_forecast or node.trial):
+            failure = LastFailure(error.error, self._evidence.run_id, "", self._layout.finder.now)
+            self._journal.put(LAST_FAILURES, f"{node.spec.id}\n{step.key}", failure)
 
 
 def _known_before_any_step(nodes: Iterable[Node]) -> list[Node]:
@@ -191,26 +207,15 @@ def _check_earlier(step: Step, sources: Iterable[Step], earlier: set[Step]) -> N
     earlier.add(step)
 
 
-def _refuse_missing_key(step: Step, upstream: Node, key: str) -> None:
-    """One that is only late, as in a zone further west, is no mistake in the pipeline."""
+def _too_early(step: Step, upstream: Node, key: str) -> StepFailed:
+    """For a key that is only late, as in a zone further west. Any other is a mistake, and raises."""
     spec, grid, name = step.node.spec, upstream.grid, upstream.spec.label
     if grid and (value := keys.values_of(key).get(grid.names[grid.lead])) is not None:
         if grid.axis.is_to_come(value):
             problem = f"it needs {keys.step_name(name, key)}, whose period has not ended"
             remedy = f"Give both the same periods, or give those of {name} partial=True."
-            return _fail_alone(step, StepFailed(problem, remedy))
+            return StepFailed(problem, remedy)
     raise UsageError(
         f"{name} has no key {keys.label(key)}, which a node below it needs",
         f"Give both the same keys, for example with partitions_from({upstream.spec.name}).",
     ).at(spec.file, spec.line)
-
-
-def _fail_alone(step: Step, error: StepFailed) -> None:
-    """A pinned key is served whatever its inputs are."""
-    from barca.jobs import Failure, JobStatus, Outcome
-
-    node = step.node
-    is_pinned = node.treatment is Treatment.SERVE_PINNED and step.key not in node.forced
-    if not (is_pinned or step.key in node.pins):
-        step.decision = Decision(StepStatus.FAILED, cause=Cause(Reason.FAILED, error.error))
-        step.outcome = Outcome(0, JobStatus.FAILED, failure=Failure.of(error))

@@ -12,7 +12,7 @@ from barca.errors import UsageError, did_you_mean, unknown
 from barca.model import NO_OPTIONS, Choice, Dimension, Edge, NodeSpec, Options, SinkSpec, Take
 from barca.nodes import Declaration, Freshness, Marker, Sink
 from barca.plugins import Plugins
-from barca.rules import NodeKind
+from barca.rules import FUNCTION, NodeKind
 
 Reference = Callable[[Any], str | None]  # What names the node that an argument stands for.
 
@@ -44,6 +44,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "retries": ("the total attempts, at least 1", lambda v: type(v) is int and v >= 1),
     "retry_backoff": ("a number of seconds", lambda v: _number(v, 0)),
     "weight": ("a whole number, at least 1", lambda v: type(v) is int and v >= 1),
+    "lookback": ("a number of keys, at least 1", lambda v: type(v) is int and v >= 1),
     "env": ("a list of variable names", _names),
     "params": ("a list of parameter names", _names),
     "limit": ("a limit's name, or a list of them", lambda v: _names([v]) or _names(v)),
@@ -110,7 +111,12 @@ def build(
             "Give it a Schedule, or leave freshness out.",
         )
     place = node.name, declaration.kind, node.file, node.line
-    return NodeSpec(id, *place, inputs, dimensions, declared, node.signature, node.code)
+    node = NodeSpec(id, *place, inputs, dimensions, declared, node.signature, node.code)
+    if declared.batch or declared.lookback:
+        from barca_builtin.index.batch_options import check_keyed_options
+
+        check_keyed_options(node)
+    return node
 
 
 def _refusal(option: str, name: str, kind: NodeKind) -> UsageError:
@@ -133,6 +139,10 @@ def _add_option(options: dict[str, Any], option: str, value: Any, plugins: Plugi
         options["limits"] = (value,) if type(value) is str else tuple(sorted(set(value)))
     elif option in ("max_age", "alert_after"):
         options[option] = duration(value)
+    elif option == "batch":
+        from barca_builtin.index.batch_options import grouping_of
+
+        options[option] = grouping_of(value)
     elif option == "outputs":
         options.update({"keeps_outputs": False} if value is False else {option: _outputs(value)})
     elif option in _RULES:
@@ -191,6 +201,17 @@ def _choice(marker: Marker) -> Choice:
     return Choice(marker.part, dict(marker.settings))
 
 
+def _naming_its_function(marker: Marker, parameter: str) -> Marker:
+    """A function is not plain data. A worker finds it again by the input's name."""
+    if FUNCTION not in marker.settings:
+        return marker
+    if not callable(function := marker.settings[FUNCTION]):
+        raise UsageError(f"{marker.part}() got {function!r}", "Pass a function that takes a key.")
+    return Marker(
+        marker.helper, marker.value, marker.part, {**marker.settings, FUNCTION: parameter}
+    )
+
+
 def _edge(name: Any, source: Any, own_id: str, reference: Reference, plugins: Plugins) -> Edge:
     if type(name) is not str or not name:
         raise UsageError(f"the input name {name!r} is not text", "Name a parameter.")
@@ -201,7 +222,9 @@ def _edge(name: Any, source: Any, own_id: str, reference: Reference, plugins: Pl
     if source.helper == "mapped":
         plugins.require("barca_key_mappings", source.part)
         upstream = own_id if source.value is None else _source(source.value, reference)
-        return Edge.to(name, upstream, Take.MAPPED, _choice(source))
+        return Edge.to(name, upstream, Take.MAPPED, _choice(_naming_its_function(source, name)))
+    if source.helper == "last_result":
+        return Edge.to(name, own_id, Take.LAST)
     raise UsageError(f"{source.helper}() is not an input", "Move it to partitions={...}.")
 
 
@@ -217,7 +240,8 @@ def _dimension(name: Any, given: Any, reference: Reference, plugins: Plugins) ->
         plugins.key_space(given.part).check(given.settings)
         return Dimension(name, space=_choice(given))
     raise UsageError(
-        f"the dimension '{name}' has no keys", "Give it partitions([...]) or partitions_from(node)."
+        f"the dimension '{name}' has no keys",
+        "Give it partitions([...]), partitions_from(node) or periods(...).",
     )
 
 

@@ -17,7 +17,17 @@ from barca_builtin.layout import Layout
 from barca_builtin.python.targets import declaration_of, from_cells, id_of, latest, locate
 
 Path = str | os.PathLike[str]
-_OPTIONS = ("refresh", "refresh_all", "cascade", "partition", "params", "defer", "at")
+_OPTIONS = (
+    "refresh",
+    "refresh_all",
+    "cascade",
+    "partition",
+    "failed",
+    "batch",
+    "params",
+    "defer",
+    "at",
+)
 
 
 def _each(given: Any) -> list[Any]:

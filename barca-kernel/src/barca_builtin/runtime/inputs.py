@@ -17,6 +17,7 @@ from barca.values import Artifact, Lost, Values
 from barca_builtin.runtime.importer import Importer
 
 _PLAIN = (dict, list, tuple, set, str, int, float, bool, bytes, object, Any, None)
+Reader = Callable[[Argument, Any], Any]  # It is given the parameter's annotation too.
 
 
 class _Input(Artifact):
@@ -39,24 +40,30 @@ class Inputs:
         self._last_dict: dict[str, Any] = {}  # The last one that gave keys, by digest.
 
     def load(
-        self, node: NodeSpec, function: Callable[..., Any], arguments: Sequence[Argument]
+        self,
+        node: NodeSpec,
+        function: Callable[..., Any],
+        arguments: Sequence[Argument],
+        read: Reader | None = None,
     ) -> dict[str, Any]:
+        """`read` is in place of `argument`, for a call with several keys."""
+        read = read or self.argument
         given: dict[str, Any] = {}
         is_annotated = getattr(function, "__annotations__", True)
         token = paused.set(True)
         try:
             for argument in arguments:
                 name = argument.parameter
-                if argument.form is Form.NOTHING:
+                if argument.form is Form.NOTHING and argument.others is None:
                     if name in node.signature.parameters or _takes_any(function):
                         given[name] = None
                     continue
                 annotation = _annotation(function, name) if is_annotated else None
                 if argument.producer:
                     with self._importing_as(argument.producer):
-                        given[name] = self._argument(argument, annotation)
+                        given[name] = read(argument, annotation)
                 else:
-                    given[name] = self._argument(argument, annotation)
+                    given[name] = read(argument, annotation)
         except StepFailed as error:
             problem = f"the input '{name}' of {node.label}: {error.error}"
             raise StepFailed(problem, error.remediation) from None
@@ -64,15 +71,33 @@ class Inputs:
             paused.reset(token)
         return given
 
-    def _argument(self, argument: Argument, annotation: Any) -> Any:
+    def argument(self, argument: Argument, annotation: Any) -> Any:
         name, form, blobs, keys, *_ = argument
+        if form is Form.NOTHING:
+            return None
         if form is Form.VALUE:
             return self.value(blobs[0], annotation, name)
         if form is Form.ITEM:
             return self._read(blobs[0], partial(self._item, blobs[0], keys[0]), annotation, name)
+        if form is Form.BY_KEY and (table := self.table([argument], annotation)) is not None:
+            return table
         item = annotation and _hints().item_of(annotation)
         values = [self.value(blob, item) for blob in blobs]
         return values if form is Form.LIST else dict(zip(keys, values, strict=True))
+
+    def table(self, arguments: Sequence[Argument], annotation: Any) -> Any:
+        """The values that these take as one table, each key's once. None if that is not asked for."""
+        if annotation in _PLAIN:
+            return None
+        from barca_builtin.runtime.keyed_inputs import blobs_and_columns
+
+        blobs, columns = blobs_and_columns(arguments)
+        return self._values.plugins.hook("barca_read_table")(
+            artifacts=[_Input(blob, self._values, partial(self._stored, blob)) for blob in blobs],
+            columns=columns,
+            annotation=annotation,
+            parameter=arguments[0].parameter,
+        )
 
     @contextmanager
     def _importing_as(self, producer: str) -> Iterator[None]:

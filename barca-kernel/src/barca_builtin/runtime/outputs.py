@@ -32,7 +32,7 @@ def with_outputs(
     files, options = Files(context.root), job.node.options
     left = {write.name: FileWrite.of(write) for write in writes if write.kind == reads.LEFT}
     others = [write for write in writes if write.kind != reads.LEFT]
-    declared = _declared(job, context.env, files)
+    declared = declared_outputs(job, context.env, files)
     for name in declared if options.outputs else ():
         if not any(_is_covered(written, [name]) for written in left):
             left |= _unseen(name, files, started)
@@ -51,7 +51,7 @@ def with_outputs(
     return [write.as_write() for write in kept] + others
 
 
-def _declared(job: Job, env: str, files: Files) -> list[str]:
+def declared_outputs(job: Job, env: str, files: Files) -> list[str]:
     assert job.node
     fields = {"env": env}
     fields |= {

@@ -110,6 +110,9 @@ class Runtime:
         previous: Outcome | None = None
         for secret in jobs.secrets if self._host.report else ():  # It may have come at an import.
             self._host.report(SECRET, os.fsencode(secret))  # type: ignore[misc]
+        if batch.in_one_call:
+            yield from self._run_in_one_call(batch)
+            return
         for job in batch.jobs:
             is_other_node = previous and job.node is not self._node
             if (job.follows and not (previous and previous.blob)) or (
@@ -121,7 +124,14 @@ class Runtime:
                 previous = self._timed(batch.run_id, _after(previous, job) if job.follows else job)
             yield previous
 
-    def _timed(self, run_id: str, job: Job) -> Outcome:
+    def _run_in_one_call(self, batch: Batch) -> Iterator[Outcome]:
+        from barca_builtin.runtime.batched_call import BatchedCall
+
+        call, first = BatchedCall(self.steps, self.plugins, batch.jobs), batch.jobs[0]
+        self._run_id, self._node = batch.run_id, first.node
+        return call.outcomes(self._timed(batch.run_id, first._replace(key=()), call.run))
+
+    def _timed(self, run_id: str, job: Job, work: Callable[[], Outcome] | None = None) -> Outcome:
         outer, notes = jobs.attempt, None  # A step may have called `barca.get`.
         attempt = jobs.attempt = Attempt(run_id, job, self._host)
         started, clock, self.steps.import_seconds = time.time(), time.perf_counter(), 0.0
@@ -131,7 +141,7 @@ class Runtime:
                 found = resolve(job.call.function)(self, job.node, *job.call.arguments)
                 outcome = found if type(found) is Outcome else Outcome(0, value=found)
             else:
-                outcome = self.steps.step(job)
+                outcome = work() if work else self.steps.step(job)
             if attempt.notes:
                 from barca_builtin.runtime.reporting import plain_notes
 

@@ -31,7 +31,7 @@ class Steps:
         self.attempts = Attempts(importer, host)
         self.import_seconds = 0.0  # Spent on the project's imports since this was last set.
         self._importer, self._values, self._host = importer, values, host
-        self._context = context
+        self.context = context
         self._caller = Caller(stack)
 
     def function(self, node: NodeSpec) -> Callable[..., Any]:
@@ -45,10 +45,6 @@ class Steps:
         node = job.node
         assert node
         kind, function = self._importer.plugins.kind(node.kind), self.function(node)
-        if self._host.on_start:
-            self._host.on_start()
-        threads = leftovers.threads()
-
         returned, started = None, time.time()
 
         def work() -> Stored:
@@ -57,12 +53,19 @@ class Steps:
             for dimension, value in zip(node.dimensions, job.key, strict=True):
                 if kind.takes_keys or dimension.name in node.signature.parameters:
                     given[dimension.name] = value
-            returned = kind.result(self._call(node, function, given))
+            returned = kind.result(self.call(node, function, given))
             return self.storing.store(node, returned, kind.polled)
 
-        outcome = self.attempts.observed(node, kind.cached, work)
+        outcome = self.attempt(node, kind.cached, work)
         if (outcome.writes or node.options.outputs) and outcome.blob and kind.cached:
-            outcome = self._with_outputs(outcome, job, returned, started)
+            return self.with_outputs(outcome, job, returned, started)
+        return outcome
+
+    def attempt(self, node: NodeSpec, is_cached: bool, work: Callable[[], Stored]) -> Outcome:
+        if self._host.on_start:
+            self._host.on_start()
+        threads = leftovers.threads()
+        outcome = self.attempts.observed(node, is_cached, work)
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
             self._importer.observer.retire_worker()
         if node.id in self.functions.drifted:
@@ -70,17 +73,17 @@ class Steps:
             return outcome._replace(reads=[*outcome.reads, Read(reads.ONCE, why)])
         return outcome
 
-    def _with_outputs(self, outcome: Outcome, job: Job, value: Any, started: float) -> Outcome:
+    def with_outputs(self, outcome: Outcome, job: Job, value: Any, started: float) -> Outcome:
         if job.node and not job.node.options.outputs:
             if all(write.kind != reads.LEFT for write in outcome.writes):
                 return outcome
         from barca_builtin.runtime.outputs import with_outputs
 
         return outcome._replace(
-            writes=with_outputs(outcome.writes, job, value, started, self._context)
+            writes=with_outputs(outcome.writes, job, value, started, self.context)
         )
 
-    def _call(self, node: NodeSpec, function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    def call(self, node: NodeSpec, function: Callable[..., Any], given: dict[str, Any]) -> Any:
         if not node.options.limits:
             return self._caller.call(function, given)
         from barca_builtin.runtime.reporting import lending_limits
@@ -113,7 +116,7 @@ class Steps:
 
         def work() -> Stored:
             nonlocal has_returned
-            value = self._call(node, loads(pickled), {})
+            value = self.call(node, loads(pickled), {})
             has_returned = True
             return Stored(self.storing.dump(value, None))
 

@@ -17,7 +17,8 @@ from barca_views.history import UNFINISHED
 
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 Key = str | int
-Partition = str | list[str] | dict[str, Key | list[Key]] | None
+Keys = dict[str, Key | list[Key]]  # By dimension.
+Partition = str | Keys | list[str | Keys] | None
 
 
 class RunRequest(BaseModel):
@@ -31,7 +32,11 @@ class RunRequest(BaseModel):
     refresh: list[Name] = []
     refresh_all: bool = False
     cascade: bool = True
-    partition: Partition = None
+    partition: Partition = Field(None, description="In a list, each object is one more selection.")
+    failed: bool = Field(False, description="Only the keys whose last attempt failed.")
+    batch: Key | list[Key] | dict[str, Key] | None = Field(
+        None, description='In place of `batch=`: "none", "all" or a number, for all or by node.'
+    )
     params: dict[str, Any] | list[str] = Field(
         {}, description='Values by `name` or `node.name`, or texts such as "lr=0.5".'
     )

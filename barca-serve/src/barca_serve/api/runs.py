@@ -124,7 +124,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
         if run := runner.live.get(id):
             run.wait_if_new()
         record, ledger = runner.record(id), kernel.reader
-        if record.status in history.UNFINISHED:
+        if is_running := record.status in history.UNFINISHED:
             summary = RunSummary(
                 [{"id": n, "status": record.status} for n in named_ids(record)], {}
             )
@@ -138,6 +138,7 @@ def _add_reading(app: FastAPI, service: Service) -> None:
                 "targets": summary.targets,
                 "outcome": summary.outcome or None,
                 "steps": list(map(history.step_entry, shown)),
+                "progress": run.pace.as_json() if run and run.pace and is_running else None,
                 "steps_page": {"truncated": len(shown) < len(steps)},
                 "logs": history.log_lines(ledger.logs(id, limit=100))[:SHOWN_LINES],
             }

@@ -28,6 +28,7 @@ class Check(NodeKind):
         "serializer",
         "cutoff",
         "deterministic",
+        "batch",
     } | {"severity"}
     takes_keys = False
     gates = True

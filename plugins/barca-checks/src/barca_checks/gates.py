@@ -21,11 +21,12 @@ def link(checks: list[NodeSpec], nodes: dict[str, NodeSpec], subject: str) -> No
         used += [dimension.source for dimension in node.dimensions if dimension.source]
         gated = {edge.upstream for edge in node.inputs if edge.role == Role.GATES}
         if gates := [
-            _gate(node, nodes[asset], check)
+            gate
             for asset in dict.fromkeys(used)
             if asset in nodes and asset != id
             for check in by_asset.get(asset, ())
             if check.id not in gated
+            for gate in _gates(node, nodes[asset], check)
         ]:
             nodes[id] = node._replace(inputs=(*node.inputs, *gates))
 
@@ -48,10 +49,16 @@ def _attached(check: NodeSpec, nodes: dict[str, NodeSpec], subject: str) -> Node
     return check._replace(inputs=inputs, dimensions=dimensions, options=options)
 
 
-def _gate(consumer: NodeSpec, asset: NodeSpec, check: NodeSpec) -> Edge:
+def _gates(consumer: NodeSpec, asset: NodeSpec, check: NodeSpec) -> list[Edge]:
     """A consumer waits for the check of each key that it reads."""
     edges = [edge for edge in consumer.inputs if edge.upstream == asset.id]
-    reads_other_keys = any(edge.take == Take.COLLECT or edge.mapping for edge in edges)
+    collects = any(edge.take == Take.COLLECT for edge in edges)
     unlike = key_positions(consumer, asset) != key_positions(consumer, check)
-    waits_for_all = check.dimensions and (reads_other_keys or unlike)
-    return Edge(Role.GATES, "", check.id, Take.COLLECT if waits_for_all else Take.WHOLE)
+    plain = Edge(Role.GATES, "", check.id)
+    if not check.dimensions:
+        return [plain]
+    if collects or unlike:
+        return [plain._replace(take=Take.COLLECT)]
+    # A check has its asset's keys, so the same mapping chooses the same ones.
+    gates = [plain._replace(take=Take.MAPPED, mapping=e.mapping) for e in edges if e.mapping]
+    return gates if edges and len(gates) == len(edges) else [*gates, plain]

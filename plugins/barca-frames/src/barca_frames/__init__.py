@@ -108,6 +108,16 @@ def barca_read_as(artifact: Any, annotation: Any, parameter: str) -> Any:
 
 
 @hookimpl
+def barca_read_table(artifacts: Any, columns: Any, annotation: Any, parameter: str) -> Any:
+    return resolve("barca_frames.stacking:read_as_table")(artifacts, columns, annotation, parameter)
+
+
+@hookimpl
+def barca_split_table(value: Any, columns: Any) -> Any:
+    return resolve("barca_frames.splitting:split_table")(value, columns)
+
+
+@hookimpl
 def barca_hash_value(value: Any, digest: Callable[[Any], str]) -> Any:
     if kind_of(type(value)).startswith(("numpy.", "pandas.", "polars.", "pyarrow.", "duckdb.")):
         return resolve("barca_frames.hashing:hash_value")(value, digest)
