@@ -201,6 +201,20 @@ def test_what_cannot_be_verified_is_never_served_again(configure, tmp_path, monk
         assert executed(kernel) == len(doubted)
 
 
+def test_what_a_program_reads_on_a_worker_is_a_read(new_project, configure):
+    new_project.write("show.sh", "cat n")
+    new_project.pipeline("""
+        import subprocess
+        @asset
+        def out(): return subprocess.getoutput("sh show.sh")
+    """)
+    with Kernel(configure('include = ["show.sh", "n"]')) as kernel:
+        for text in "1", "2":
+            new_project.write("n", text)
+            assert kernel.get("out") == text
+        assert kernel.status()["nodes"][0]["state"] == "cached"
+
+
 def test_a_shared_project_folder_is_used_in_place(cluster, tmp_path):
     settings = f'[plugins.dask]\nscheduler = "{cluster.address}"\nshared_folders = ["."]'
     (tmp_path / "barca.toml").write_text(settings)

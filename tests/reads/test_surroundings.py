@@ -15,6 +15,8 @@ ASKING = {
     "formatted": "time.strftime('%Y')",
     "from_the_clock": "str(date.fromtimestamp(time.time()))",
     "at_import": "TODAY",
+    "in_sqlite": "sqlite3.connect('').execute(\"select date('now')\").fetchall()",
+    "in_duckdb": "str(duckdb.connect().sql('select current_date').fetchall())",
     "subclass": "str(Day.today())",
 }
 NOT_ASKING = {
@@ -24,7 +26,7 @@ NOT_ASKING = {
     "hidden": "hide()",
 }
 CLOCK_SETUP = """
-import logging, time, barca
+import logging, sqlite3, time, barca, duckdb
 from datetime import date, datetime, timezone
 TODAY = str(date.today())
 class Day(date): pass

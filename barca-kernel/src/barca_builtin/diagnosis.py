@@ -30,4 +30,6 @@ def check_reads() -> dict[str, Json]:
             f"system calls are not watched ({why}), so Barca sees only the files of Python, of "
             "the adapted libraries and of Python children, and those that a command line names"
         )
+    if "memory" in why:
+        detail += ". If kernel.yama.ptrace_scope is the cause, set it to 0"
     return {"name": "reads", "ok": True, "detail": detail, "data": {"system_calls": not why}}

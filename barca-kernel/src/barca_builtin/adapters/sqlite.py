@@ -12,12 +12,15 @@ import sqlite3
 from functools import cache
 from typing import Any
 
-from barca import observe
+from barca import observe, reads
 from barca.observe import stand_in
 
 _ATTACH = re.compile(
     r"""\battach\b(?:\s+database\b)?\s*(?:(['"])((?:(?!\1).|\1\1)*)\1\s*as\s*["`[]?(\w*))?""",
     re.IGNORECASE,
+)
+_ASKS_THE_DATE = re.compile(
+    r"\(\s*'now'|,\s*'now'\s*[,)]|(?<!default )\bcurrent_(date|timestamp)\b"
 )
 
 _STATEMENT_METHODS = ("execute", "executemany", "executescript")
@@ -77,7 +80,10 @@ def _running(method: Any) -> Any:
             return method(self, sql, *parameters)
         connection = self.connection
         files: dict[str, str] = getattr(connection, "_barca_files", {})
-        attached = _ATTACH.findall(sql) if "attach" in sql.lower() else []
+        lowered = sql.lower()
+        if ("'now'" in lowered or "current_" in lowered) and _ASKS_THE_DATE.search(lowered):
+            observe.read(reads.DATE, "local" if "'localtime'" in lowered else "0")
+        attached = _ATTACH.findall(sql) if "attach" in lowered else []
         for quote, name, alias in attached:
             _use(files, alias.lower() or name, name.replace(quote * 2, quote), uri=True)
         if files:

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from barca import reads
@@ -22,10 +23,20 @@ THE_DATE = "the date"  # What a partitioned asset that asked for it is a snapsho
 
 def _found_on_path(world: World, name: str) -> str | None:
     for folder in world.environ.get("PATH", os.defpath).split(os.pathsep):
-        path = world.files.path(os.path.join(folder, name))
+        path = world.files.path(f"{folder or '.'}{os.sep}{name}")
         if os.access(path, os.X_OK) and os.path.isfile(path):
             return os.path.normpath(path)
     return None
+
+
+@lru_cache(64)
+def _found_lately(world: World, name: str, _second: int) -> str | None:
+    return _found_on_path(world, name)
+
+
+def _found_just_now(world: World, name: str) -> str | None:
+    """For a worker, whose every key may ask. An answer that is out of date only causes a rerun."""
+    return _found_lately(world, name, int(time.monotonic()))
 
 
 def program_name(world: World, path: str) -> str:
@@ -34,7 +45,7 @@ def program_name(world: World, path: str) -> str:
         return path
     if path == sys.executable:
         return "<python>"
-    if _found_on_path(world, last := os.path.basename(path)) == path:
+    if _found_just_now(world, last := os.path.basename(path)) == path:
         return last
     return path if (name := world.files.name(path)) == path else f"./{name}"
 
@@ -44,10 +55,12 @@ class Program(ReadKind):
 
     noun = "program"
 
-    def _state(self, world: World, name: str, hint: FileState | None = None) -> FileState:
+    def _state(self, world: World, name: str, hint: FileState | None) -> FileState:
+        """A check has a hint, and searches anew."""
+        find = _found_on_path if hint else _found_just_now
         if name.startswith("<"):
             return FileState("", name)
-        path = world.files.path(name) if os.sep in name else _found_on_path(world, name)
+        path = world.files.path(name) if os.sep in name else find(world, name)
         if path is None:
             return FileState("", ABSENT)
         if os.path.isdir(path):
@@ -57,11 +70,11 @@ class Program(ReadKind):
         return world.files.state(world.files.name(os.path.normpath(path)), hint)
 
     def fingerprint(self, world: World, name: str) -> str:
-        return self._state(world, name).digest
+        return self._state(world, name, FileState("", "")).digest
 
     def look(self, world: World, kind: str, name: str) -> Read:
         """Its detail is a stamp."""
-        stamp, content = self._state(world, name)
+        stamp, content = self._state(world, name, None)
         return Read(kind, name, content, stamp)
 
     def holds(self, world: World, read: Read) -> bool:

@@ -132,7 +132,9 @@ class Decoder:
         path = self._absolute(self.given, self.call.folder)
         status = status_of(path)
         if not (status and stat.S_ISREG(status[0]) and status[0] & 0o111):
-            return self._looked(self._counted(path), kinds.EXISTS)
+            return (
+                self._looked(self._counted(path), kinds.EXISTS) if self._is_inside(path) else None
+            )
         process = self.process
         process.is_python, process.has_executed, process.memory = False, True, None
         is_setuid = bool(status[0] & stat.S_ISUID) and os.stat(path).st_uid != process.uid

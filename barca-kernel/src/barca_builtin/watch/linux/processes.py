@@ -11,6 +11,8 @@ from ..scope import Scope
 
 _SWEEP_AT = 128
 _LONGEST_PATH = 4096
+# Where a program finds its libraries and its locale.
+_ROUTINE = "/usr/lib/", "/lib/", "/lib64/", "/usr/lib64/", "/usr/share/locale/"
 
 
 class Owner:
@@ -21,6 +23,9 @@ class Owner:
         self.is_alive = True
         briefing = journal.briefing()
         self.scope = Scope(briefing.root, briefing.libraries)
+        self.routine = tuple(
+            os.fsencode(start) for start in _ROUTINE if not briefing.root.startswith(start)
+        )
 
     def __del__(self) -> None:
         os.close(self.journal.fd)

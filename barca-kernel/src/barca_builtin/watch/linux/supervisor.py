@@ -13,7 +13,7 @@ import select
 import sys
 from contextlib import suppress
 from fcntl import ioctl
-from struct import Struct, unpack
+from struct import Struct, pack, unpack
 from struct import error as _StructError
 
 from ..journal import Journal
@@ -33,7 +33,12 @@ _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _SYNC_WAKE_UP = 1  # From Linux 6.6: stay on the caller's core.
 _CONTINUE = 1
 _NOTIFICATION = Struct("QIIiIQ6Q")  # `struct seccomp_notif`.
-_RESPONSE = Struct("QqiI")
+_OPENAT = Struct(
+    "8xI4xQ16xQ"
+)  # Its thread, its number with its convention, and the path's address.
+_ID_BYTES = 8
+# The rest of `struct seccomp_notif_resp`.
+_GO_AHEAD, _HEARD = pack("qiI", 0, 0, _CONTINUE), pack("qiI", 0, -messages.HEARD, 0)
 _FUNCTION_BYTES = 256
 _GLANCE_MS = 250
 
@@ -78,8 +83,10 @@ class Supervisor:
         self._listener, self._machine = listener, machine
         self._own_open = range(own_open, own_open + _FUNCTION_BYTES)
         self._processes = Processes()
+        number = next(number for number, call in machine.calls.items() if call.name == "openat")
+        self._openat = number | machine.audit_arch << 32
         self._server = 0  # The thread whose turn it is.
-        self._in_hand: int | None = None  # The id of the call that it is busy with.
+        self._in_hand: bytes | None = None  # The id of the call that it is busy with.
 
     def run(self) -> None:
         """Until no process is left under the filter.
@@ -105,16 +112,31 @@ class Supervisor:
         listener, empty = self._listener, bytes(_NOTIFICATION.size)
         while turn == self._server:
             try:
-                notification = _NOTIFICATION.unpack(ioctl(listener, _RECEIVE, empty))
-                self._in_hand = id = notification[0]
-                is_message = self._take(*notification[1:])
-                self._in_hand = None
-                answer = (-messages.HEARD, 0) if is_message else (0, _CONTINUE)
-                ioctl(listener, _SEND, _RESPONSE.pack(id, 0, *answer))
+                notification = ioctl(listener, _RECEIVE, empty)
+                id, answer = notification[:_ID_BYTES], _GO_AHEAD
+                if not self._is_routine(notification):
+                    self._in_hand = id
+                    if self._take(*_NOTIFICATION.unpack(notification)[1:]):
+                        answer = _HEARD
+                    self._in_hand = None
+                ioctl(listener, _SEND, id + answer)
             except FileNotFoundError:  # A signal took the call back, or ended its process.
                 pass
             except BaseException:  # The steps then fail, where they would otherwise wait for ever.
                 os._exit(1)
+
+    def _is_routine(self, notification: bytes) -> bool:
+        """A quick test for the thirty or so files that every program opens as it starts."""
+        tid, call, address = _OPENAT.unpack_from(notification)
+        process = self._processes.by_thread.get(tid)
+        if call != self._openat or not (process and process.memory and process.owner):
+            return False
+        try:
+            path = os.pread(process.memory.fileno(), 128, address)
+        except (OSError, OverflowError):
+            return False
+        path, end, _ = path.partition(b"\0")
+        return bool(end) and path.startswith(process.owner.routine) and b"/../" not in path
 
     def _take(self, tid: int, _: int, number: int, arch: int, caller: int, *arguments: int) -> bool:
         """Note one call. True if it was a message, and so is not to go ahead."""

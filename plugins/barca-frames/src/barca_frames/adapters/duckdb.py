@@ -14,6 +14,7 @@ from typing import Any
 import duckdb
 
 from barca import observe
+from barca import reads as kinds
 from barca.plugins import lazy
 from barca.values import reducers
 from barca_frames import sql_text
@@ -23,6 +24,7 @@ from barca_frames.adapters.watch import Watcher, argument, local_paths, read, re
 
 _CALL = compile("__call__()", "<frozen importlib: duckdb>", "eval")
 _DATABASE_FILE = re.compile(r".*\.(db|ddb|duckdb|sqlite3?)", re.IGNORECASE)
+_ASKS_THE_DATE = re.compile(r"(?i)(?<!default )\b(current_(date|timestamp)\b|(today|now)\(\))")
 _QUERIES = {
     "select",
     "from",
@@ -127,6 +129,8 @@ def _running(connection: Any, sql: str, parameters: Any = ()) -> Iterator[bool]:
     """It gives True if the SQL starts by opening a database file."""
     statements, attaches = sql_text.statements(sql, parameters), False
     written: list[str] = []
+    if _ASKS_THE_DATE.search(sql):
+        observe.read(kinds.DATE, "local")
     for tokens in statements:
         files, attached = _report(connection, tokens, set())
         for path in local_paths(files):  # At once, since the next statement may read it.
