@@ -1,5 +1,7 @@
 """The standard variables that choose an exporter. The SDK reads all of the others itself."""
 
+from __future__ import annotations
+
 import os
 
 from barca.tuples import NamedTuple
