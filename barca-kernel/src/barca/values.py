@@ -81,6 +81,7 @@ class Writer:
     closed = False
     # For a format with no room to say what it holds: a word that is kept in front of its name.
     variant = ""
+    needs_file = False  # What is written becomes a file, even if it would fit in the ledger.
 
     def __init__(self, store: ArtifactStore) -> None:
         self._store = store
@@ -95,7 +96,7 @@ class Writer:
         size = memoryview(data).nbytes
         self._size += size
         self._hasher.update(data)
-        if self._size <= INLINE_LIMIT:
+        if self._size <= INLINE_LIMIT and not self.needs_file:
             self._small += bytes(data)
             return size
         if self._file is None:
@@ -140,8 +141,10 @@ class Writer:
         if self._file:
             self._file.close()
         with untracked():
-            content = self._hasher.hexdigest() if self._file else digest_file(self.staged)
-            blob = Blob(format, content, os.path.getsize(self.staged))
+            if self._file:
+                blob = Blob(format, self._hasher.hexdigest(), self._size)
+            else:
+                blob = Blob(format, digest_file(self.staged), os.path.getsize(self.staged))
             self._store.put(self.staged, blob.artifact)
         return blob
 

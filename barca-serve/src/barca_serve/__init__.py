@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from barca import hookimpl
+from barca.model import NO_OPTIONS
 from barca.plugins import LazyCommand
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def barca_node_status(
 ) -> Mapping[str, Mapping[str, Json]]:
     from barca_views.nodes import next_fire
 
-    if not (with_ticks := [node for node in nodes if next_fire(kernel, node)]):
+    others = [node for node in nodes if node.options.freshness != NO_OPTIONS.freshness]
+    if not (with_ticks := [node for node in others if next_fire(kernel, node)]):
         return {}
     from barca_serve.schedules import status_fields
 

@@ -6,6 +6,7 @@ import os
 from _thread import RLock
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,16 @@ def lazy(target: str) -> Callable[..., Any]:
     return call
 
 
+class _Manager(pluggy.PluginManager):
+    """pluggy examines every attribute, and those that all objects have take most of that time."""
+
+    def parse_hookimpl_opts(self, plugin: Any, name: str) -> pluggy.HookimplOpts | None:
+        return None if name.endswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
+        return None if name.endswith("__") else super().parse_hookspec_opts(module_or_class, name)
+
+
 class _Objects(list[object]):
     """Plugins that were given as objects. Pickling keeps those that a worker needs."""
 
@@ -77,10 +88,15 @@ class Plugins:
     ) -> None:
         self.table = table
         self.installed = installed  # Where they were found.
-        self._manager = pluggy.PluginManager("barca")
+        self._manager = _Manager("barca")
         self._lock = RLock()
         self._callers: dict[str, Callable[..., Any]] = {}
         self._named: dict[tuple[str, str], Any] = {}
+        # These two are asked for each node, several times.
+        self.kind: Callable[[str], NodeKind] = cache(partial(self.named, "barca_node_kinds"))
+        self.policy: Callable[[str], FreshnessPolicy] = cache(
+            partial(self.named, "barca_freshness_policies")
+        )
         self._objects: dict[str, object] = {}
         for plugin in extra:
             name = getattr(plugin, "__name__", type(plugin).__name__)
@@ -170,7 +186,7 @@ class Plugins:
                 # pluggy calls in reverse order of registration, and plugins load in order of need.
                 manager = self._manager
                 if [n for n, _ in manager.list_name_plugin() if n in found] != list(found):
-                    manager = pluggy.PluginManager("barca")
+                    manager = _Manager("barca")
                     for plugin_name, plugin in found.items():
                         manager.register(plugin, plugin_name)
                 self._declare(manager, name)
@@ -225,12 +241,6 @@ class Plugins:
         if (hook, name) not in self._named:
             self._named[hook, name] = self._offer(self.require(hook, name), hook)[name]
         return self._named[hook, name]
-
-    def kind(self, name: str) -> NodeKind:
-        return self.named("barca_node_kinds", name)  # type: ignore[no-any-return]
-
-    def policy(self, name: str) -> FreshnessPolicy:
-        return self.named("barca_freshness_policies", name)  # type: ignore[no-any-return]
 
     def key_space(self, name: str) -> KeySpace:
         return self.named("barca_key_spaces", name)  # type: ignore[no-any-return]

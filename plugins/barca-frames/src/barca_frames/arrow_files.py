@@ -16,16 +16,18 @@ from barca_frames.labels import Label
 from barca_views.previews import ROWS, Head
 
 if TYPE_CHECKING:
-    from barca_frames.labels import LabelledFile
+    from barca_frames.labels import LabelledFile, NewFile
+
+_OPTIONS = pa.ipc.IpcWriteOptions()  # Without them, pyarrow asks the environment each time.
 
 
-def write(schema: Any, parts: Iterable[Any], path: str, format: str) -> Label:
+def write(schema: Any, parts: Iterable[Any], file: NewFile, format: str) -> Label:
     """`parts` are tables or batches, which are written as they come."""
     if format == "arrow":
-        # Python's own file says why a write failed, such as a full disk.
-        with open(path, "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        with pa.ipc.new_file(file, schema, options=_OPTIONS) as writer:
             for part in parts:
                 writer.write(part)
+            file.hold_back()
         return {}
     import pyarrow.parquet as pq
 
@@ -41,7 +43,7 @@ def write(schema: Any, parts: Iterable[Any], path: str, format: str) -> Label:
         raise Unsuited(str(error)) from None
     # Trying a dictionary on numbers takes most of the time, and seldom saves much.
     text = [f.name for f in schema if not pa.types.is_primitive(f.type)]
-    with pq.ParquetWriter(path, schema, use_dictionary=text) as writer:
+    with pq.ParquetWriter(file.path(), schema, use_dictionary=text) as writer:
         for part in parts:
             writer.write(part)
     return {"schema": b64encode(schema.serialize()).decode()}
@@ -84,8 +86,8 @@ def read(stored: LabelledFile, memory: Any = None) -> Any:
 
         with pq.ParquetFile(stored.path) as file:
             return _restored(file.read(), parquet_schema(stored))
-    if memory is not None:
-        return pa.ipc.open_file(memory).read_all()
+    if memory is not None or stored.data:
+        return pa.ipc.open_file(stored.data if memory is None else memory).read_all()
     from barca_frames.mapping import WORTH_MAPPING
 
     with (pa.OSFile if stored.size < WORTH_MAPPING else pa.memory_map)(stored.path) as file:

@@ -6,14 +6,17 @@ bytes placed just before it disturb no reader, and can be added whichever librar
 
 from __future__ import annotations
 
+import io
 import json
 import os
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
-    from barca.values import Artifact
+    from barca.values import Artifact, Writer
 
 Label = dict[str, Any]
+_SMALL = 1 << 17
 _MAGIC = {"arrow": b"ARROW1", "parquet": b"PAR1"}
 
 
@@ -22,14 +25,39 @@ def _to_footer(file: BinaryIO, format: str) -> int:
     return file.seek(end - int.from_bytes(file.read(4), "little"))
 
 
-def add_label(path: str, format: str, label: Label) -> None:
+def _add_label(file: BinaryIO, format: str, label: Label) -> None:
     text = json.dumps(label).encode()
     text += b" " * (-len(text) % 8)  # Arrow's footer has to stay aligned.
-    with open(path, "r+b") as file:
-        start = _to_footer(file, format)
-        footer = file.read()
-        file.seek(start)
-        file.write(text + len(text).to_bytes(8, "little") + footer)
+    start = _to_footer(file, format)
+    footer = file.read()
+    file.seek(start)
+    file.write(text + len(text).to_bytes(8, "little") + footer)
+
+
+class NewFile:
+    """Where a library writes a table: either at `path()`, or through `write` and `hold_back`."""
+
+    closed = False
+
+    def __init__(self, out: Writer) -> None:
+        out.needs_file = True  # Readers map it or scan it.
+        self._out, self.path = out, out.path
+        self._end: io.BytesIO | None = None
+
+    def write(self, data: Any) -> int:
+        return (self._end or self._out).write(data)
+
+    def hold_back(self) -> None:
+        """The footer is still to come. It waits for the label."""
+        self._end = io.BytesIO()
+
+    def finish(self, format: str, label: Label) -> None:
+        if self._end:
+            _add_label(self._end, format, label)
+            self._out.write(self._end.getvalue())
+        else:
+            with open(self.path(), "r+b") as file:
+                _add_label(file, format, label)
 
 
 def read_label(file: BinaryIO, format: str) -> Label:
@@ -43,7 +71,13 @@ class LabelledFile:
     """An Arrow or Parquet artifact, with its label read."""
 
     def __init__(self, artifact: Artifact) -> None:
-        self.path, self.format, self.size = artifact.path(), artifact.format, artifact.size
-        with open(self.path, "rb") as file:
+        self._artifact, self.format, self.size = artifact, artifact.format, artifact.size
+        # Opening a small file costs more than all else, so that is done only once.
+        self.data = artifact.read() if self.size < _SMALL else None
+        with io.BytesIO(self.data) if self.data else open(self.path, "rb") as file:
             self.label = read_label(file, self.format)
         self.kind: str = self.label["kind"]
+
+    @cached_property
+    def path(self) -> str:
+        return self._artifact.path()

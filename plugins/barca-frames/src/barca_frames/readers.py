@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
@@ -83,7 +83,9 @@ def _read_table(artifact: Artifact, kinds: list[str]) -> Any:
         return _converted(lambda: columns_of(artifact), "CSV table", kinds[0])
     stored, wanted = Stored(artifact), kinds[0]
     if stored.kind in kinds:
-        return artifact.load()
+        with suppress(Exception):
+            return stored.load()
+        return artifact.load()  # This starts anew, and reports a failure as any other format's.
     if KINDS[wanted] == KINDS[stored.kind] == "polars" and wanted != "polars.Series":
         return library(wanted).load(stored, wanted)
     if stored.format == "parquet" and wanted in _LAZY:

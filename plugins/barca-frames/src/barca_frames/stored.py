@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from barca_frames import KINDS, TABLE_FORMATS, kind_of, library
-from barca_frames.labels import LabelledFile, add_label
+from barca_frames.labels import LabelledFile, NewFile
 
 if TYPE_CHECKING:
     from barca.values import Artifact, Writer
@@ -39,9 +39,8 @@ def exact_kind(value: Any) -> str:
 
 
 def store(value: Any, out: Writer, format: str) -> None:
-    kind = exact_kind(value)
-    label = library(kind).write(value, out.path(), format)
-    add_label(out.path(), format, {"kind": kind, **label})
+    kind, file = exact_kind(value), NewFile(out)
+    file.finish(format, {"kind": kind, **library(kind).write(value, file, format)})
 
 
 def columns_of_value(value: Any) -> Any:

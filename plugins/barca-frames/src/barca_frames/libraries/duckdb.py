@@ -13,7 +13,7 @@ from barca.observe import untracked
 from barca.tuples import NamedTuple
 from barca_frames import arrow_files
 from barca_frames.arrow_types import cast, leaves
-from barca_frames.labels import Label
+from barca_frames.labels import Label, NewFile
 from barca_frames.splitting import Parts, require_columns
 from barca_frames.sql_text import identifier
 from barca_frames.stored import Stored
@@ -99,11 +99,11 @@ def batches_of(relation: Any, long: list[LongInterval] | None = None) -> tuple[A
     return pa.RecordBatchReader.from_batches(schema, batches()), columns
 
 
-def write(value: Any, path: str, format: str) -> Label:
+def write(value: Any, file: NewFile, format: str) -> Label:
     long: list[LongInterval] = []
     reader, columns = batches_of(value, long)
     with reader:
-        label = {**arrow_files.write(reader.schema, reader, path, format), "columns": columns}
+        label = {**arrow_files.write(reader.schema, reader, file, format), "columns": columns}
     return {**label, "long_intervals": long} if long else label
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from barca.values import Unsuited
 from barca_frames import arrow_files
 from barca_frames.arrow_types import plain
-from barca_frames.labels import Label
+from barca_frames.labels import Label, NewFile
 from barca_frames.libraries.pandas_columns import codes_of, decode, encode, pickled
 from barca_frames.mapping import private_copy
 from barca_frames.splitting import Parts, require_columns
@@ -58,7 +58,7 @@ def _encoded(value: Any, exact: bool) -> tuple[Any, list[Any], int]:
     return pa.table([column for column, _ in encoded], names=names), forms, len(hidden)
 
 
-def write(value: Any, path: str, format: str) -> Label:
+def write(value: Any, file: NewFile, format: str) -> Label:
     table, forms, hidden = _encoded(value, exact=True)
     index = value.index
     try:
@@ -74,7 +74,7 @@ def write(value: Any, path: str, format: str) -> Label:
         })  # fmt: skip
     except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError) as error:
         raise Unsuited(f"its labels or attrs cannot be stored: {error}") from None
-    label = arrow_files.write(table.schema, [table], path, format)
+    label = arrow_files.write(table.schema, [table], file, format)
     return {**label, "hidden": hidden, "pandas": b64encode(rest).decode()}
 
 
@@ -98,11 +98,11 @@ def _frame(arrays: list[Any], rows: int) -> Any:
 
 
 def load(stored: Stored) -> Any:
-    memory = (
-        np.frombuffer(private_copy(stored.path), np.uint8) if stored.format == "arrow" else None
-    )
-    table = arrow_files.read(stored, None if memory is None else pa.py_buffer(memory))
-    return _decoded(stored, table, memory)
+    if stored.format != "arrow":
+        return _decoded(stored, arrow_files.read(stored), None)
+    own = bytearray(stored.data) if stored.data else private_copy(stored.path)
+    memory = np.frombuffer(own, np.uint8)
+    return _decoded(stored, arrow_files.read(stored, pa.py_buffer(memory)), memory)
 
 
 def head(stored: Stored) -> Head:

@@ -8,9 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from barca.observe import untracked
 from barca.values import Artifact, Unsuited
-from barca_frames.labels import Label, read_label
+from barca_frames.labels import Label, NewFile, read_label
 from barca_frames.libraries.polars_streams import SMALL, small_file
 from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
@@ -36,10 +35,10 @@ def _lazy(value: Any) -> pl.LazyFrame:
     return (value.to_frame() if isinstance(value, pl.Series) else value).lazy()
 
 
-def write(value: Any, path: str, format: str) -> Label:
+def write(value: Any, file: NewFile, format: str) -> Label:
     if format == "arrow" and type(value) is pl.DataFrame and (small := small_file(value)):
-        with untracked(), open(path, "wb") as file:
-            file.write(small[0])
+        file.hold_back()
+        file.write(small[0])
         return small[1]
     frame = _lazy(value)
     schema = frame.collect_schema()
@@ -51,7 +50,7 @@ def write(value: Any, path: str, format: str) -> Label:
     for name in schema:
         if back[name] != schema[name]:
             raise Unsuited(f"the column '{name}' would change from {schema[name]} to {back[name]}")
-    _sink(frame, path, format)
+    _sink(frame, file.path(), format)
     return {}
 
 

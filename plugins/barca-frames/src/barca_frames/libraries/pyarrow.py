@@ -9,13 +9,13 @@ import pyarrow as pa
 from barca.values import Unsuited
 from barca_frames import arrow_files
 from barca_frames.arrow_types import leaves, plain
-from barca_frames.labels import Label
+from barca_frames.labels import Label, NewFile
 from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
 from barca_views.previews import Head
 
 
-def write(value: Any, path: str, format: str) -> Label:
+def write(value: Any, file: NewFile, format: str) -> Label:
     for name, kind in leaves(value.schema):
         if isinstance(kind, pa.ExtensionType):  # Its reader may not have registered it.
             raise Unsuited(f"the column '{name}' has the Python type {kind}")
@@ -23,11 +23,11 @@ def write(value: Any, path: str, format: str) -> Label:
         if arrow_files.loses_dictionary(field.type) and field.type.ordered:
             raise Unsuited(f"the dictionary of the column '{field.name}' would lose its order")
     if not isinstance(value, pa.Table):
-        return arrow_files.write(value.schema, value, path, format)
+        return arrow_files.write(value.schema, value, file, format)
     if not value.num_columns:
         raise Unsuited("it has no columns")
     try:
-        return arrow_files.write(value.schema, [value], path, format)
+        return arrow_files.write(value.schema, [value], file, format)
     except (
         pa.ArrowInvalid
     ) as error:  # A file has one dictionary for a column; its chunks may differ.
