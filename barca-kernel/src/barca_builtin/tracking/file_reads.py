@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from barca import reads
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from barca.protocols import RunContext
 
 _AFTER = Relation.SAME, Relation.BELOW  # A run from nothing does not show it the work of these.
+_FOLDERS_KEPT = 16
 
 
 class FileReads:
@@ -31,6 +32,12 @@ class FileReads:
         self._noted: set[tuple[str, str]] = set()
         self.newly_read: list[tuple[FileMark, str]] = []  # Files that have just become outputs.
         self._sinks_below = cache(self._find_sinks_below)
+        # A step's earlier results mostly list the same folders, so each is looked at once an epoch.
+        self._entries = lru_cache(_FOLDERS_KEPT)(self._list)
+        self._note_listed = lru_cache(_FOLDERS_KEPT)(self._note_writers_in)
+
+    def _list(self, kind: str, name: str, epoch: int) -> Sequence[str] | None:
+        return self._world.kind(kind).entries(self._world, name)
 
     def is_excused(self, step: StepId, read: Read, own: Sequence[FileWrite]) -> bool:
         """Whether a read that does not hold has changed only by what comes after its step."""
@@ -55,7 +62,7 @@ class FileReads:
 
     def _is_listing_excused(self, node: str, read: Read, own: Sequence[FileWrite]) -> bool:
         seen = Seen.of(read)
-        now = self._world.kind(read.kind).entries(self._world, read.name)
+        now = self._entries(read.kind, read.name, self._world.epoch)
         if seen.names is None and read.fingerprint != ABSENT:
             return False
         if now is None or read.fingerprint == ABSENT:  # The folder itself has come or gone.
@@ -103,18 +110,27 @@ class FileReads:
 
     def note_writers(self, node: str, read: Read) -> None:
         """Keep that a node reads what another has written, which makes that an output."""
-        is_listing, state = read.kind in (reads.LISTING, reads.GLOB), self._run.state
-        names = self._world.kind(read.kind).entries(self._world, read.name) if is_listing else None
-        for name in map(os.path.normpath, names or ()) if is_listing else [read.name]:
-            marks = self._marks.of_file(name)
-            if marks and (node, name) not in self._noted and (writer := self._writer(node, marks)):
-                self._noted.add((node, name))
-                place = os.path.dirname(name) or "." if is_listing else name
-                state.put(READERS.part(ascii(place)), node, 1)
-                if writer.role == Role.UNNAMED:
-                    self.newly_read.append((writer, name))
-                if self._relation(node, writer.node) is Relation.UNORDERED:
-                    self._ordering.found_dependency(node, writer.node, name)
+        if not self._marks.has_writers():
+            return
+        if read.kind in (reads.LISTING, reads.GLOB):
+            self._note_listed(node, read.kind, read.name, self._world.epoch)
+        else:
+            self._note_writer_of(node, read.name, place=read.name)
+
+    def _note_writers_in(self, node: str, kind: str, listing: str, epoch: int) -> None:
+        for name in map(os.path.normpath, self._entries(kind, listing, epoch) or ()):
+            self._note_writer_of(node, name, place=os.path.dirname(name) or ".")
+
+    def _note_writer_of(self, node: str, name: str, place: str) -> None:
+        """`place` is what the node has read: the file, or its folder."""
+        marks = self._marks.of_file(name)
+        if marks and (node, name) not in self._noted and (writer := self._writer(node, marks)):
+            self._noted.add((node, name))
+            self._run.state.put(READERS.part(ascii(place)), node, 1)
+            if writer.role == Role.UNNAMED:
+                self.newly_read.append((writer, name))
+            if self._relation(node, writer.node) is Relation.UNORDERED:
+                self._ordering.found_dependency(node, writer.node, name)
 
     def _writer(self, node: str, marks: Mapping[StepId, FileMark]) -> FileMark | None:
         """The last to have made a file, unless the node writes it too."""

@@ -108,6 +108,9 @@ class Marks:
     def writes(self, node: str) -> bool:
         return node in self.table(_WRITING_NODES)
 
+    def has_writers(self) -> bool:
+        return bool(self.table(_CLOCK))
+
     def note_writer(self, node: str) -> None:
         if not self.writes(node):
             self.put(_WRITING_NODES, node, True)

@@ -119,10 +119,6 @@ class Tracker:
         if not (parts.has("marks") and (self._overtaking.serial or "_attempts" in vars(self))):
             return set()
         self.world_changed()
-        for database in parts.databases.known() if parts.has("databases") else ():
-            parts.databases.look(
-                database.name
-            )  # Now that no step has it, its tables can be listed.
         found = {*self._overtaking.overtaken(), *self._attempts.to_repeat()}
         self._attempts.keep_late_copies()
         if found:
