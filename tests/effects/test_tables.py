@@ -8,6 +8,7 @@ import pytest
 
 from barca import Kernel
 from barca.runs import Request
+from barca_builtin.tracking.tracker import Tracker
 
 LIBRARIES = {
     "sqlite": (sqlite3, "wh.db", "executescript"),
@@ -235,3 +236,39 @@ def test_a_memory_store_marks_what_it_writes_in_a_real_project(project, kernel, 
         testing.get("mart")
     kernel.get()
     assert sqlite.outside("select * from m") == [(1,)]
+
+
+def test_keys_that_read_different_tables_each_follow_their_own(project, kernel, sqlite):
+    project.pipeline("""
+        from wh import one, sql
+        def fill(table): sql(f"drop table if exists {table}; create table {table} as select {open(table).read()} v")
+        @asset
+        def fill_a(): fill("a")
+        @asset
+        def fill_b(): fill("b")
+        @asset(partitions={"table": partitions(["a", "b"])})
+        def value(table): called(table); return one(f"select v from {table}")
+    """)
+    project.write("a", "1"), project.write("b", "1"), kernel.get("fill_a"), kernel.get("fill_b")
+    assert ran(project, kernel) == ["a", "b"]
+    for table in "ab":
+        project.write(table, "22"), kernel.get(f"fill_{table}")
+        assert ran(project, kernel) == [table]
+
+
+def test_keys_that_write_rows_are_not_looked_at_one_by_one(project, kernel, sqlite, monkeypatch):
+    project.pipeline(SHOP.replace("[1, 2]", "range(20)"))
+    kernel.get("load"), project.calls()
+    looked_at, problems = [], Tracker.problems
+    monkeypatch.setattr(
+        Tracker, "problems", lambda *given: looked_at.append(given[2].key) or problems(*given)
+    )
+    kernel.get("load")
+    assert looked_at == []
+
+    with Kernel(project.root, executor="inline", env="other") as other:
+        other.get("load", partition={"day": [3]}), project.calls()
+    kernel.get("load")
+    assert project.calls() == ["load"]
+    sqlite.outside("drop table sales"), kernel.get("load")
+    assert sqlite.outside("select count(*) from sales") == [(20,)]

@@ -421,8 +421,10 @@ class Tracker(Protocol):
     def problems(self, node: NodeSpec, result: Result) -> Iterator[Cause]:
         """Each reason why the result no longer stands."""
 
-    def summarize(self, node: NodeSpec, results: Sequence[Result]) -> Sequence[Read] | None:
-        """Reads that stand for all of these results, or None if each has to be checked itself."""
+    def summarize(
+        self, node: NodeSpec, results: Sequence[Result], earlier: Sequence[Read]
+    ) -> Sequence[Read] | None:
+        """Reads that stand for these results and an earlier summary; None if each needs a check."""
 
     def summary_holds(self, node: NodeSpec, reads: Sequence[Read]) -> bool: ...
 

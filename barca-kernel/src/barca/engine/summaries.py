@@ -131,7 +131,7 @@ class Summaries:
             ends = account.grid.at(Places.of([covered[0][0], covered[-1][-1]]))
             if any(map(self._evidence.lost, self._journal.current([spec.id], list(ends)))):
                 return False
-        reads = [Read(*fields) for fields in earlier.reads]  # type: ignore[arg-type]
+        reads = _reads_of(earlier)
         return not reads or self._evidence.tracker.summary_holds(spec, reads)
 
     def _expiring(self, account: _Account) -> Places:
@@ -211,11 +211,10 @@ class Summaries:
         fresh: list[Result] = []
         if account.basis and len(known) == len(inputs):
             kept, fresh = self._coverage(account)
-        reads = {tuple(fields[:3]): fields for fields in earlier.reads} if kept else {}
+        reads = _reads_of(earlier) if kept else []
         if any(result.reads_json or result.writes_json for result in fresh):
-            found = self._evidence.tracker.summarize(node.spec, fresh)
-            reads |= {read[:3]: list(read) for read in found or ()}
-            fresh = [] if found is None else fresh
+            found = self._evidence.tracker.summarize(node.spec, fresh, reads)
+            reads, fresh = (reads, []) if found is None else (list(found), fresh)
         steps = [node.steps[result.key] for result in fresh]
         covered = kept | Places.of([step.place for step in steps])
         is_same = not account.has_changed and (earlier.of, earlier.length) == (
@@ -228,7 +227,7 @@ class Summaries:
         return Summary(
             of=account.basis,
             version=node.version if is_whole else earlier.version if is_same else "",
-            reads=list(reads.values()),
+            reads=[list(read) for read in reads],
             has_files=bool(kept and earlier.has_files) or any(r.blob.data is None for r in fresh),
             keys=digest(*grid.identity(grid.length)),
             length=grid.length,
@@ -256,6 +255,10 @@ class Summaries:
         # One key that has run may have read something new, and so spoils the place for the rest.
         spoiled = whole | expiring | Places.of(doubted | account.replaced)
         return self._still_covered(account) - spoiled, [r for p in whole for r in by_place[p]]
+
+
+def _reads_of(summary: Summary) -> list[Read]:
+    return list(map(Read._make, summary.reads))
 
 
 def _name(summary: Summary) -> tuple[str, str, int]:

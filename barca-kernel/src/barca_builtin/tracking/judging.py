@@ -57,6 +57,10 @@ class Judge:
                     else:
                         yield from self._broken_reads(step, members, writes, result, read.name)
                 are_plain &= read.name in self._holding
+            elif read.kind in (reads.LEFT, reads.TABLES):  # A summary's entry for its keys' writes.
+                are_plain = False
+                if not self._parts.summarizer.holds(step.node, read):
+                    yield f"what it wrote to {read.name} may have changed"
             elif read.kind == reads.DATABASE or not world.holds(read):
                 are_plain = False
                 if problem := self._problem_with(step, read, writes, result):

@@ -62,6 +62,7 @@ class Marks:
         self._spoiled_before: dict[StepId, int | None] = {}  # For the attempts that are out.
         self._latest = 0
         self._may_have_news = False
+        self.has_heard_from_others = False  # Another run has written while this one was going.
         self.derived: dict[object, Any] = {}  # For what is worked out from the tables.
 
     # Any table
@@ -70,6 +71,7 @@ class Marks:
         if self._may_have_news:
             self._may_have_news = False
             if self._local and self._local.has_news():
+                self.has_heard_from_others |= bool(self._tables)
                 self._tables, self._folders, self.derived = {}, {}, {}
         if table.name not in self._tables:
             self._tables[table.name] = table.read(self._store)
@@ -130,6 +132,9 @@ class Marks:
     def spoiled_at(self, step: StepId) -> int:
         """What the step wrote before this may be half overwritten."""
         return self.table(_SPOILED.part(step.node)).get(step.key, 0)
+
+    def last_spoiled_at(self, node: str) -> int:
+        return max(self.table(_SPOILED.part(node)).values(), default=0)
 
     # Files
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from barca_builtin.tracking.read_sets import ReadSets
     from barca_builtin.tracking.released import Released
     from barca_builtin.tracking.serving import Serving
+    from barca_builtin.tracking.summarizing import Summarizer
 
 
 class Parts:
@@ -78,3 +79,9 @@ class Parts:
         from barca_builtin.tracking.released import Released
 
         return Released(self.run, self.marks, self.ordering, self.databases, self.file_reads)
+
+    @cached_property
+    def summarizer(self) -> Summarizer:
+        from barca_builtin.tracking.summarizing import Summarizer
+
+        return Summarizer(self)

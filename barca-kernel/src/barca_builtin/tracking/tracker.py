@@ -66,15 +66,10 @@ class Tracker:
             overtaking = self._overtaking
             overtaking.vouched[step] = Vouched(text, result.writes_json, overtaking.serial, result)
 
-    def summarize(self, node: NodeSpec, results: Sequence[Result]) -> Sequence[Read] | None:
-        if any(result.writes_json for result in results):
-            return None
-        distinct = {result.reads_json: result for result in results}.values()
-        found = (read for result in distinct for read in result.reads)
-        # A database's detail has the tables. Any other only saves time.
-        return list(
-            {(*r[:3], r.kind == reads.DATABASE and str(r.detail)): r for r in found}.values()
-        )
+    def summarize(
+        self, node: NodeSpec, results: Sequence[Result], earlier: Sequence[Read]
+    ) -> Sequence[Read] | None:
+        return self._parts.summarizer.summarize(node.id, results, earlier)
 
     def summary_holds(self, node: NodeSpec, reads: Sequence[Read]) -> bool:
         if any(self._judge.problems(StepId(node.id), reads, (), None)):

@@ -1,0 +1,94 @@
+"""Boils down what all keys of a node have read and written, so that one check stands for them.
+
+An output has to be looked at, so keys that leave files have no summary. Appending to a file and
+writing to tables come down to one entry for each file. A summary holds only reads, so such an
+entry is a read with the write's kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from barca import reads
+from barca.digests import digest
+from barca.records import Read, Result, Write
+from barca.writes import ANY_TABLE, FileWrite, Role, TablesRead, TablesWrite
+from barca_builtin.tracking.ordering import Relation
+
+if TYPE_CHECKING:
+    from barca_builtin.tracking.parts import Parts
+
+
+class Summarizer:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def summarize(
+        self, node: str, results: Sequence[Result], earlier: Sequence[Read]
+    ) -> list[Read] | None:
+        writes = [write for result in results for write in result.writes]
+        if not all(map(_can_be_summarized, writes)):
+            return None
+        distinct = {result.reads_json: result for result in results}.values()
+        found = _merged([*earlier, *(read for result in distinct for read in result.reads)])
+        appended = {write.name for write in writes if write.kind == reads.LEFT}
+        found += [Read(reads.LEFT, name) for name in appended if Read(reads.LEFT, name) not in found]
+        tables: dict[str, set[str]] = {}
+        for write in writes:
+            if write.kind == reads.TABLES:
+                tables.setdefault(write.name, set()).update(TablesWrite.of(write).changes)
+        for name, written in tables.items():
+            before = next((read for read in found if read[:2] == (reads.TABLES, name)), None)
+            if not (entry := self._tables_entry(node, name, written, before)):
+                return None
+            found = [*(read for read in found if read is not before), entry]
+        return found
+
+    def holds(self, node: str, entry: Read) -> bool:
+        """For an entry that stands for writes."""
+        parts = self._parts
+        if entry.kind == reads.TABLES:
+            return entry == self._tables_entry(node, entry.name, (), entry)
+        makers = [m.node for m in parts.marks.of_file(entry.name).values() if m.role != Role.APPENDED]
+        return all(parts.ordering.relation(node, maker) is not Relation.ABOVE for maker in makers)
+
+    def _tables_entry(
+        self, node: str, name: str, written: Collection[str], before: Read | None
+    ) -> Read | None:
+        """It changes with every attempt at the node. None if someone else has a hand in it."""
+        marks, databases = self._parts.marks, self._parts.databases
+        epoch = databases.look(name).epoch
+        detail: Any = before.detail if before else [epoch, []]
+        epoch_before, tables = detail[0], {*detail[1], *written}
+        if epoch != epoch_before or marks.has_heard_from_others:
+            return None
+        own = []
+        for mark in databases.marks(name):
+            if mark.node == node:
+                own.append(f"{mark.table} {mark.written_at}")
+            elif mark.table in tables or (mark.table == ANY_TABLE and mark.replaced_at):
+                return None
+        state = digest(*sorted(own), str(marks.last_spoiled_at(node)))
+        kept: Any = [epoch, sorted(tables)]
+        return Read(reads.TABLES, name, state, kept)
+
+
+def _can_be_summarized(write: Write) -> bool:
+    if write.kind == reads.LEFT:
+        return FileWrite.of(write).role is Role.APPENDED
+    return write.kind == reads.TABLES
+
+
+def _merged(found: Iterable[Read]) -> list[Read]:
+    """Reads of the same tables count from the earliest. Any other read's detail only saves time."""
+    merged: dict[object, Read] = {}
+    for read in found:
+        if read.kind == reads.DATABASE and isinstance(read.detail, list):
+            its = TablesRead.of(read)
+            key: object = read.name, read.fingerprint, its.checkout, *its.tables
+            if key not in merged or its.position < TablesRead.of(merged[key]).position:
+                merged[key] = read
+        else:
+            merged[read[:3]] = read
+    return list(merged.values())
