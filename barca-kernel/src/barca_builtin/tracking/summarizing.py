@@ -33,7 +33,9 @@ class Summarizer:
         distinct = {result.reads_json: result for result in results}.values()
         found = _merged([*earlier, *(read for result in distinct for read in result.reads)])
         appended = {write.name for write in writes if write.kind == reads.LEFT}
-        found += [Read(reads.LEFT, name) for name in appended if Read(reads.LEFT, name) not in found]
+        found += [
+            Read(reads.LEFT, name) for name in appended if Read(reads.LEFT, name) not in found
+        ]
         tables: dict[str, set[str]] = {}
         for write in writes:
             if write.kind == reads.TABLES:
@@ -50,7 +52,9 @@ class Summarizer:
         parts = self._parts
         if entry.kind == reads.TABLES:
             return entry == self._tables_entry(node, entry.name, (), entry)
-        makers = [m.node for m in parts.marks.of_file(entry.name).values() if m.role != Role.APPENDED]
+        makers = [
+            m.node for m in parts.marks.of_file(entry.name).values() if m.role != Role.APPENDED
+        ]
         return all(parts.ordering.relation(node, maker) is not Relation.ABOVE for maker in makers)
 
     def _tables_entry(
