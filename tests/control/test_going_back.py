@@ -208,6 +208,19 @@ def test_a_move_and_a_rename_are_accepted(project, kernel, train, refused):
     assert "no node" in refused(kernel.accept, "fitted", from_id="nowhere.py:model")
 
 
+def test_a_renamed_parameter_is_accepted(project, kernel):
+    project.pipeline("""
+        @asset
+        def one(): return 1
+        @asset
+        def two(): return 2
+        @asset(inputs={"arg_a": one, "arg_b": two})
+        def both(arg_a, arg_b): called("both"); return arg_a - arg_b
+    """)
+    kernel.get("both"), project.edit("arg_a", "arg_c"), kernel.accept("both")
+    assert (kernel.get("both"), project.calls()) == (-1, ["both"])
+
+
 def test_forgetting(project, kernel, last_run, refused):
     project.pipeline(KEYED)
     kernel.get("total"), kernel.get("total", refresh=["raw"]), kernel.get("total")

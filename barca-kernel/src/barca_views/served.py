@@ -30,7 +30,7 @@ def _lines(store: StateStore, name: str) -> dict[str, str] | None:
     while name:
         if (listing := SERVED.get(store, name)) is None:
             return None
-        parts = SERVED.read(store, listing.parts)
+        parts = SERVED.read(store, listing.parts) if listing.parts else {}
         if any(part not in parts for part in listing.parts):
             return None
         text = listing.text + "".join([parts[part].text for part in listing.parts])

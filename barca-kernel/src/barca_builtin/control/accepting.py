@@ -91,6 +91,7 @@ def _judged(
         raise UsageError(f"there is nothing to accept: {node.label} {why}", "See `barca status`.")
     # Keys that were stale before this edit have missed another one, of which nothing was said.
     edited = max((old[key] for key in outdated), key=lambda result: result.uid).definition
+    unedited = _forecast(kernel, graph, node._replace(definition=edited), old).steps
     uid, kept, refused = max(time.time_ns(), *[r.uid + 1 for r in old.values()]), {}, {}
     for key in outdated:
         step, result = held.steps[key], old[key]
@@ -100,8 +101,8 @@ def _judged(
             refused[key] = "its stored result is missing"
         elif not step.cache_key:
             refused[key] = _why(now.steps[key])
-        elif not _has_same_inputs(node, step, result):
-            refused[key] = "an input or a declared variable has changed"
+        elif not _has_same_inputs(node, unedited.get(key, step), result):
+            refused[key] = "an input or a declared variable has changed, or its period has ended"
         else:
             fields = dict(cache_key=step.cache_key, basis=step.basis, definition=node.definition)
             kept[key] = result._replace(node=node.id, uid=uid, **fields)  # type: ignore[arg-type]
@@ -118,7 +119,7 @@ def _forecast(kernel: Kernel, graph: Graph, node: NodeSpec, held: Results) -> No
     above = graph.above([node.id])
     nodes = {
         id: spec._replace(inputs=tuple(edge for edge in spec.inputs if edge.role != Role.GATES))
-        for id, spec in graph.nodes.items()
+        for id, spec in {**graph.nodes, node.id: node}.items()
         if id in above
     }
     tasks = [id for id in above - {node.id} if kernel.plugins.kind(nodes[id].kind).acts]
@@ -136,15 +137,19 @@ def _is_up_to_date(now: NodeReport, key: str, result: Result, node: NodeSpec) ->
     return bool(step.result and not step.cause)
 
 
-def _has_same_inputs(node: NodeSpec, step: StepReport, result: Result) -> bool:
-    """An edit that renames a parameter may put the inputs in another order."""
-    if result.definition == node.definition:
-        return step.cache_key == result.cache_key
+def _has_same_inputs(node: NodeSpec, unedited: StepReport, result: Result) -> bool:
+    """`unedited` is the step as it would be now under the result's own definition."""
+    if unedited.cache_key == result.cache_key:
+        return True
+    # Renaming a parameter may put the inputs in another order. Then only the basis can be compared,
+    # and that does not tell whether a period had ended.
+    if unedited.basis == result.basis or any(dimension.space for dimension in node.dimensions):
+        return False
 
     def pieces(basis: str) -> list[str]:
         return sorted(basis[start : start + BASIS] for start in range(0, len(basis), BASIS))
 
-    return pieces(step.basis) == pieces(result.basis)
+    return pieces(unedited.basis) == pieces(result.basis)
 
 
 def _why(step: StepReport) -> str:

@@ -79,6 +79,8 @@ class Catalog:
         is_pinned = node.kind.cached and policy.pinned
         command = f"barca {node.kind.command} {shlex.quote(spec.id)}"
         command = refresh_command(self.report.plan.graph, spec) if is_pinned else command
+        if any(pin.node == spec.id for pin in self.kernel.reader.pinned()):
+            command = f"barca unpin {shlex.quote(spec.id)}"
         return f"Run `{command}{'' if env == 'default' else f' --env {env}'}`."
 
     def _create(self, name: str, node: NodeReport) -> None:
