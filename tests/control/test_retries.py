@@ -41,6 +41,20 @@ def test_a_run_and_its_retries_do_each_thing_once(project, kernel, last_run, ref
     assert kernel.run("report") == 0 and len(project.calls()) == 3
 
 
+def test_two_retries_of_a_killed_run_finish_it_once(project, kernel):
+    project.pipeline(CHARGES)
+    project.edit('assert not unseen("down")', 'called("began"), wait_for("go")')
+    killed = project.start("run", "report")
+    eventually(lambda: "began" in project.all_calls())
+    killed.kill(), killed.wait(), project.calls()
+    run = kernel.history(1)[0]["run_id"]
+    retries = [project.start("retry", run) for _ in range(2)]
+    eventually(lambda: project.all_calls().count("began") > 1)
+    project.write("go", "")
+    assert [retry.wait(60) for retry in retries] == [0, 0]
+    assert project.calls() == ["began", "report"]
+
+
 def test_a_refresh_is_finished_with_its_options(project, kernel):
     project.pipeline("""
         @asset(partitions={"n": partitions([1, 2, 3])}, params=["times"])

@@ -77,11 +77,14 @@ def test_a_file_that_is_named_for_a_secret_is_not_on_record(project, kernel, mon
         import barca
         @asset
         def cached(): return open(barca.secret("API_KEY") + ".txt").read()
+        @asset
+        def saved(): open(barca.secret("API_KEY") + ".out", "w").close()
     """)
     monkeypatch.setenv("API_KEY", VALUE[-10:])
     for text in "one", "two":
         project.write(f"{VALUE[-10:]}.txt", text)
-        assert kernel.get("cached") == text
+        assert kernel.get(["cached", "saved"])["cached"] == text
+        (project.root / f"{VALUE[-10:]}.out").unlink()
     assert leaks(project) == []
 
 

@@ -13,6 +13,8 @@ from barca.secrets import Mask
 
 # These equal a secret only by chance, as when a development database's password is "postgres".
 _PUBLIC_NAMES = reads.PACKAGE, reads.PROGRAM, reads.VARIABLE, reads.LOOKUP
+# Under another name a file could not be checked, so the result must not outlast the run.
+_UNNAMEABLE = Read(reads.ONCE, "it used a file whose name holds a secret")
 
 
 def masked(mask: Mask, news: Sequence[Outcome | Output]) -> Iterator[Outcome | Output]:
@@ -37,6 +39,9 @@ def _masked_outcome(mask: Mask, outcome: Outcome) -> Outcome:
         outcome = outcome._replace(failure=failure._replace(**mask.within(texts)))
     if outcome.notes:
         outcome = outcome._replace(notes=mask.within(outcome.notes))
+    if outcome.writes and mask.betrays(json.dumps(outcome.writes)):
+        kept = [write for write in outcome.writes if not mask.betrays(json.dumps(write))]
+        outcome = outcome._replace(writes=kept, reads=[*outcome.reads, _UNNAMEABLE])
     if outcome.reads and mask.betrays(json.dumps(outcome.reads)):
         outcome = outcome._replace(reads=[_masked_read(mask, read) for read in outcome.reads])
     return outcome
@@ -47,5 +52,4 @@ def _masked_read(mask: Mask, read: Read) -> Read:
         return read
     if read.kind == reads.HOST:  # It is only shown.
         return read._replace(name=mask.text(read.name))
-    # Under another name it could not be checked, so the result must not outlast the run.
-    return Read(reads.ONCE, "it read something whose name holds a secret")
+    return _UNNAMEABLE
