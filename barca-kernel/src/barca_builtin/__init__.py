@@ -222,6 +222,8 @@ def barca_library_adapters() -> dict[str, Callable[[ModuleType], None]]:
         "dotenv": lazy("barca_builtin.adapters.settings:dotenv"),
         "glob": lazy("barca_builtin.adapters.globs:adapt_glob"),
         "pathlib": lazy("barca_builtin.adapters.globs:adapt_pathlib"),
+        "psycopg": lazy("barca_builtin.adapters.postgres:psycopg"),
+        "psycopg2": lazy("barca_builtin.adapters.postgres:psycopg2"),
         "pydantic_settings": lazy("barca_builtin.adapters.settings:pydantic_settings"),
         "socket": lazy("barca_builtin.watch.network:adapt"),
         "sqlite3": lazy("barca_builtin.adapters.sqlite:adapt"),

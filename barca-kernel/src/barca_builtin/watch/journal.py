@@ -59,13 +59,7 @@ class Journal:
     def create(cls, briefing: Briefing) -> Journal:
         import fcntl
 
-        if sys.platform == "linux":  # A worker that is killed leaves no file.
-            fd = os.memfd_create("barca-journal")
-            path = f"/proc/{os.getpid()}/fd/{fd}"
-        else:
-            from tempfile import mkstemp
-
-            fd, path = mkstemp(prefix="barca-journal-")
+        fd, path = _new_file()
         fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
         journal = cls(path, os.urandom(_TOKEN // 2).hex(), fd)
         journal._start = journal._offset = os.write(
@@ -129,7 +123,7 @@ class Journal:
         import mmap
 
         start, end = (n - n % mmap.PAGESIZE for n in (self._start + mmap.PAGESIZE, self._offset))
-        with mmap.mmap(self.fd, end - start, offset=start) as pages:
+        with suppress(OSError), mmap.mmap(self.fd, end - start, offset=start) as pages:
             pages.madvise(mmap.MADV_REMOVE)
         self._start = end - 1
 
@@ -137,6 +131,20 @@ class Journal:
         os.close(self.fd)
         if sys.platform != "linux" and self._creator == os.getpid():
             os.unlink(self.path)
+
+
+def _new_file() -> tuple[int, str]:
+    """On Linux it has no name of its own, so a worker that is killed leaves nothing."""
+    try:
+        fd = os.memfd_create("barca-journal")
+    except (AttributeError, OSError):  # Some builds of Python for Linux lack it too, as conda's do.
+        from tempfile import mkstemp
+
+        fd, path = mkstemp(prefix="barca-journal-")
+        if sys.platform != "linux":
+            return fd, path
+        os.unlink(path)
+    return fd, f"/proc/{os.getpid()}/fd/{fd}"
 
 
 def _framed(value: Any) -> bytes:
