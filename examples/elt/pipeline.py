@@ -39,8 +39,9 @@ def dbt_build() -> None:
     subprocess.run(["dbt", "build"], cwd="transform", check=True)
 
 
-@asset(partitions={"day": DAYS}, inputs={"_built": dbt_build})
+@asset(partitions={"day": DAYS}, inputs={"_built": dbt_build}, cutoff=True)
 def daily_revenue(day: date) -> int:
+    """With `cutoff`, a day whose figure stays the same reruns nothing below it."""
     with duckdb.connect(WAREHOUSE, read_only=True) as warehouse:
         found = warehouse.execute("select cents from revenue where day = ?", [day]).fetchall()
     return sum(cents for (cents,) in found)

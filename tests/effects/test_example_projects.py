@@ -22,7 +22,7 @@ def ran(project):
     return {
         step["id"].partition(":")[2]: step.get("partitions", {}).get("will_run", 1)
         for step in steps
-        if step["status"] == "ran"
+        if step["status"] in ("ran", "partial")
     }
 
 

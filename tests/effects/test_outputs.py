@@ -266,3 +266,29 @@ def test_reads_that_results_share_are_stored_once(project, kernel):
     assert list(kernel.get("scaled").values())[2] == 602
     shown = project.json("show", "scaled")["reads"]
     assert sum(read["kind"] == "file" for read in shown) == 300
+
+
+def test_a_long_chain_with_no_edges_is_right_after_one_run(project, kernel):
+    links = [
+        f"@asset\ndef n{9 - n}(): Path('{n}').write_text(read('{n - 1}') + 'x')\n"
+        for n in range(9, 0, -1)
+    ]
+    project.pipeline(
+        "from pathlib import Path\ndef read(name): return Path(name).read_text()\n" + "".join(links)
+    )
+    project.write("0", "")
+    kernel.get()
+    assert project.read("9") == "x" * 9
+
+
+def test_steps_that_feed_one_another_for_ever_end_with_a_warning(project, kernel):
+    project.pipeline("""
+        from pathlib import Path
+        @asset
+        def ping(): Path("ping").write_text(Path("pong").read_text() + "i")
+        @asset
+        def pong(): Path("pong").write_text(Path("ping").read_text() + "o")
+    """)
+    project.write("ping", ""), project.write("pong", "")
+    report = kernel.execute(Request("get"))
+    assert "unsettled" in [note.kind for note in report.warnings]

@@ -72,7 +72,8 @@ if TYPE_CHECKING:
         def save_caches(self) -> None: ...
 
 
-MOST_EXTRA_PASSES = 5  # Steps that read what one another write may never come to rest.
+# Steps that read what one another write may never come to rest, so the same ones get only a few tries.
+_MOST_REPEATS = 3
 
 
 class Run:
@@ -105,7 +106,7 @@ class Run:
         self._late_failures: list[Step] = []
         self._graph_is_kept = False
         self._overtaken: set[StepId] = set()
-        self._extra_passes = 0
+        self._overtaken_before: list[set[StepId]] = []  # In each earlier pass.
 
         self.variable, self.settled = world.variable, self._history.settled
         self.executed: dict[StepId, Step] = {}
@@ -219,9 +220,20 @@ class Run:
 
     def _find_overtaken(self) -> bool:
         """Whether some step has written what another, with no edge from it, had already read."""
-        if self._evidence.has_tracker and self._extra_passes < MOST_EXTRA_PASSES:
-            self._overtaken = set(self._evidence.tracker.overtaken())
-            self._extra_passes += bool(self._overtaken)
+        found = set(self._evidence.tracker.overtaken()) if self._evidence.has_tracker else set()
+        before = self._overtaken_before
+        # A chain of steps with no edges takes a pass for each link.
+        if (
+            before.count(found) >= _MOST_REPEATS
+            or len(before) > self._walk.known_steps + _MOST_REPEATS
+        ):
+            for id in {step.node for step in found}:
+                label = self._plan.graph.nodes[id].label
+                message = f"{label} never comes to rest: other steps keep changing what it reads"
+                self._context.warn("unsettled", id, f"{message}. Order them with inputs=")
+        elif found:
+            before.append(found)
+            self._overtaken = set(found)
         return bool(self._overtaken)
 
     def _is_complete(self) -> bool:
