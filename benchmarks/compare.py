@@ -1,4 +1,4 @@
-"""Times Barca beside the Rust Barca, Dagster and Hamilton.
+"""Times Barca beside the Rust Barca, Dagster, Hamilton and Prefect.
 
     python3.12 benchmarks/compare.py [--only chain,fan] [--modes cold,warm] [--scale 0.5]
 
@@ -11,6 +11,8 @@ the first. The modes:
     python   one `barca.get` with all results cached, in a process that has made one before
     http     `POST /runs` to the end of that run, all results cached, on a server that is up
     store    `list`, `status`, `history` and `stats` (and our `show`) after 2,000 nodes and 300 runs
+
+Prefect needs a server. One is started on loopback, and its start is in no figure.
 """
 
 import argparse
@@ -39,8 +41,13 @@ REQUIREMENTS = {
     "rust": "barca==0.33.0",
     "dagster": "dagster",
     "hamilton": "apache-hamilton",
+    "prefect": "prefect",
 }
-ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("BARCA", "PYTHON"))}
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("BARCA", "PREFECT", "PYTHON"))
+} | rivals.ENVIRONMENT
 TIMED_CALL = """
 import barca, time
 barca.{command}("out")
@@ -54,8 +61,9 @@ Timer = Callable[[], float]
 
 def call(*command: object, cwd: Path | None = None) -> tuple[float, str]:
     start = time.perf_counter()
-    env = ENVIRONMENT | rivals.ENVIRONMENT
-    done = subprocess.run([*map(str, command)], cwd=cwd, env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [*map(str, command)], cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
     return time.perf_counter() - start, done.stdout
@@ -68,11 +76,36 @@ def install(tool: str) -> None:
     call(uv or "uv", "pip", "install", *options, REQUIREMENTS[tool], *LIBRARIES, cwd=HOME)
 
 
+def start_server(stack: contextlib.ExitStack, folder: Path, command: list, health: str) -> str:
+    """Run a command that takes `--port` until the stack is closed, and return its address."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen([*command, "--port", str(port)], cwd=folder, env=ENVIRONMENT, **quiet)
+    stack.enter_context(server)
+    stack.callback(server.terminate)
+    address, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 180
+    while server.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), OPENER.open(address + health, timeout=60):
+            return address
+        time.sleep(0.05)
+    sys.exit(f"{command} did not start")
+
+
+def start_prefect(stack: contextlib.ExitStack) -> None:
+    """With a home of its own, no profile of the user's can point it at another server."""
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=HOME)))
+    ENVIRONMENT.update(PREFECT_HOME=str(home), PREFECT_LOGGING_LEVEL="ERROR", no_proxy="127.0.0.1")
+    command = [HOME / "prefect/bin/prefect", "server", "start", "--no-ui", "--host", "127.0.0.1"]
+    ENVIRONMENT["PREFECT_API_URL"] = start_server(stack, home, command, "/api/health") + "/api"
+
+
 class Contender:
     """One tool, with one shape written out for it."""
 
     def __init__(self, tool: str, shape: Shape, stack: contextlib.ExitStack) -> None:
         self.shape, self.stack, self.bin = shape, stack, HOME / tool / "bin"
+        self.address = ""  # Of its server, once that is up.
         self.is_barca = tool in ("barca", "rust")
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=HOME)))
         for name, text in (shape.files if self.is_barca else getattr(rivals, tool)(shape)).items():
@@ -117,27 +150,14 @@ class Contender:
 
     def ask(self, path: str, body: object = None) -> object:
         data, headers = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
-        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", data, headers)
+        request = urllib.request.Request(self.address + path, data, headers)
         with OPENER.open(request, timeout=60) as reply:
             return json.load(reply)
 
-    def serve(self) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        command = [self.bin / "barca", "serve", "--port", str(self.port)]
-        quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        server = subprocess.Popen(command, cwd=self.folder, env=ENVIRONMENT, **quiet)
-        self.stack.enter_context(server)
-        self.stack.callback(server.terminate)
-        for _ in range(300):
-            with contextlib.suppress(OSError):
-                self.ask("/health")
-                return
-            time.sleep(0.05)
-
     def http(self) -> float:
-        if not hasattr(self, "port"):
-            self.serve()
+        if not self.address:
+            command = [self.bin / "barca", "serve"]
+            self.address = start_server(self.stack, self.folder, command, "/health")
         start = time.perf_counter()
         run = (
             "/runs/"
@@ -183,7 +203,7 @@ def store_rows(tools: list[str], scale: float) -> Iterator[tuple[str, dict[str, 
             )
 
 
-def main() -> None:
+def main(servers: contextlib.ExitStack) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -196,6 +216,8 @@ def main() -> None:
     HOME.mkdir(exist_ok=True)
     for tool in options.tools.split(","):
         install(tool)
+        if tool == "prefect":
+            start_prefect(servers)
     for mode in options.modes.split(","):
         tools = [
             t
@@ -223,4 +245,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.ExitStack() as servers:
+        main(servers)

@@ -84,8 +84,10 @@ def keyed(dimensions: str, parameters: str, expression: str, answer: int, **file
     return Shape({"pipeline.py": source, **files}, answer)
 
 
-def tables(prelude: str, annotation: str, first: str, middle: str, rows: int) -> Shape:
-    nodes = sequence(first, middle, "len({x})", 5)
+def tables(
+    prelude: str, annotation: str, first: str, middle: str, rows: int, steps: int = 5
+) -> Shape:
+    nodes = sequence(first, middle, "len({x})", steps)
     functions = [barca_function(node, annotation) for node in nodes]
     functions[-1] = functions[-1].replace(f" -> {annotation}", "")
     return Shape({"pipeline.py": IMPORTS + prelude + "".join(functions)}, rows, nodes, prelude)
@@ -131,6 +133,14 @@ def shapes(scale: float) -> dict[str, Shape]:
             texts,
             "{x}.with_columns(t=pl.col('s') + '!')",
             n(1_000_000),
+        ),
+        "small-frames": tables(
+            "import pandas as pd\n",
+            "pd.DataFrame",
+            "pd.DataFrame({'n': range(50), 'name': 'text'})",
+            "{x}.assign(n={x}.n + 1)",
+            50,
+            steps=n(100),
         ),
         "many-files": many_files(n(150)),
         "keys": keyed(f"'k': {numbers(n(5000))}", "k", "1", n(5000)),
