@@ -105,6 +105,30 @@ def test_many_objects_are_checked_in_bulk_and_served_when_out_of_reach(project, 
     assert f"s3://{bucket} cannot be reached" in str(report["warnings"])
 
 
+def test_duckdb_with_a_store_of_its_own_makes_a_snapshot(project, files, bucket):
+    project.pipeline(f"""
+        import contextlib, duckdb
+        def query(sql, secret=False):
+            connection = duckdb.connect(config={{"autoload_known_extensions": False, "autoinstall_known_extensions": False}})
+            if secret: connection.execute("create secret (type http)")
+            with contextlib.suppress(duckdb.Error):  # It lacks the extension for S3.
+                connection.execute(sql)
+        @asset
+        def plain(): query("from 's3://{bucket}/a.csv'")
+        @asset
+        def own(): query("from 's3://{bucket}/a.csv'", secret=True)
+        @asset
+        def compared(): query("select 1 where 'x' = 's3://{bucket}/a.csv'")
+    """)
+    project.barca("get")
+    files.pipe(f"{bucket}/a.csv", b"n")
+    assert {n["name"]: (n["state"], n["snapshot_of"]) for n in project.json("status")["nodes"]} == {
+        "plain": ("stale", []),
+        "own": ("cached", [f"s3://{bucket}"]),
+        "compared": ("cached", []),
+    }
+
+
 def test_barca_s_own_store_is_no_read(project, s3_settings):
     project.write("barca.toml", 'artifacts = "fsspec"\n' + s3_settings)
     project.pipeline("""

@@ -228,7 +228,8 @@ def track(url: str, options: Mapping[str, Any]) -> None:
     question = asker.question(path, About.VERSIONS if has_magic(path) else About.VERSION)
     if (found := asker.ask_and_wait(question)) and found.get(question.path) == FOLDER:
         found = asker.ask_and_wait(asker.question(path, About.VERSIONS, "/**"))
-    if found is not None:
+    # If nothing is there, the native reader may have another store in mind.
+    if found:
         address = urlsplit(asker.store.public.get("endpoint_url", "https:"))
         port = address.port or (80 if address.scheme == "http" else 443)
         observe.saw(Read(reads.ENDPOINT, str(port), "", port))

@@ -16,7 +16,17 @@ if TYPE_CHECKING:
 
 _STREAM = 1  # `socket.SOCK_STREAM`.
 # Parts of the paths of sockets that serve the system, or a pool's own processes.
-_NO_SERVERS = ("/nscd/", "/dev/log", "/systemd/", "/dbus/", "/sss/", "/run/user/", "X11", "/pymp-")
+_NO_SERVERS = (
+    "/nscd/",
+    "/uuidd/",
+    "/dev/log",
+    "/systemd/",
+    "/dbus/",
+    "/sss/",
+    "/run/user/",
+    "X11",
+    "/pymp-",
+)
 _names: dict[str, str] = {}  # The name that each address was last looked up by.
 
 

@@ -17,7 +17,8 @@ _PYTHONS = ("/site-packages/", "/dist-packages/", "/lib/python3")
 _PLUMBING = """
     /lib/ /lib32/ /lib64/ /bin/ /sbin/ /usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/
     /usr/local/lib /usr/local/include/ /usr/local/share/fonts /nix/store/ /snap/ /var/cache/
-    /var/lib/sss/ /run/systemd/ /run/utmp /var/run/utmp /tmp/hsperfdata_ /etc/ld.so /etc/ld-musl
+    /var/lib/sss/ /var/lib/libuuid/
+    /run/systemd/ /run/utmp /var/run/utmp /tmp/hsperfdata_ /etc/ld.so /etc/ld-musl
     /etc/nsswitch.conf /etc/passwd /etc/group /etc/shadow /etc/host /etc/resolv.conf /etc/gai.conf
     /etc/services /etc/protocols /etc/locale /etc/pki/ /etc/crypto-policies/ /etc/fonts /etc/mtab
     /etc/selinux/ /etc/alternatives/ /etc/terminfo /etc/inputrc /etc/profile /etc/bash /etc/magic

@@ -25,6 +25,9 @@ from barca_frames.adapters.watch import Watcher, argument, local_paths, read, re
 _CALL = compile("__call__()", "<frozen importlib: duckdb>", "eval")
 _DATABASE_FILE = re.compile(r".*\.(db|ddb|duckdb|sqlite3?)", re.IGNORECASE)
 _ASKS_THE_DATE = re.compile(r"(?i)(?<!default )\b(current_(date|timestamp)\b|(today|now)\(\))")
+_COMPARING = {"=", "==", "<>", "!=", "like", "LIKE"}
+_HAS_OWN_STORE = """exists(from duckdb_secrets()) or exists(from duckdb_settings()
+    where name = 's3_endpoint' and value not in ('', 's3.amazonaws.com'))"""
 _QUERIES = {
     "select",
     "from",
@@ -79,6 +82,16 @@ def _learn_definitions(connection: Any) -> None:
             _definitions.setdefault(name.lower(), set()).add(sql or "")
 
 
+def _report_url(connection: Any, url: str, tokens: list[sql_text.Token]) -> None:
+    """Text that is compared with a column is no file. With a store of its own, DuckDB makes a snapshot."""
+    if any(after.value == url and before.value in _COMPARING for before, after in pairwise(tokens)):
+        return
+    if _evaluate(connection, _HAS_OWN_STORE):
+        observe.read(kinds.HOST, "/".join(url.split("/")[:3]).rpartition("@")[2])
+    else:
+        read(url)
+
+
 def _report(
     connection: Any, tokens: list[sql_text.Token], seen: set[str]
 ) -> tuple[list[str], bool]:
@@ -96,6 +109,8 @@ def _report(
         elif _DATABASE_FILE.fullmatch(path) and "*" not in path:
             if file := databases.database_file(path):
                 observe.database(file)
+        elif "://" in path and not local_paths(path):
+            _report_url(connection, path, tokens)
         else:
             read(path)
     words |= {token.value.lower() for token in tokens if token.kind == "text"}
