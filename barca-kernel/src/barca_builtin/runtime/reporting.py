@@ -6,12 +6,14 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from barca.jobs import HELD_LIMITS
 from barca.model import NodeSpec
 from barca.observe import untracked
 from barca.records import Json
+from barca_builtin.runtime import environment
 from barca_views.jsonable import jsonable
 
 _LARGEST_NOTE = 1 << 14  # Characters of JSON. Notes are read with each result.
@@ -36,12 +38,18 @@ def _plain(value: Any) -> Json:
 def lending_limits(root: str, node: NodeSpec) -> Iterator[None]:
     """A `barca` command that the step starts would wait for ever for the step's own place."""
     with untracked():
-        outer = os.environ.get(HELD_LIMITS, "{}")  # That command's steps may start others.
-        loans = json.loads(outer)
-        loans.setdefault(root, {}).update(dict.fromkeys(node.options.limits, os.urandom(8).hex()))
-        os.environ[HELD_LIMITS] = json.dumps(loans)
+        outer = os.environ.get(HELD_LIMITS)  # That command's steps may start others.
+        os.environ[HELD_LIMITS] = _with_loans(outer, root, node.options.limits, os.getpid())
     try:
         yield
     finally:
         with untracked():
-            os.environ[HELD_LIMITS] = outer
+            environment.apply({HELD_LIMITS: outer})
+
+
+@cache
+def _with_loans(outer: str | None, root: str, limits: tuple[str, ...], pid: int) -> str:
+    """A process runs one step at a time, so all of its steps can lend under one name."""
+    loans = json.loads(outer or "{}")
+    loans.setdefault(root, {}).update(dict.fromkeys(limits, f"{pid} {os.urandom(8).hex()}"))
+    return json.dumps(loans)
