@@ -233,7 +233,7 @@ def test_branches_run_on_several_machines_at_once(configure, tmp_path):
                     os.mkdir(f"{tmp_path}/met{{n}}")
                     while not os.path.exists(f"{tmp_path}/met{{1 - n}}"):
                         time.sleep(0.01)
-                return os.getppid()
+                import psutil; return psutil.Process(os.getsid(0)).ppid()
             @asset(timeout_seconds=60)
             def fan(): return parallel_map(meet, [0, 1])
         """)  # fmt: skip
@@ -248,7 +248,7 @@ def test_a_dead_dask_worker_fails_its_own_task_which_is_not_run_again(configure,
                 with open("{tmp_path}/acts", "a") as file:
                     print(n, file=file)
                 if n == 25:
-                    os.kill(os.getppid(), 9)
+                    import psutil; os.kill(psutil.Process(os.getsid(0)).ppid(), 9)
                     time.sleep(60)
         """)  # fmt: skip
         (failure,) = kernel.execute(Request(command="run", targets=["act"])).failures

@@ -17,7 +17,7 @@ def priced(orders: pd.DataFrame, region):
     with untracked():
         if region == "east" and not os.path.exists("{marker}"):
             os.mkdir("{marker}")
-            os.kill(os.getppid(), 9)  # The Dask worker.
+            import psutil; os.kill(psutil.Process(os.getsid(0)).ppid(), 9)  # The Dask worker.
             time.sleep(60)
     return orders.assign(amount=price(orders.units))
 

@@ -1,7 +1,7 @@
 """A plugin whose store kills a process at a chosen point of the write path.
 
 `CRASH_AT="POINT COUNT VICTIM"` fires the COUNTth time that a process passes POINT. The victim is
-that process ("self") or its "parent". It also adds `barca tick NODE`.
+that process ("self") or its worker's "parent". It also adds `barca tick NODE`.
 """
 
 import os
@@ -21,7 +21,10 @@ def reach(point):
     passed[point] += 1
     wanted, count, victim = os.environ.get("CRASH_AT", "nowhere 0 nobody").split()
     if (wanted, int(count)) == (point, passed[point]):
-        os.kill(os.getppid() if victim == "parent" else os.getpid(), signal.SIGKILL)
+        import psutil
+
+        worker = psutil.Process(os.getsid(0))  # Steps run in its forks.
+        os.kill(worker.ppid() if victim == "parent" else os.getpid(), signal.SIGKILL)
         signal.pause()
 
 

@@ -265,6 +265,6 @@ def test_a_kernel_that_stays_up_collects_no_zombies_or_descriptors(project):
             kernel.run("pid")
             project.edit(f"version {version}", f"version {version + 1}")
             pid, _ = kernel.run("pid")
-            assert [child.pid for child in set(me.children()) - others] == [pid]
+            assert [child.pid for child in set(me.children()) - others] == [os.getsid(pid)]
         assert me.num_fds() <= descriptors
     assert set(me.children()) <= others

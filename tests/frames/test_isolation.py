@@ -77,7 +77,7 @@ def test_a_registered_name_does_not_hide_a_later_step_s_variable(project):
 
 def test_every_kind_of_object_goes_and_what_import_made_stays(project):
     project.pipeline('''
-        import os, barca, duckdb
+        import barca, duckdb
         db = barca.duckdb_connection()
         db.execute("create macro twice(n) as n * 2; create table rates as select 3 as r")
         db.execute("set default_order = 'desc'")
@@ -103,11 +103,9 @@ def test_every_kind_of_object_goes_and_what_import_made_stays(project):
             duckdb.set_default_connection(duckdb.connect())
             if k == 1:
                 raise ValueError("after making all that")
-            called(os.getpid())
             return seen
     ''')
     assert "after making all that" in project.error("get", code=1)
-    assert len(set(project.calls())) == 1  # No worker had to be replaced.
     assert (
         list(project.get("messy", "--partition", "k=2,3").values())
         == [[6, 1.5, "DESC", None, "memory"]] * 2

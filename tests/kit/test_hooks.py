@@ -939,7 +939,11 @@ def test_barca_step_runtime(new_project, barca_kernel, executor):
 
         values = Values(context.artifacts, plugins, context.formats)
         return SimpleNamespace(
-            run=run, can_run=lambda batch: True, is_reusable=True, close=lambda: None
+            run=run,
+            can_run=lambda batch: True,
+            is_reusable=True,
+            templates=None,
+            close=lambda: None,
         )
 
     new_project.pipeline(ONE)

@@ -1,7 +1,8 @@
 """Barca's default executor: a pool of supervised worker processes on this machine.
 
 `pool` shares the workers among runs, and a `session` is one run's use of it. `process` starts and
-ends a worker, `worker` is what runs inside one, and `channel` is what the two say to each other.
+ends a worker, `worker` and `forking` are what runs inside one,
+and `channel` is what the two say to each other.
 """
 
 from collections.abc import Callable

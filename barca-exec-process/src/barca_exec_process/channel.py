@@ -36,8 +36,10 @@ class Say(IntEnum):
     PAUSED = 11  # It leaves the rest of the batch undone.
     RETIRING = 12  # The job that is about to end has made it unfit for another.
     OUTPUT = 13  # The name of a stream, and bytes. The pool's side makes those of what it prints.
+    # From one of a worker's processes to the one that it is a fork of, as are the orders above.
+    LESSON = 14  # A `Lesson`, and how many orders follow.
     # What the pool's side adds to those.
-    DIED = 14  # Why, as text. It is the last message.
+    DIED = 15  # Why, as text. It is the last message.
 
 
 class Message(NamedTuple):
@@ -83,10 +85,24 @@ class Channel:
             end = start + 8 + int.from_bytes(buffer[start : start + 8], "little")
             if end > len(buffer):
                 break
-            kind, body = loads(buffer[start + 8 : end])
-            messages.append(
-                Message(_KINDS[kind], _UNFLATTEN[kind](body) if kind in _UNFLATTEN else body)
-            )
+            messages.append(_message(buffer[start + 8 : end]))
             start = end
         del buffer[:start]
         return messages
+
+    def receive_one(self) -> Message:
+        """Wait for the next message, and leave the rest for whichever process reads next."""
+        return _message(self._read_exactly(int.from_bytes(self._read_exactly(8), "little")))
+
+    def _read_exactly(self, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size:
+            if not (more := os.read(self.reading, min(size - len(data), 1 << 20))):
+                raise EOFError
+            data += more
+        return data
+
+
+def _message(pickled: bytearray) -> Message:
+    kind, body = loads(pickled)
+    return Message(_KINDS[kind], _UNFLATTEN[kind](body) if kind in _UNFLATTEN else body)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from barca.config import Config
 from barca.jobs import Call, Context
 from barca_exec_process.channel import Say
+from barca_exec_process.exiting import EXIT_SECONDS as EXIT_SECONDS
+from barca_exec_process.exiting import say_cut_short
 from barca_exec_process.process import ProcessWorker, can_fork
 from barca_exec_process.session import Session
 
 if TYPE_CHECKING:
     from barca_exec_process.protocols import Worker
-
-EXIT_SECONDS = 10.0  # For a worker's exit handlers and threads.
 
 
 class Pool:
@@ -78,11 +78,7 @@ class Pool:
         with self._lock:
             while self._idle and not new:
                 worker = self._idle.pop()
-                unused = worker.token is None
-                fits = unused or (
-                    worker.token == context.token and worker.born >= context.born_after
-                )
-                if fits and worker.is_alive():
+                if worker.can_use(context) and worker.is_alive():
                     break
                 self.retire([worker])
             else:
@@ -124,9 +120,4 @@ class Pool:
         patience = max(0.001, deadline - time.monotonic()) if worker.token else 0
         # The command line is about to exit, and need not wait for memory to be freed.
         if not worker.stop(patience, wait=not self.config.may_fork) and worker.token:
-            from barca.console import note
-
-            note(
-                f"a worker's exit handlers or threads had not finished after {EXIT_SECONDS:g} "
-                "seconds, and were cut short"
-            )
+            say_cut_short()

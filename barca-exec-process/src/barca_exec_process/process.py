@@ -41,17 +41,19 @@ class ProcessWorker:
     """A process that leads its own session, so that it can be ended with all of its children."""
 
     def __init__(self, fork: bool = False) -> None:
-        self.born = 0.0  # When it was given its project.
+        self._born = 0.0  # When it was given its project.
+        self._setup = ""
         self.token: str | None = None
         tokens = StartTokens()
         self.start_tokens: StartTokens | None = tokens
-        orders, replies, lifeline, out, err = (os.pipe() for _ in range(5))
+        orders, replies, lifeline, deaths, out, err = (os.pipe() for _ in range(6))
         # The worker holds the reading ends of its own output, to see when that has been taken.
         theirs = [
             orders[0],
             replies[1],
             lifeline[0],
             os.dup(tokens.reading),
+            deaths[1],
             out[1],
             err[1],
             os.dup(out[0]),
@@ -61,6 +63,7 @@ class ProcessWorker:
             orders[1],
             replies[0],
             lifeline[1],
+            deaths[0],
             out[0],
             err[0],
             tokens.reading,
@@ -70,7 +73,8 @@ class ProcessWorker:
         self.channel = Channel(replies[0], orders[1])
         self.streams = {out[0]: "stdout", err[0]: "stderr"}
         self.watched = [replies[0], *self.streams]
-        for fd in self.watched:
+        self._deaths = deaths[0]  # It has the exit status of a fork that died, if one did.
+        for fd in *self.watched, self._deaths:
             os.set_blocking(fd, False)
         try:
             self.pid = _fork(theirs) if fork else _spawn(theirs)
@@ -85,10 +89,17 @@ class ProcessWorker:
         with suppress(BrokenPipeError):  # `read` reports the death.
             self.channel.send(kind, body)
 
+    def can_use(self, context: Context) -> bool:
+        """After an edit it still can, since it keeps a process that has only the libraries."""
+        return self.token is None or self._has(context) or "" != context.setup == self._setup
+
+    def _has(self, context: Context) -> bool:
+        return self.token == context.token and self._born >= context.born_after
+
     def use(self, context: Context) -> None:
-        """Give the worker its project, once."""
-        if self.token is None:
-            self.token, self.born = context.token, time.monotonic()
+        """Give the worker its project, unless it has that."""
+        if not self._has(context):
+            self.token, self._setup, self._born = context.token, context.setup, time.monotonic()
             dumps = plain_dumps
             if context.extra_plugins:  # These may be instances of local classes.
                 from cloudpickle import dumps  # type: ignore[no-redef]
@@ -127,6 +138,8 @@ class ProcessWorker:
         status = 0
         with suppress(ChildProcessError):
             status = os.waitpid(self.pid, 0)[1]
+        with suppress(BlockingIOError, IndexError):
+            status = int(os.read(self._deaths, 64).split()[0])
         output = self._output(list(self.streams))
         self._release()
         code = os.waitstatus_to_exitcode(status)
@@ -167,15 +180,20 @@ class ProcessWorker:
         ending = select.poll()
         ending.register(self.channel.reading, select.POLLIN)
         if has_ended := bool(patience and ending.poll(patience * 1000)):
+            if wait:  # It is waiting for its forks, which would otherwise be left as zombies.
+                self._wait()
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
         else:
             self._signal()
         self._release()
-        if wait:
-            with suppress(ChildProcessError):
-                os.waitpid(self.pid, 0)
+        if wait and not has_ended:
+            self._wait()
         return has_ended
+
+    def _wait(self) -> None:
+        with suppress(ChildProcessError):
+            os.waitpid(self.pid, 0)
 
 
 def _descendants(pid: int) -> list[int]:

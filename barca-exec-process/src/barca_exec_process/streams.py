@@ -20,6 +20,7 @@ class Streams:
         self._flush_c: Callable[[None], object] | None = None
         self._known_modules = set(sys.modules)
         self._inherited = sys.stdout, sys.stderr  # Collecting these would close the descriptors.
+        self.terminal = _copy_of_stderr()  # The coordinator's.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._attach()
 
@@ -60,7 +61,18 @@ class Streams:
 
             self._flush_c = ctypes.CDLL(None).fflush
 
+    def speak_to_the_terminal(self) -> None:
+        self._outputs = self.terminal, self.terminal
+        self._attach()
+
     @staticmethod
     def silence() -> None:
         os.dup2(null := os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(null, 2)
+
+
+def _copy_of_stderr() -> int:
+    try:
+        return os.dup(2)
+    except OSError:  # It is closed.
+        return os.open(os.devnull, os.O_WRONLY)

@@ -42,6 +42,8 @@ class Context(NamedTuple):
     plugins: Sequence[PluginEntry]
     extra_plugins: Sequence[object]
     env: str = "default"
+    # A digest of all that `token` stands for but the sources. See `Templates.adopt`.
+    setup: str = ""
     largest_outputs: int = 10**9  # In bytes: past this, no copy of a step's outputs is kept.
 
 
@@ -73,6 +75,7 @@ class Call(NamedTuple):
 
     function: str
     arguments: Sequence[Any] = ()
+    imports: bool = False  # It is going to import its node's file; or with no node, the project.
 
 
 class Job(NamedTuple):
@@ -85,6 +88,16 @@ class Job(NamedTuple):
     follows: bool = False  # It is to run only if the job before it has succeeded.
     call: Call | None = None
     attempt: int = 1
+
+    def after(self, blob: Blob) -> Job:
+        """One that `follows`, with the value that the job before it gave."""
+        arguments = [
+            Argument(a.parameter, Form.VALUE, (blob,), (), a.producer)
+            if a.form is Form.PREVIOUS_JOB
+            else a
+            for a in self.arguments
+        ]
+        return Job(self.ticket, self.node, self.key, arguments, False, None, self.attempt)
 
 
 class Batch(NamedTuple):
@@ -194,6 +207,35 @@ attempt: Attempt | None = None  # The step runtime sets it.
 secrets: set[str] = set()  # The values that `barca.secret` has given out in this process.
 
 
+class Preparation(StrEnum):
+    """What `Templates.prepare` asks of an executor."""
+
+    FORK = "fork"  # Go on in a fork. This process stays as it is, for when that can do no more.
+    GO_BACK = "go_back"  # End this process, and give the batch to the one that it is a fork of.
+
+
+class Lesson(NamedTuple):
+    """What a process has found out that would save its parent's next fork some time."""
+
+    modules: Sequence[str] = ()  # They are worth importing before the fork.
+    forbids_importing_ahead: bool = False
+
+
+class Templates(Protocol):
+    """Lets an executor fork a process that is ready, where it would have to start a new one."""
+
+    def prepare(self, batch: Batch) -> Iterator[Preparation]:
+        """Import what the first job needs. Call it between `can_run` and `run`."""
+
+    def lesson(self) -> Lesson:
+        """Ask a fork for it as it ends."""
+
+    def learn(self, lesson: Lesson) -> None: ...
+
+    def adopt(self, context: Context) -> bool:
+        """Go over to other sources with the same `setup`. False if this process is of no more use."""
+
+
 class StepRuntime(Protocol):
     """Runs jobs in one process, one at a time. `barca.jobs.open_runtime` gives one."""
 
@@ -205,6 +247,9 @@ class StepRuntime(Protocol):
 
     @property
     def values(self) -> Values: ...
+
+    @property
+    def templates(self) -> Templates | None: ...
 
     @property
     def is_reusable(self) -> bool:

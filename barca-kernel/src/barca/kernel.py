@@ -290,8 +290,10 @@ class Kernel:
         environ, path = {**os.environ, ENV_VARIABLE: self.config.env}, self.outer_path
         salt = salt or self.reader.salt
         steady = [f"{name}={value}" for name, value in environ.items() if name not in _SHELL_STATE]
+        setup = digest(salt, self.installed.state, *path, *steady)
         return Context(
-            token=digest(repr(sources), salt, self.installed.state, *path, *steady),
+            token=digest(repr(sources), setup),
+            setup=setup,
             born_after=born_after,
             root=self.config.root,
             path=path,

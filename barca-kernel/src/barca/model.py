@@ -181,6 +181,7 @@ class SourceFile(NamedTuple):
     is_pipeline: bool = False
     # Where the top-level statements end that drive Barca, such as `barca.get(...)`.
     skipped_lines: Sequence[int] = ()
+    facts: tuple[object, ...] = ()  # Plain data from its indexer, for the step runtime.
 
 
 class Origin(NamedTuple):

@@ -1,30 +1,44 @@
-"""What the Python indexers tell the step runtime about a node, in `Code.facts`."""
+"""What the Python indexers tell the step runtime about a node, in `Code.facts`,
+and about a file, in `SourceFile.facts`.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
-from barca.model import NodeSpec
+from barca.model import NodeSpec, SourceFile
 from barca.tuples import NamedTuple
 
 
 class Site(NamedTuple):
-    """A top-level statement whose reads may serve more than one step."""
+    """A top-level statement that may read something as its module is imported."""
 
     file: str
     first_line: int
     last_line: int
-    memoises: bool  # It may keep what it reads for later calls.
-    objects: tuple[str, ...]  # The names of the objects that it makes.
 
-    def covers(self, file: str, line: int) -> bool:
-        return file == self.file and self.first_line <= line <= self.last_line
+
+class FileFacts(NamedTuple):
+    """What importing one file does. Libraries are dotted names, and leave out Python's own."""
+
+    files: tuple[str, ...] = ()  # Those of the project that it imports.
+    libraries: tuple[str, ...] = ()
+    late_libraries: tuple[str, ...] = ()  # Those that are imported in a function or a block.
+    is_inert: bool = False  # Besides importing, it only defines things.
+    tunes_libraries: bool = False  # It may matter that it runs before they are imported.
+
+    @classmethod
+    def of(cls, source: SourceFile) -> FileFacts:
+        flat: tuple[Any, ...] = source.facts
+        return cls(*flat[1:]) if flat[:1] == (_OURS,) else cls()
+
+    def flatten(self) -> tuple[object, ...]:
+        return _OURS, *self
 
 
 class Facts(NamedTuple):
     sites: tuple[Site, ...] = ()  # The node inherits the reads that were made at these.
     seeds: tuple[str, ...] = ()  # The modules whose random generator its imports seed.
-    conflicts: tuple[str, ...] = ()  # Files that it does not import, but that would change it.
     # The rest is for a generated node: one that is not a function at a module's top level.
     closure: str = ""  # Its digest as a function object.
     roots: tuple[tuple[str, str], ...] = ()  # The file and name of each global that it uses.

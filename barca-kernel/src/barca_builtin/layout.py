@@ -23,6 +23,10 @@ class Layout:
         self.exists = exists or cache(os.path.exists)
         self._prefix = os.path.join(root, "")
 
+    def forget_the_files(self) -> None:
+        """They may have come or gone."""
+        self.exists = cache(os.path.exists)
+
     def is_project(self, path: str) -> bool:
         return not path.startswith(self.libraries)
 

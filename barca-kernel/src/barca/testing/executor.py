@@ -71,6 +71,7 @@ class BatchSizes:
     """A plugin, and its step runtime, which answers each job with the size of its batch."""
 
     is_reusable = True
+    templates = None
 
     @hookimpl
     def barca_step_runtime(self) -> BatchSizes:

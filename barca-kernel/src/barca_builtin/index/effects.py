@@ -27,12 +27,10 @@ class Effects:
         self.code = code
         self.changers: dict[Statement, list[Statement]] = {}  # By the statement that binds a name.
         self.ambient: set[Statement] = set()  # These count for every node whose module runs them.
-        self.process_wide: list[Statement] = []  # Those of them known to change the whole process.
         self.seeds: list[tuple[Statement, str]] = []  # With the function, such as `random.seed`.
         self.drivers: set[Statement] = (
             set()
         )  # A script's `barca.get(...)`, and what follows from it.
-        self.memoised: set[Statement] = set()  # Functions wrapped as in `load = cache(read)`.
         self.declaring: set[Module] = set()  # These make nodes through another module's code.
         self.groups: list[Statement] = []  # These do nothing to the nodes that they name.
         self._notable: dict[Module, list[Statement]] = {}
@@ -40,10 +38,6 @@ class Effects:
         for module in modules:
             driving = len(self.drivers)
             for statement in module.statements:
-                for chain in statement.keeps_in:  # Not `np.append(...)`, say.
-                    statement.keeps |= not any(
-                        isinstance(t, str) for t in code.resolve(module, chain)
-                    )
                 if len(self.drivers) > driving and is_only_for_the_script(statement):
                     self.drivers.add(statement)
                 elif statement.value and code.is_group(statement):
@@ -89,17 +83,11 @@ class Effects:
                     self.changers.setdefault(target, []).append(statement)
         libraries = [t for t in self._targets(statement, statement.calls_now) if isinstance(t, str)]
         names = [name.rpartition(".")[2] for name in libraries]
-        statement.keeps |= any(
-            words.is_memoiser(n) and "property" not in n for n in names
-        )  # By alias.
-        if statement.keeps and statement.form == OTHER:
-            self.memoised.update(target for target in direct if isinstance(target, Statement))
         outside = any(isinstance(target, str) for target in run.stores)
         registers = statement.form != OTHER and any(
             words.is_ambient(n) or n in words.AMBIENT_BASES for n in names
         )
         if run.ambient or outside or registers:
-            self.process_wide.append(statement)
             self.seeds += [
                 (statement, t) for t in run.reached if isinstance(t, str) and t.endswith(".seed")
             ]

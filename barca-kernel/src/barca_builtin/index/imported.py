@@ -20,7 +20,7 @@ def index(project: Project) -> list[NodeSpec]:
         ]
         for module in pipelines.pipelines
     }
-    call = Call("barca_builtin.runtime.indexing:import_project", [definitions])
+    call = Call("barca_builtin.runtime.indexing:import_project", [definitions], imports=True)
     found, errors, project.reads = project.call(call)
     for error in errors:
         project.report(error)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 from barca.digests import digest, digest_bytes
 from barca.model import Code, NodeSpec, SourceFile
 from barca.protocols import NodeSource, Project
-from barca_builtin.facts import Facts, Site
+from barca_builtin.facts import Facts
 from barca_builtin.index.codebase import Codebase
 from barca_builtin.index.effects import Effects
+from barca_builtin.index.files import facts_of
 from barca_builtin.index.modules import Module, Statement
-from barca_builtin.index.slices import Slice, Slices
+from barca_builtin.index.slices import Slice, Slices, site_of
 from barca_builtin.index.syntax import vocabulary as words
 
 SCRIPTS = "scripts"  # In `Origin.facts`: files whose nodes run in the script's own process.
@@ -72,6 +73,7 @@ class Pipelines:
                 digest_bytes(code.read(module.path)),
                 module.has_nodes or module in self.asked,
                 sorted(s.last_line for s in self.effects.drivers if s.module is module),
+                facts_of(module, self.effects).flatten(),
             )
             for module in self.modules
             if module.path.endswith(".py")
@@ -147,29 +149,17 @@ class Pipelines:
         body, sites, packages = code.body, reached.sites, code.packages
         if statement:
             body = statement.digest
-            if site := reached.site(statement):
+            if site := site_of(statement):
                 sites += (site,)
-        else:  # Its factory may hold a memoised helper, which is in no slice.
-            sites += self._factory_sites(node, reached)
         module = statement.module if statement else self.module(node.file)
         if reflection := reached.reflection(statement, module, node.name):
             body = digest(body, reflection)
         if reached.packages:
             packages = tuple(sorted({*packages, *reached.packages}))
         facts = code.facts
-        if sites or reached.seeds or reached.conflicts:
-            known = dict(sites=sites, seeds=reached.seeds, conflicts=reached.conflicts)
-            facts = Facts.of(node)._replace(**known).flatten()  # type: ignore[arg-type]
+        if sites or reached.seeds:
+            facts = Facts.of(node)._replace(sites=sites, seeds=reached.seeds).flatten()
         return Code(body, reached.digest, packages, code.source, False, code.steady_keys, facts)
-
-    def _factory_sites(self, node: NodeSpec, reached: Slice) -> tuple[Site, ...]:
-        factories = [
-            s
-            for file, line in Facts.of(node).places
-            for s in self.keepers
-            if s.module.file == file and s.first_line <= line <= s.last_line
-        ]
-        return tuple(site for s in dict.fromkeys(factories) if (site := reached.site(s)))
 
     def sources_of(self, nodes: Sequence[NodeSpec]) -> dict[str, NodeSource]:
         found = {}
@@ -185,10 +175,6 @@ class Pipelines:
             label: (digest(*[s.digest for s in parts]), "\n".join(s.source for s in parts))
             for label, parts in self.slice(node).parts().items()
         }
-
-    @cached_property
-    def keepers(self) -> list[Statement]:
-        return [s for module in self.modules for s in module.statements if s.keeps]
 
 
 def _exports(module: Module) -> bool:

@@ -10,7 +10,7 @@ from barca_builtin.facts import Site
 from barca_builtin.index.codebase import Codebase, Target
 from barca_builtin.index.effects import Effects
 from barca_builtin.index.modules import Module, Statement
-from barca_builtin.index.syntax.forms import DEF, OTHER
+from barca_builtin.index.syntax.forms import OTHER
 
 Roots = tuple[tuple[Module, str], ...]
 EVERYTHING = "*"  # As a root's name: the whole module.
@@ -32,7 +32,6 @@ class Slice:
         self.statements: list[Statement] = []
         self._numbers: dict[Statement, str] = {}
         self.libraries: set[str] = set()
-        self._conflicts: set[str] = set()
         self._ordered = False
         self.uses_drivers = False  # It needs what a script got from `barca.get`.
         self.lazy: list[Module] = []  # Modules that functions import, beyond those of `entries`.
@@ -53,13 +52,9 @@ class Slice:
         self.reflects = {name for statement in self.statements for name in statement.reflects}
         own = {*sys.stdlib_module_names, "barca"}
         self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - own))
-        ours = {s.digest for s in effects.process_wide if s.module in self.modules}
-        self._conflicts.update(s.module.file for s in effects.process_wide if s.digest not in ours)
         seeding = (name for s, name in effects.seeds if s.module in self.modules)
         self.seeds = tuple(sorted({name.removesuffix(".seed") for name in seeding}))
-        self.conflicts = tuple(sorted(self._conflicts))
-        held = any(s.form == OTHER and s.calls_now and s.creates for s in self.statements)
-        self.sites = tuple(site for s in self.statements if (site := self.site(s, held)))
+        self.sites = tuple(filter(None, map(site_of, self.statements)))
 
     def _load(self, modules: Iterable[Module]) -> None:
         self.lazy += [module for module in modules if module not in self.modules]
@@ -75,7 +70,6 @@ class Slice:
 
     def _changers(self, statement: Statement) -> str:
         changers = self.effects.changers.get(statement, ())
-        self._conflicts.update(s.module.file for s in changers if s.module not in self.modules)
         inside = [s for s in changers if s.module in self.modules]
         return self._number(sorted(inside, key=lambda s: s.module.file), ordered=True)
 
@@ -94,25 +88,6 @@ class Slice:
                 names.append(self._numbers[target])
                 self._ordered |= ordered
         return ",".join(names)
-
-    def site(self, statement: Statement, held: bool = False) -> Site | None:
-        """The statement's place, if what it reads may serve more than one step."""
-        keeps = statement.keeps or statement in self.effects.memoised
-        if statement.keeps_in_instance:  # That lasts only if something holds on to the instance.
-            keeps = keeps or held or any(other.keeps for other in self.statements)
-        if statement.form != OTHER and not keeps:
-            # It may be wrapped by a memoiser, or read a value and then hand it to a store.
-            called = statement.calls_now + (() if statement.decorators else statement.calls)
-            found = [t for chain in called for t in self.code.resolve(statement.module, chain)]
-            keeps = any(
-                isinstance(t, Statement) and t.keeps and t.form == DEF and not t.wrapped
-                for t in found
-            )
-        if keeps or statement.uses_now or statement.mutates_now or statement.loads:
-            start = statement.offset + statement.start
-            objects = statement.binds if statement.form == OTHER and statement.creates else ()
-            return Site(statement.module.file, start, statement.last_line, keeps, objects)
-        return None
 
     def reflection(self, own: Statement | None, module: Module, name: str) -> str:
         """The names, files and docstrings that the code asks about, which otherwise do not count."""
@@ -133,6 +108,13 @@ class Slice:
         for statement in self.statements:
             parts.setdefault(statement.label, []).append(statement)
         return parts
+
+
+def site_of(statement: Statement) -> Site | None:
+    """The statement's place, if it may read something as its module is imported."""
+    if not (statement.uses_now or statement.mutates_now or statement.loads):
+        return None
+    return Site(statement.module.file, statement.offset + statement.start, statement.last_line)
 
 
 def _in_force(targets: list[Target], user: Statement, name: str) -> list[Target]:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import get_ident
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from barca.jobs import Host, JobStatus, Outcome
 from barca.model import NodeSpec
 from barca.observe import paused
 from barca.values import Lost
 from barca_builtin.facts import Facts
-from barca_builtin.runtime import environment
+from barca_builtin.isolation.tenancy import Tenancy
 from barca_builtin.runtime.globals import Globals
 from barca_builtin.runtime.importer import Importer
 from barca_builtin.runtime.inherited import inherited_reads
@@ -25,7 +25,8 @@ class Attempts:
     def __init__(self, importer: Importer, host: Host) -> None:
         self._importer, self._observer, self._host = importer, importer.observer, host
         self._plugins = importer.plugins
-        self._globals = Globals()
+        self.globals = Globals()
+        self.tenancy = self._observer.tenancy = Tenancy(importer.layout, importer.modules, host)
         self._wraps = self._plugins.implemented("barca_wrap_step")
 
     def failed(self, error: BaseException) -> Outcome:
@@ -36,15 +37,17 @@ class Attempts:
         failure = failure_of(error, self._importer.layout, self._plugins.code_paths())
         return Outcome(0, JobStatus.FAILED, failure=failure)
 
-    def observed(self, node: NodeSpec, everything: bool, work: Callable[[], Stored]) -> Outcome:
-        """Without `everything`, only the reads that other steps may come to depend on count."""
+    def observed(
+        self,
+        node: NodeSpec,
+        function: Callable[..., Any],
+        everything: bool,
+        work: Callable[[], Stored],
+    ) -> Outcome:
+        """`function` is the node's. Without `everything`, only reads that bear on writes count."""
         importer, observer, shared = self._importer, self._observer, self._observer.shared
-        facts = Facts.of(node)
-        outer = observer.recording, shared.sites
-        shared.sites = [site for site in facts.sites if site.memoises or site.objects]
-        shared.thread = get_ident()
-        if shared.variables:
-            environment.apply(shared.variables_at_sites())
+        facts, outer = Facts.of(node), observer.recording
+        self.tenancy.begin(function)
         recording = observer.recording = Recording(observer.world, everything)
         before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
         token = paused.set(False)
@@ -53,9 +56,9 @@ class Attempts:
                 with ExitStack() as stack:
                     for manager in managers:
                         stack.enter_context(manager)
-                    stored = self._globals.isolated(node.file, facts.seeds, work)
+                    stored = self.globals.isolated(node.file, facts.seeds, work)
             else:
-                stored = self._globals.isolated(node.file, facts.seeds, work)
+                stored = self.globals.isolated(node.file, facts.seeds, work)
             outcome = Outcome(0, JobStatus.OK, *stored)
         except Lost:
             raise
@@ -65,12 +68,17 @@ class Attempts:
         finally:
             paused.reset(token)
             observer.recording = None
+            is_changed = sys.path != before[-1]
             sys.stdout, sys.stderr, sys.stdin, sys.path[:] = before
             os.chdir(importer.layout.root)
-            importer.environment.restore()
+            is_changed |= importer.environment.restore()
             found = observer.finish(recording)
             writes = recording.writes() if recording.written else ()
-            observer.recording, shared.sites = outer
+            observer.recording = outer
+            for read in recording.adopted if self.tenancy.memos.are_watched else ():
+                self.tenancy.memos.note(read[:2], is_by_the_caller=False)
+            if charged := self.tenancy.end(node, found, is_changed):
+                found = [*found, *charged] if everything else found
         if failure := observer.system_calls.failure():
             observer.retire_worker()
             outcome = Outcome(0, JobStatus.FAILED, failure=failure)

@@ -37,7 +37,9 @@ def run_elsewhere(
         function = "barca_builtin.runtime.runtime:run_branch"
         step = attempt.job._replace(node=node, arguments=(), follows=False)
         jobs = [
-            step._replace(ticket=ticket, call=Call(function, (_packed(call, values), is_tracked)))
+            step._replace(
+                ticket=ticket, call=Call(function, (_packed(call, values), is_tracked), True)
+            )
             for ticket, call in enumerate(calls)
         ]
         with _one_at_a_time:

@@ -70,5 +70,11 @@ class Environment:
     def keep(self) -> None:
         self.current = dict(_raw())
 
-    def restore(self) -> None:
-        apply(_difference(_raw(), self.current))
+    def restore(self) -> bool:
+        """Whether there was anything to put back."""
+        apply(changes := _difference(_raw(), self.current))
+        return bool(changes)
+
+    def changed_by_the_project(self) -> list[str]:
+        """The names of the variables that the modules in use have set."""
+        return list(_difference(self.base, self.current))

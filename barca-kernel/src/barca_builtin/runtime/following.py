@@ -104,9 +104,14 @@ class Following:
         self.settle(recording)
         self.statements.stop() if is_outermost else self.statements.module_ended()
 
+    @property
+    def is_taking_in(self) -> bool:
+        """Then a read is not made by the code that is on the stack."""
+        return self._reader == get_ident()
+
     def places(self) -> list[Place] | None:
         """For a read that is being taken in during an import: the lines that may have made it."""
-        if self._reader != get_ident() or not (ran := self.statements.lines()):
+        if not self.is_taking_in or not (ran := self.statements.lines()):
             return None
         file, lines = ran
         return [(self._observer.layout.relative(file), line, True) for line in lines]

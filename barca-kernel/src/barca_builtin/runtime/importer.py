@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -23,6 +23,7 @@ from barca.observe import paused, stand_in, untracked
 from barca.plugins import Cache, Plugins
 from barca.records import Read
 from barca_builtin.declared import forget
+from barca_builtin.isolation.footprint import Footprint
 from barca_builtin.pickling import ProjectModules, project_modules
 from barca_builtin.runtime.bytecode import compiled
 from barca_builtin.runtime.environment import Environment
@@ -46,6 +47,7 @@ class Importer:
         self.imports: dict[str, dict[str, None]] = {}  # The files that each one imports.
         self.current: str | None = None
         self.environment: Environment
+        self.footprint: Footprint | None = None  # In a process that may yet be forked.
         self._search: list[str] = []
         self._in_library = False
         self._out_of_reach: tuple[object, dict[str, ModuleType]] = None, {}
@@ -124,7 +126,8 @@ class Importer:
         else:
             outer, self._in_library = self._in_library, True
             try:
-                with untracked(), self.environment.importing(None):
+                excusing = self.footprint.importing_a_library() if self.footprint else nullcontext()
+                with untracked(), self.environment.importing(None), excusing:
                     run()
             finally:
                 self._in_library = outer
@@ -165,7 +168,7 @@ class Importer:
         with untracked():
             source = content_of(path)
             content = digest_bytes(source)
-            hashed, _, skipped = self.sources.get(file) or SourceFile(content)
+            hashed, _, skipped, _ = self.sources.get(file) or SourceFile(content)
             if content != hashed:
                 raise BarcaError(f"{file} changed after the run was planned", "Run it again.")
             self.loaded[file] = Read(reads.FILE, self.observer.world.files.name(path), content, "")

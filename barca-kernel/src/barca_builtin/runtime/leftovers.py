@@ -36,6 +36,11 @@ def finish(modules: Iterable[ModuleType]) -> None:
     atexit._run_exitfuncs()
     if logging := sys.modules.get("logging"):  # Its own handler may have been the coordinator's.
         logging.shutdown()
+    flush(modules)
+
+
+def flush(modules: Iterable[ModuleType]) -> None:
+    """The files that the project's modules hold open."""
     for module in list(modules):
         for value in list(vars(module).values()):
             if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):

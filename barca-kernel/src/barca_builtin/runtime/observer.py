@@ -16,7 +16,7 @@ from barca.records import Read, Write
 from barca_builtin.layout import Layout
 from barca_builtin.runtime.patching import patch
 from barca_builtin.runtime.recording import MODULE, Matches, Recording
-from barca_builtin.runtime.shared import Shared
+from barca_builtin.runtime.shared import ImportReads
 from barca_builtin.runtime.system_calls import SystemCalls, is_turned_off
 from barca_builtin.tracking.searches import Search, pattern_name
 from barca_builtin.watch import taps
@@ -24,6 +24,7 @@ from barca_builtin.watch.listener import Current, Listener, Opening
 from barca_builtin.watch.scope import Scope
 
 if TYPE_CHECKING:
+    from barca_builtin.isolation.tenancy import Tenancy
     from barca_builtin.runtime.following import Following
 
 # These are noted of any kind of step, since they bear on what it may have written.
@@ -32,14 +33,15 @@ _ALWAYS_NOTED = (reads.DATABASE, reads.PROGRAM, reads.UNSEEN)
 
 class Observer(Listener):
     paused = paused
+    tenancy: Tenancy
 
     def __init__(self, context: Context, layout: Layout, world: World, owns_process: bool) -> None:
-        self.layout, self.world, self._context = layout, world, context
+        self.layout, self.world, self.context = layout, world, context
         self.scope = Scope(layout.root, layout.libraries)
         self.fan_out: Callable[[Sequence[Callable[[], Any]]], list[Any] | None] = lambda _: None
         self.owns_process = owns_process
         self.must_retire = self.is_branch = False
-        self.shared = Shared(layout)
+        self.shared = ImportReads(layout)
         self.system_calls = SystemCalls(owns_process and not is_turned_off(world.environ))
         self._recording: Recording | None = None
         self._following: Following | None = None  # Once there is more to see than Python shows.
@@ -79,7 +81,7 @@ class Observer(Listener):
         return self.shared.importing
 
     def is_lasting(self) -> bool:
-        return self.is_importing or bool(self.shared.places())
+        return self.is_importing or self.tenancy.memos.is_filling()
 
     def retire_worker(self) -> None:
         self.must_retire = True
@@ -106,7 +108,8 @@ class Observer(Listener):
         self.has_env_file |= kind == reads.ENV_FILE
         places = self._following.places() if self._following else None
         if places is None:
-            places = self.shared.places(recording, (kind, name))
+            places = self.shared.places()
+        self._note_for_memos(kind, name)
         if recording.everything or places or kind in _ALWAYS_NOTED:
             with self.quiet():
                 recording.add(kind, name, seen)
@@ -114,6 +117,11 @@ class Observer(Listener):
                 recording.places.setdefault(place, set()).add((kind, name))
         elif kind == reads.FILE:
             recording.opened.add(name)
+
+    def _note_for_memos(self, kind: str, name: str) -> None:
+        if self.tenancy.memos.are_watched and not self.is_importing:
+            is_from_elsewhere = bool(self._following and self._following.is_taking_in)
+            self.tenancy.memos.note((kind, name), is_by_the_caller=not is_from_elsewhere)
 
     def read_path(self, kind: str, path: Any) -> None:
         if (recording := self._recording) is None or paused.get():
@@ -151,6 +159,7 @@ class Observer(Listener):
             return None
         matches = Matches(search._replace(folder="" if name == "." else name))
         places = self.shared.places()
+        self._note_for_memos(reads.GLOB, matches.search.name)
         if recording.everything or places:
             recording.searches.append((matches, places))
         return matches
@@ -167,8 +176,9 @@ class Observer(Listener):
             if loaded.__name__ == module:
                 self.read(MODULE, file)
 
-    def set_variable(self, name: str, value: str | None) -> None:
-        self.shared.set_variable(name, value)
+    def found_class(self, module: str, name: str) -> None:
+        with self.quiet():
+            self.tenancy.found_class(module, name)
 
     # Writes
 
@@ -247,7 +257,7 @@ class Observer(Listener):
             with self.quiet():
                 from barca_builtin.runtime.following import Following
 
-                self._following = Following(self, self._context)
+                self._following = Following(self, self.context)
         return self._following
 
     def _catch_up(self, name: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from barca import reads
 from barca.reads import World
@@ -43,12 +43,13 @@ class Recording:
         self.world = world
         self.everything = everything  # Otherwise only what other steps may come to depend on.
         self.first: dict[Key, Read] = {}  # Each read, as it was when first made.
-        self.places: dict[Place, set[Key]] = {}  # Reads made in code that outlives the step.
+        self.places: dict[
+            Place, set[Key]
+        ] = {}  # For an import: the reads by the line that made them.
         self.written = Written(world.files)
         self.searches: list[tuple[Matches, list[Place]]] = []
         self.opened: set[str] = set()  # Files that it read, if those reads are not recorded.
         self.adopted: list[Read] = []
-        self.owners: list[tuple[Callable[[], object], Key]] = []  # Library objects that read.
         self.glances: set[Key] = set()  # Questions that only programs have asked.
         self.programs: set[str] = set()  # The files that it has run.
 

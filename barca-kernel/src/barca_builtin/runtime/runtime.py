@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from barca import jobs, reads
@@ -13,12 +14,10 @@ from barca.errors import UsageError
 from barca.jobs import (
     INSIDE_STEP,
     SECRET,
-    Argument,
     Attempt,
     Batch,
     Context,
     Failure,
-    Form,
     Host,
     Job,
     JobStatus,
@@ -30,7 +29,7 @@ from barca.plugins import Plugins, resolve
 from barca.reads import World
 from barca.records import Blob, Read
 from barca.values import Lost, Values
-from barca_builtin.facts import Facts
+from barca_builtin.isolation.templates import Templates
 from barca_builtin.layout import Layout
 from barca_builtin.runtime import environment, leftovers
 from barca_builtin.runtime.importer import Importer
@@ -53,6 +52,8 @@ class Runtime:
         self.importer = Importer(context, self._observer, plugins)
         self._stack = stack = ExitStack()
         self.steps = Steps(self.importer, self.values, host, stack, context)
+        self._tenancy = self.steps.attempts.tenancy
+        self.templates = Templates(self.importer, self.steps, self._adopt, self._preparing)
         self._run_id: str | None = None
         self._node: NodeSpec | None = None  # Of the job that is running.
 
@@ -72,36 +73,62 @@ class Runtime:
         else:
             self._stack.close()
 
+    def _adopt(self, context: Context) -> None:
+        """None of the project has been imported here."""
+        self.context = self.steps.context = self._observer.context = context
+        self.importer.sources = context.sources
+        self.layout.forget_the_files()
+        importlib.invalidate_caches()
+
+    @contextmanager
+    def _preparing(self, batch: Batch) -> Iterator[None]:
+        """An import that is made ahead of a job is that job's all the same."""
+        job, self._run_id = batch.jobs[0], batch.run_id
+        self._observer.system_calls.expect(self._acts(job.node))
+        jobs.attempt = Attempt(batch.run_id, job, self._host)
+        try:
+            yield
+        finally:
+            jobs.attempt = None
+
     @property
     def is_reusable(self) -> bool:
-        return not self._observer.must_retire
+        return not (self._observer.must_retire or self._tenancy.is_spent)
 
     def can_run(self, batch: Batch) -> bool:
-        return self._can_run(batch.run_id, batch.jobs[0].node)
+        return self._can_run(batch.run_id, batch.jobs[0])
 
-    def _can_run(self, run_id: str, node: NodeSpec | None) -> bool:
+    def _can_run(self, run_id: str, job: Job) -> bool:
+        node, is_the_same_run = job.node, run_id == self._run_id
+        if not self.templates.suits(job, is_the_same_run):
+            return False
         if self._run_id is None:
             return True
-        shared, broken = self._observer.shared, self.steps.functions.broken
-        calls = self._observer.system_calls
-        if self._observer.must_retire or not calls.suits(self._acts(node)) or calls.is_lost():
+        broken, calls = self.steps.functions.broken, self._observer.system_calls
+        if not self.is_reusable or not calls.suits(self._acts(node)) or calls.is_lost():
             return False
-        if broken and (run_id != self._run_id or not (node and node.file in broken)):
+        if broken and not (is_the_same_run and node and node.file in broken):
             return False
-        if (
-            node
-            and node.code.facts
-            and not self.importer.modules.keys().isdisjoint(Facts.of(node).conflicts)
+        if (tenant := self._tenancy.tenant) and not (
+            is_the_same_run and node and node.id == tenant
         ):
             return False
-        held: Iterable[Read] = ()
-        if run_id != self._run_id:
-            held = all_import_reads(self.importer)
-        elif node and (shared.reads or shared.unhashed):
+        if node and self.templates.imports.get_in_the_way(self.importer.modules, node.file):
+            return False
+        return self._has_read_what_is_there_now(node if is_the_same_run else None)
+
+    def _has_read_what_is_there_now(self, node: NodeSpec | None) -> bool:
+        """For that node, or for any."""
+        shared, held = self._observer.shared, self._tenancy.memos.reads
+        if not node:
+            held += all_import_reads(self.importer)
+        elif shared.reads or shared.unhashed:
             unhashed = [Read(MODULE, file) for file in shared.unhashed]
-            held = inherited_reads(self.importer, node, unhashed)
+            held += inherited_reads(self.importer, node, unhashed)
+        if not held:
+            return True
         with untracked():
-            return all(read.kind == reads.PACKAGE or self._world.holds(read) for read in held)
+            return all(r.kind in (reads.PACKAGE, MODULE) or self._world.holds(r) for r in held)
 
     def _acts(self, node: NodeSpec | None) -> bool:
         return bool(node and self.plugins.kind(node.kind).acts)
@@ -114,15 +141,20 @@ class Runtime:
             yield from self._run_in_one_call(batch)
             return
         for job in batch.jobs:
-            is_other_node = previous and job.node is not self._node
-            if (job.follows and not (previous and previous.blob)) or (
-                is_other_node and not self._can_run(batch.run_id, job.node)
-            ):
+            if job.follows and previous and previous.blob:
+                job = job.after(previous.blob)
+            if job.follows or (previous and not self._can_go_on(batch.run_id, job)):
                 previous = Outcome(job.ticket, JobStatus.RETURNED)
             else:
                 self._run_id, self._node = batch.run_id, job.node
-                previous = self._timed(batch.run_id, _after(previous, job) if job.follows else job)
+                previous = self._timed(batch.run_id, job)
             yield previous
+
+    def _can_go_on(self, run_id: str, job: Job) -> bool:
+        """With a job in the middle of a batch."""
+        if job.node is self._node:
+            return self.is_reusable
+        return self._can_run(run_id, job) and not self.templates.needs_preparing(job)
 
     def _run_in_one_call(self, batch: Batch) -> Iterator[Outcome]:
         from barca_builtin.runtime.batched_call import BatchedCall
@@ -158,9 +190,9 @@ class Runtime:
                 r for r in found_reads if r.kind != reads.VARIABLE or r.name not in names
             ]
         parts = status, blob, content, found_reads, writes, value, failure
-        importing = self.steps.import_seconds
+        importing, ahead = self.steps.import_seconds, self.templates.take_seconds()
         elapsed = time.perf_counter() - clock - importing
-        return Outcome(job.ticket, *parts, started + importing, elapsed, notes, importing)
+        return Outcome(job.ticket, *parts, started + importing, elapsed, notes, importing + ahead)
 
     def _fan_out(self, calls: Sequence[Callable[[], Any]]) -> list[Any] | None:
         return self.steps.fan_out(self._run_id, self._node, calls) if self._run_id else None
@@ -192,16 +224,3 @@ class Runtime:
 
 def run_branch(runtime: Runtime, node: NodeSpec, packed: bytes | Blob, is_tracked: bool) -> Outcome:
     return runtime.steps.branch(node, packed, is_tracked)
-
-
-def _after(previous: Outcome | None, job: Job) -> Job:
-    """The job, with the value that the one before it gave."""
-    assert previous
-    assert previous.blob
-    arguments = [
-        Argument(a.parameter, Form.VALUE, (previous.blob,), (), a.producer)
-        if a.form is Form.PREVIOUS_JOB
-        else a
-        for a in job.arguments
-    ]
-    return Job(job.ticket, job.node, job.key, arguments)

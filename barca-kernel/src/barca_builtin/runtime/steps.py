@@ -65,7 +65,7 @@ class Steps:
         if self._host.on_start:
             self._host.on_start()
         threads = leftovers.threads()
-        outcome = self.attempts.observed(node, is_cached, work)
+        outcome = self.attempts.observed(node, self.function(node), is_cached, work)
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
             self._importer.observer.retire_worker()
         if node.id in self.functions.drifted:
@@ -110,7 +110,7 @@ class Steps:
 
         from barca_builtin.runtime.branches import UNSTORABLE
 
-        self.function(node)
+        function = self.function(node)
         pickled = packed if isinstance(packed, bytes) else self._values.load(packed)
         has_returned = False
 
@@ -122,7 +122,7 @@ class Steps:
 
         self._importer.observer.is_branch = True
         try:
-            outcome = self.attempts.observed(node, is_tracked, work)
+            outcome = self.attempts.observed(node, function, is_tracked, work)
         finally:
             self._importer.observer.is_branch = False
         return outcome._replace(value=UNSTORABLE) if has_returned and outcome.failure else outcome

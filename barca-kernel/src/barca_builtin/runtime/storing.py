@@ -16,6 +16,8 @@ from barca.values import Artifact, Lost, Values
 from barca_builtin.runtime.importer import Importer
 from barca_builtin.runtime.inherited import inherited_reads
 
+_LARGEST_SEARCHED = 1 << 24  # A larger pickle is taken to hold any class.
+
 
 class Stored(NamedTuple):
     blob: Blob
@@ -25,13 +27,18 @@ class Stored(NamedTuple):
 class Storing:
     def __init__(self, values: Values, importer: Importer) -> None:
         self._values, self._importer = values, importer
+        self._carried: dict[
+            tuple[str, str], str
+        ] = {}  # The versions of classes, by module and name.
         self._root = os.fsencode(importer.layout.root)
 
     def dump(self, value: Any, serializer: str | None) -> Blob:
         blob = self._values.dump(value, serializer)
         if blob.format == "pickle" and blob.size < 1 << 20:  # Not all that pickles also unpickles.
+            taken_in = len(classes := self._importer.observer.tenancy.classes)
             try:
                 self._values.load(blob)
+                del classes[taken_in:]
             except Lost as lost:
                 raise StepFailed(
                     f"the returned {type(value).__qualname__} cannot be stored as pickle: it {lost.problem}",
@@ -45,20 +52,33 @@ class Storing:
         if by_value:
             content = self.version_of(node, value, blob)
         elif blob.format == "pickle" and self._names_project_code(blob):
-            content = digest(blob.digest, self._code_version(node))
+            content = digest(blob.digest, self._code_version(node, blob))
         if blob.data and self._root in blob.data:
             self._importer.observer.read(reads.ROOT, "folder")
         return Stored(blob, content)
 
-    def _code_version(self, node: NodeSpec) -> str:
+    def _code_version(self, node: NodeSpec, blob: Blob | None) -> str:
         """Of the project's classes in a node's value: their code, and what it read at import."""
         with untracked():
             fingerprints = {read.fingerprint for read in inherited_reads(self._importer, node)}
-        return digest(node.code.helpers, *sorted(fingerprints))
+            return digest(node.code.helpers, *sorted(fingerprints), *self._handed_on(blob))
+
+    def _handed_on(self, blob: Blob | None) -> list[str]:
+        """The versions of the project's classes that came with the step's inputs, and are in this."""
+        importer = self._importer
+        classes = sorted(c for c in importer.observer.tenancy.classes if importer.file_of(c[0]))
+        if classes and blob and blob.size <= _LARGEST_SEARCHED:
+            data = Artifact(blob, self._values).read()
+            classes = [(module, name) for module, name in classes if name.encode() in data]
+        for each in set(classes).difference(self._carried):
+            from barca_builtin.runtime.carried import version_of_class
+
+            self._carried[each] = version_of_class(*each, importer, self.hash_value)
+        return [self._carried[each] for each in classes]
 
     def _names_project_code(self, blob: Blob) -> bool:
         """A pickle holds its classes by name, so equal bytes may not be equal behaviour."""
-        if blob.size > 1 << 24:
+        if blob.size > _LARGEST_SEARCHED:
             return True
         data = Artifact(blob, self._values).read()
         return any(module.__name__.encode() in data for module in self._importer.modules.values())
@@ -78,4 +98,4 @@ class Storing:
                 raise BarcaError(f"a value cannot be hashed: {error}", "Use plain data.") from error
             return blob.digest  # It was storable, as a lazy table is, so its bytes stand for it.
         ours = any(self._importer.file_of(module) for module in canonical.modules)
-        return digest(version, self._code_version(node)) if ours else version
+        return digest(version, self._code_version(node, blob)) if ours else version

@@ -98,7 +98,8 @@ class Listener(ABC):
     def unpickling(self, module: str) -> None:  # noqa: B027
         """A pickle that the step has read names a class of this module."""
 
-    def set_variable(self, name: str, value: str | None) -> None: ...  # noqa: B027
+    def found_class(self, module: str, name: str) -> None:  # noqa: B027
+        """Any pickle, such as an input's, names this class or function."""
 
     def quiet(self) -> Quiet:
         return Quiet(self.paused)

@@ -55,7 +55,8 @@ def _load_library(listener: Listener, name: Any) -> None:
         listener.loading_native_code()
 
 
-def _unpickle(listener: Listener, module: str, _name: str) -> None:
+def _unpickle(listener: Listener, module: str, name: str) -> None:
+    listener.found_class(module, name)
     if (frame := caller()) and package_of(frame) not in ("barca", "multiprocessing", "copy"):
         listener.unpickling(module)
 
@@ -65,7 +66,6 @@ _EVENTS: dict[str, Callable[..., None]] = {
     **files.EVENTS,
     **network.EVENTS,
     **programs.EVENTS,
-    **variables.EVENTS,
     "pickle.find_class": _unpickle,
     **_AT_ANY_TIME,
 }

@@ -11,7 +11,7 @@ from .listener import Listener, listening, package_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
     from contextlib import ExitStack
     from typing import Any
 
@@ -56,11 +56,3 @@ def _report(listener: Listener, name: str) -> None:
     is_copy = function in _COPYING or _Environment.copying == (id(frame), frame.f_lasti)
     if not is_copy and package_of(frame) != "dotenv":  # That only asks before it sets one.
         listener.read(kinds.VARIABLE if found else kinds.LOOKUP, name)
-
-
-def _set(listener: Listener, name: Any, value: Any = None) -> None:
-    if not listener.paused.get():
-        listener.set_variable(os.fsdecode(name), None if value is None else os.fsdecode(value))
-
-
-EVENTS: dict[str, Callable[..., None]] = {"os.putenv": _set, "os.unsetenv": _set}

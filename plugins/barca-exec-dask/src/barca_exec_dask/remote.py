@@ -39,6 +39,11 @@ class RemoteWorker:
         self.born = 0.0
         self.watched: list[int] = []
 
+    def can_use(self, context: Context) -> bool:
+        return self.token is None or (
+            self.token == context.token and self.born >= context.born_after
+        )
+
     def use(self, context: Context) -> None:
         if self.token is None:
             self.token, self.born = context.token, time.monotonic()

@@ -1,0 +1,110 @@
+"""What is known of libraries. Of any other, the worst is assumed, which costs only time."""
+
+from __future__ import annotations
+
+import re
+from enum import IntEnum
+from functools import cache
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+class Effect(IntEnum):
+    """What using a part of a library may leave behind in the process."""
+
+    NONE = 0
+    UNKNOWN = 1
+    CHANGES = 2  # It is there to change the process.
+
+
+# Importing one changes no other code's results, and the process can be forked afterwards.
+_HELD = _words("""
+    PIL boto3 botocore dateutil duckdb fsspec h5py httpx jinja2 joblib lightgbm lxml matplotlib
+    networkx numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests scipy seaborn
+    shapely sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray xgboost yaml
+""")
+# Variables that those libraries read only as they are imported, and packages that replace parts of
+# them. Where a project uses one, the order of its imports matters.
+_TUNING = r"""(?x) \b( MPLBACKEND | MPLCONFIGDIR | MATPLOTLIBRC | cudf | eventlet | gevent | sklearnex
+    | ( ARROW | BLIS | CUDA | GOTO | HDF5 | JOBLIB | KMP | LOKY | MKL | NPY | NUMEXPR | NUMPY | OMP
+      | OPENBLAS | PANDAS | POLARS | PYARROW | PYTORCH | RAYON | SCIPY | SKLEARN | TORCH | VECLIB
+      ) _[A-Z_]+ )\b"""
+
+# These keep nothing from one call to the next, except through the names that follow.
+_PLAIN = _words("""
+    abc array base64 binascii bisect builtins calendar codecs collections contextlib copy copyreg
+    csv dataclasses datetime decimal difflib enum errno fnmatch fractions functools genericpath glob
+    gzip hashlib heapq hmac html io itertools json math numbers operator os pathlib pickle posix
+    posixpath pprint re reprlib secrets shlex shutil stat statistics string struct tempfile textwrap
+    time tomllib types typing unicodedata uuid zipfile zlib zoneinfo barca
+""")
+# So do these, but they may start threads or use up random numbers, which a template must not.
+_HEAVY = _words("""
+    asyncio cloudpickle dateutil duckdb numpy orjson pandas polars pyarrow pydantic pytz random
+    scipy sqlite3 subprocess yaml
+""")
+_HARMLESS = (
+    "logging.getLogger", "os.environ", "sys.executable", "sys.exit", "sys.maxsize", "sys.platform",
+    "sys.stderr", "sys.stdout", "sys.version", "urllib.parse", "warnings.warn",
+)  # fmt: skip
+_ALWAYS_CHANGE = _words("""
+    atexit faulthandler gc importlib matplotlib pylab resource seaborn signal sys unittest warnings
+""")
+_CHANGING_NAMES = _words("""
+    Config DefaultContext Kernel add_constructor add_multi_constructor add_representer basicConfig
+    captureWarnings chroot closerange config dup2 extensions field_size_limit install_opener nice
+    options plotting putenv sched_setaffinity tzset umask unsetenv use
+""")
+_CHANGING_STARTS = ("set", "reset", "register", "unregister", "enable", "disable", "plot")
+_ONLY_LOOK_LIKE_THEM = ("setdiff", "setxor", "setitem")
+_UNKNOWN_NAMES = _words("fork manual_seed seed")
+_UNKNOWN_MEMBERS = (
+    "barca.duckdb_connection", "barca.get", "barca.run", "duckdb.default_connection",
+    "duckdb.execute",
+)  # fmt: skip
+# Of any object. They draw on the current figure, configure a logger, or lead to any state at all.
+CHANGING_ATTRIBUTES = _words("""
+    __builtins__ __closure__ __code__ __defaults__ __globals__ __kwdefaults__ __subclasses__
+    addFilter addHandler boxplot cache_clear f_globals handlers hist plot propagate removeFilter
+    removeHandler setLevel
+""")
+
+
+def package_of(name: str) -> str:
+    """A native half, such as `_json`, is taken for its package."""
+    return name.partition(".")[0].lstrip("_")
+
+
+def can_be_held(module: str) -> bool:
+    """Whether a worker may have it imported for steps that do not ask for it."""
+    return module.partition(".")[0] in _HELD and ".experimental" not in module
+
+
+def names_tuning(text: str) -> bool:
+    return bool(re.search(_TUNING, text))
+
+
+def is_plain(member: str) -> bool:
+    return package_of(member) in _PLAIN or member.startswith(_HARMLESS)
+
+
+@cache
+def effect_of(member: str) -> Effect:
+    """`member` is a dotted name that starts with its module, as `numpy.random.seed` does."""
+    package, names = package_of(member), member.split(".")[1:]
+    if member.startswith(_HARMLESS) or member.startswith("builtins.set"):
+        return Effect.CHANGES if member == "builtins.setattr" else Effect.NONE
+    if package in _ALWAYS_CHANGE or any(map(_changes, names)):
+        return Effect.CHANGES
+    is_known = package in _PLAIN or package in _HEAVY
+    # A module that is handed on whole may be put to any use.
+    if not (is_known and names) or _UNKNOWN_NAMES.intersection(names):
+        return Effect.UNKNOWN
+    return Effect.UNKNOWN if member.startswith(_UNKNOWN_MEMBERS) else Effect.NONE
+
+
+def _changes(name: str) -> bool:
+    is_setter = name.startswith(_CHANGING_STARTS) and not name.startswith(_ONLY_LOOK_LIKE_THEM)
+    return is_setter or name in _CHANGING_NAMES

@@ -1,0 +1,120 @@
+"""Says whose a process is, once steps have run in it.
+
+It is still anyone's if they have provably left nothing. If they have only loaded something that is
+memoised, it is for the other keys of that node. Otherwise it is spent.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from barca.jobs import Host
+from barca.model import NodeSpec
+from barca.records import Read
+from barca_builtin.isolation import generators
+from barca_builtin.isolation.chains import chains_of
+from barca_builtin.isolation.libraries import Effect
+from barca_builtin.isolation.memos import Memos
+from barca_builtin.isolation.reach import Reach
+from barca_builtin.layout import Layout
+
+
+class Tenancy:
+    def __init__(self, layout: Layout, modules: Mapping[str, object], host: Host) -> None:
+        """`modules` are the project's, as they come to be imported."""
+        self.memos = Memos(watches_objects=not host.owns_process)
+        self.tenant = ""  # The id of the only node that may run here.
+        self.is_spent = False
+        self.classes: list[tuple[str, str]] = []  # Those that the step has unpickled, by module.
+        self._layout, self._modules, self._host = layout, modules, host
+        self._known: dict[object, Reach] = {}
+        self._have_generators_moved: Callable[[], bool] = bool
+        self._known_with = 0  # That many of the project's modules.
+        self._reaches: list[Reach] = []  # Of the step that is running.
+
+    def _is_project(self, namespace: Mapping[str, Any]) -> bool:
+        if isinstance(path := namespace.get("__file__"), str):
+            return self._layout.is_project(path)
+        if folders := list(namespace.get("__path__", ())):  # A namespace package.
+            return self._layout.is_project(f"{folders[0]}/")
+        name = namespace.get("__name__")
+        return name == "__main__" or name not in sys.modules  # A cell, or code made by `exec`.
+
+    def _reach(self, key: object, explore: Callable[[Reach], Reach]) -> Reach:
+        """It stays true for as long as the process is not spent, unless more is imported."""
+        if self._known_with != len(self._modules):
+            self._known, self._known_with = {}, len(self._modules)
+        if (reach := self._known.get(key)) is None:
+            reach = self._known[key] = explore(Reach(self._is_project))
+        return reach
+
+    def reach_of(self, function: Callable[..., Any]) -> Reach:
+        key: object = function
+        if type(function) is not FunctionType:
+            key = id(function)  # Its reach keeps it alive.
+        elif not (function.__closure__ or function.__defaults__ or function.__kwdefaults__):
+            if not vars(function):  # Then all that use the same names have the same reach.
+                key = id(function.__globals__), chains_of(function.__code__)
+        return self._reach(key, lambda reach: reach.add(function))
+
+    def watch_generators(self, but: Collection[str]) -> None:
+        """An import has used them, and perhaps seeded them. So a step that draws has changed them."""
+        before = generators.states(but)
+        self._have_generators_moved = lambda: generators.states(but) != before
+
+    def begin(self, function: Callable[..., Any]) -> None:
+        self._reaches, self.classes = [reach := self.reach_of(function)], []
+        self.memos.begin(self._is_compared)
+        self.memos.watch(reach.memos)
+
+    def _is_compared(self, value: object) -> bool:
+        return any(reach.covers(value) for reach in self._reaches)
+
+    def found_class(self, module: str, name: str) -> None:
+        """The running step is loading a pickle, and so can get at what that names."""
+        if self._reaches:
+            count, self._known_with = self._known_with, len(self._modules)
+            reach = self._reach((module, name), lambda reach: reach.add_member(module, name))
+            self._known_with = count  # So that `end` sees a module that the step has imported.
+            if (module, name) not in self.classes:
+                self.classes.append((module, name))
+            if reach not in self._reaches:
+                self._reaches.append(reach)
+                self.memos.watch(reach.memos)
+
+    def end(self, node: NodeSpec, own: Sequence[Read], had_changes_undone: bool) -> list[Read]:
+        """Returns the reads behind what the step has used of earlier steps' work.
+
+        `had_changes_undone` is about the environment, the working folder and `sys.path`.
+        """
+        reaches, self._reaches, memos = self._reaches, [], self.memos
+        charged = memos.finish(own) if memos.are_watched else []
+        if self._host.runs_live_nodes:  # Their modules are the caller's, and cannot be renewed.
+            return charged
+        is_opaque = any(reach.opaque for reach in reaches)
+        if (
+            self._known_with != len(self._modules)
+            # A memoised function would not make those changes a second time.
+            or (memos.have_grown and had_changes_undone)
+            or self._have_generators_moved()
+            or any(not reach.is_complete or reach.has_changed() for reach in reaches)
+            or (self._host.owns_process and (is_opaque or self._has_changed_a_library(reaches)))
+        ):
+            self.is_spent = True
+        elif memos.were_used or is_opaque:
+            self.tenant = node.id
+        return charged
+
+    def _has_changed_a_library(self, reaches: Sequence[Reach]) -> bool:
+        """Keys that share a model are trusted with a library that is merely not known."""
+        if all(reach.is_plain for reach in reaches):
+            return False
+        effect = max(reach.effect for reach in reaches)
+        if "fsspec" in sys.modules:  # Table libraries use it, and it remembers listings.
+            effect = max(effect, Effect.UNKNOWN)
+        if (figures := sys.modules.get("matplotlib._pylab_helpers")) and figures.Gcf.figs:
+            return True
+        return effect > (Effect.UNKNOWN if self.memos.were_used else Effect.NONE)

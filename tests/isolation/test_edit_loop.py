@@ -1,0 +1,48 @@
+"""An edit imports the project again, and not its libraries."""
+
+from harness import eventually
+
+PIPELINE = """
+import numpy
+@asset
+def out(): return [id(numpy), hash("new process"), 1]
+"""
+
+
+def test_an_edit_keeps_the_libraries(project, kernel):
+    project.pipeline(PIPELINE)
+    *before, _ = kernel.get("out")
+    project.edit("1]", "helper.N]"), project.edit("import numpy", "import numpy, helper")
+    project.write("helper.py", "N = 2")
+    assert kernel.get("out") == [*before, 2]
+
+
+def test_a_variable_that_a_library_reads_as_it_loads_is_set_first(project, kernel):
+    project.pipeline("import polars\n@asset\ndef out(): return polars.thread_pool_size(), SEEN")
+    project.edit("import polars", "SEEN = 0\nimport polars")
+    kernel.get("out")
+    project.write(".env", "POLARS_MAX_THREADS=37")
+    project.edit(
+        "SEEN = 0", "import dotenv, sys\ndotenv.load_dotenv()\nSEEN = 'polars' in sys.modules"
+    )
+    assert kernel.get("out") == (37, False)
+    project.write(".env", "")
+    project.edit("dotenv.load_dotenv()", "import os; os.environ['POLARS_MAX_THREADS'] = '38'")
+    assert kernel.get("out") == (38, False)
+
+
+def test_a_new_module_takes_the_place_of_one_that_a_library_imported(project, kernel):
+    project.pipeline("import yaml\n@asset\ndef out(): return 1")
+    kernel.get("out")
+    project.write("yaml.py", "OURS = 2"), project.edit("return 1", "return yaml.OURS")
+    assert kernel.get("out") == 2
+
+
+def test_exit_handlers_run_when_a_step_s_process_ends(project, kernel):
+    project.pipeline("""
+        import atexit
+        @asset
+        def out(): atexit.register(called, "exit")
+    """)
+    kernel.get("out")
+    assert eventually(project.calls) == ["exit"]
