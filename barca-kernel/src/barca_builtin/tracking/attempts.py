@@ -15,6 +15,7 @@ from barca_builtin.tracking.state import LOCAL_FILE, RELEASED_DATABASES
 
 if TYPE_CHECKING:
     from barca.jobs import Outcome
+    from barca.model import NodeSpec
     from barca_builtin.tracking.parts import Parts
     from barca_builtin.tracking.serving import Absent
 
@@ -29,6 +30,7 @@ class Attempts:
         self._starts: dict[StepId, Start] = {}
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
         self._to_repeat: set[StepId] = set()
+        self._last_call: tuple[object, tuple[Effects, list[str]]] | None = None
         self._database_users: dict[str, set[StepId]] = {}
         self._maybe_locked_out: dict[StepId, list[str]] = {}  # With the databases that each opened.
         if RELEASED_DATABASES.read(parts.run.state):
@@ -105,9 +107,7 @@ class Attempts:
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
-        from barca_builtin.tracking.intake import Intake
-
-        effects, written = Intake(parts).take(node, step, outcome, start)
+        effects, written = self._taken_in(node, step, outcome, start)
         if written:
             self._overtaking.wrote(node.id, written)
         if effects != _NO_EFFECTS:
@@ -118,6 +118,20 @@ class Attempts:
             self._note_late_outputs(step, outcome)
             self.keep_late_copies()
         return effects
+
+    def _taken_in(
+        self, node: NodeSpec, step: StepId, outcome: Outcome, start: Start
+    ) -> tuple[Effects, list[str]]:
+        """The keys of a batched call all have its reads, which are taken in once."""
+        from barca_builtin.tracking.intake import Intake
+
+        call = node.id, outcome.started, start, outcome.reads, outcome.writes
+        if outcome.writes or not (
+            node.options.batch and self._last_call and self._last_call[0] == call
+        ):
+            self._last_call = call, Intake(self._parts).take(node, step, outcome, start)
+        assert self._last_call
+        return self._last_call[1]
 
     def _note_what_it_lacked(self, step: StepId, outcome: Outcome, overlapped: bool) -> None:
         parts = self._parts

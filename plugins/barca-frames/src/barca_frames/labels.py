@@ -35,7 +35,7 @@ def _add_label(file: BinaryIO, format: str, label: Label) -> None:
 
 
 class NewFile:
-    """Where a library writes a table: either at `path()`, or through `write` and `hold_back`."""
+    """Where a library writes a table: at `path()`, through `write` and `hold_back`, or whole."""
 
     closed = False
 
@@ -50,6 +50,12 @@ class NewFile:
     def hold_back(self) -> None:
         """The footer is still to come. It waits for the label."""
         self._end = io.BytesIO()
+
+    def write_small(self, whole: bytes) -> None:
+        """All of a file that its library reads from memory, and that the ledger may so keep."""
+        self._out.needs_file = False
+        self.hold_back()
+        self.write(whole)
 
     def finish(self, format: str, label: Label) -> None:
         if self._end:

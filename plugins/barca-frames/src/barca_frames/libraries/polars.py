@@ -37,8 +37,7 @@ def _lazy(value: Any) -> pl.LazyFrame:
 
 def write(value: Any, file: NewFile, format: str) -> Label:
     if format == "arrow" and type(value) is pl.DataFrame and (small := small_file(value)):
-        file.hold_back()
-        file.write(small[0])
+        file.write_small(small[0])
         return small[1]
     frame = _lazy(value)
     schema = frame.collect_schema()
@@ -114,8 +113,10 @@ def split(frame: Any, columns: list[str]) -> Parts:
     is_lazy = isinstance(frame, pl.LazyFrame)
     table = frame.collect() if is_lazy else frame
     require_columns(columns, table.columns)
-    parts = {(): table.clear()} | table.partition_by(columns, as_dict=True)
-    return ((key, part.lazy() if is_lazy else part) for key, part in parts.items())
+    # `as_dict` would start a query for each part. Both of these keep the order of first appearance.
+    keys = [(), *table.select(columns).unique(maintain_order=True).rows()]
+    parts = [table.clear(), *table.partition_by(columns, maintain_order=True)]
+    return zip(keys, [part.lazy() for part in parts] if is_lazy else parts, strict=True)
 
 
 def stack(artifacts: Sequence[Artifact], columns: Mapping[str, Sequence[Any]], kind: str) -> Any:

@@ -3,6 +3,8 @@
 polars starts its query engine for each file, but not for a stream. A file is a stream between a
 header and a footer, and the footers of two one-batch files of a schema differ only in where that
 batch is. So the first file of each schema is written the usual way, and lends its footer.
+
+These are compressed, which makes many of them small enough for the ledger, and spares them a file.
 """
 
 from __future__ import annotations
@@ -49,7 +51,7 @@ def _file(stream: bytes, footer: _Footer) -> bytes:
 
 def _footer_of(frame: pl.DataFrame, stream: bytes) -> _Footer | None:
     """None unless the file that it makes reads back the same. One with dictionaries does not."""
-    frame.write_ipc(out := io.BytesIO(), compression="uncompressed")
+    frame.write_ipc(out := io.BytesIO(), compression="lz4")
     file = out.getvalue()
     end = len(file) - len(b"ARROW1") - 4
     own = file[end - int.from_bytes(file[end : end + 4], "little") :]
@@ -67,7 +69,7 @@ def small_file(frame: pl.DataFrame) -> tuple[bytes, Label] | None:
         return None
     if pl.Object in frame.dtypes:
         return None
-    frame.rechunk().write_ipc_stream(out := io.BytesIO(), compression="uncompressed")
+    frame.rechunk().write_ipc_stream(out := io.BytesIO(), compression="lz4")
     stream = out.getvalue()
     if (schema := stream[: _message_length(stream, 0)]) not in _footers:
         _footers[schema] = _footer_of(frame, stream)
