@@ -41,7 +41,7 @@ def shop(tmp_path_factory):
 def test_each_kind_of_result_is_a_view(shop):
     answer = shop.json(
         "sql",
-        '''select (select list(o) from orders o) as orders, (select list(d) from daily d) as daily,
+        '''select (select list(o) from orders o) as orders, (select list(d order by n) from daily d) as daily,
         (select list(n) from notes n) as notes, (select sum(json) from numbers) as total,
         (select d from dated d) as dated, price, typeof(id) as id, 'nan'::double as id from "odd ""name"".x"''',
     )

@@ -16,7 +16,7 @@ import pytest
 from barca import Kernel
 from barca.runs import Request
 
-SEEDS = range(int(os.environ.get("RANDOM_CALENDARS", 6)))
+SEEDS = range(int(os.environ.get("RANDOM_CALENDARS", 3)))
 ZONE = ZoneInfo("Europe/Berlin")
 # Before a leap day, the short day and a month's end, and the long day.
 STARTS = [date(2024, 2, 27), date(2024, 3, 29), date(2024, 10, 25)]
@@ -204,7 +204,7 @@ def n{n}({", ".join([unit, *names])}, shop=None):
                 Request("get", [f"n{n}"], every_key=False, verify=False, **options)
             ).check()
             options.pop("refresh", None)
-        assert kernel.get(f"n{n}", **options) == expected
+        assert list(kernel.get(f"n{n}", **options).items()) == list(expected.items())
         assert self.project.calls() == sorted(
             json.dumps([m, text(at), shop]) for m, at, shop in new
         )

@@ -61,11 +61,11 @@ def _as_kind(frame: Any, kind: str) -> Any:
 
 
 def load(stored: Stored, kind: str = "") -> Any:
-    return _as_kind(_scan(stored.path, stored.format), kind or stored.kind)
+    return _as_kind(_scan(stored.data or stored.path, stored.format), kind or stored.kind)
 
 
 def head(stored: Stored) -> Head:
-    frame = _scan(stored.path, stored.format)
+    frame = _scan(stored.data or stored.path, stored.format)
     first = _as_kind(frame.head(ROWS).collect(), stored.kind.replace("Lazy", "Data"))
     return Head(first, frame.select(pl.len()).collect().item())
 
@@ -128,7 +128,7 @@ def stack(artifacts: Sequence[Artifact], columns: Mapping[str, Sequence[Any]], k
     for place, stored in enumerate(map(Stored, artifacts)):
         if not stored.kind.startswith("polars"):
             return None
-        present = (scan := _scan(stored.path, stored.format)).collect_schema()
+        present = (scan := _scan(stored.data or stored.path, stored.format)).collect_schema()
         own = {name: pl.lit(keys[place]) for name, keys in columns.items() if name not in present}
         wide = [pl.col(name).cast(pl.Int64) for name in own if type(columns[name][0]) is int]
         parts.append(scan.with_columns(**own).with_columns(wide))
