@@ -28,9 +28,9 @@ def test_value_reads_and_timings(page, server, visit):
     page.get_by_role("link", name="Results").click()
     expect(page.locator("tbody .badge")).to_have_text(["Current", "Superseded"])
     page.get_by_role("button", name="Preview").last.click()
-    expect(page.locator(".data")).to_contain_text("Lima")
+    expect(page.locator(".data:not(.comparison)")).to_contain_text("Lima")
     page.get_by_role("button", name="Close preview").click()
-    expect(page.locator(".data")).to_be_hidden()
+    expect(page.locator(".data:not(.comparison)")).to_be_hidden()
 
 
 def test_refresh_retrains_a_manual_model_and_run_runs_a_task(page, server, visit):

@@ -12,6 +12,7 @@ from barca.runs import reach
 from barca.tuples import NamedTuple
 from barca_serve.schedules import cron_of
 from barca_views import Document
+from barca_views.history import live_runs, unfinished_steps
 from barca_views.nodes import describe, node_statuses
 from barca_views.states import State, survey
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from barca.records import Json
     from barca.runs import RunReport
     from barca_serve.service import Service
+
+_MOST_IN_PROGRESS = 5
 
 
 class Surveyed(NamedTuple):
@@ -53,7 +56,20 @@ def cards_of(service: Service, graph: Graph, nodes: Sequence[NodeSpec]) -> Surve
         for node in nodes
         if node.id in by_id  # Its file may have been mended just now.
     }
+    if any("running" in entry for entry in entries):
+        for id, steps in _reporting_steps(kernel).items():
+            cards.get(id, {})["in_progress"] = steps[:_MOST_IN_PROGRESS]
     return Surveyed(cards, errors, report)
+
+
+def _reporting_steps(kernel: Kernel) -> dict[str, list[Document]]:
+    """By node id, the running steps that have told their progress."""
+    found = defaultdict(list)
+    for run in live_runs(kernel.reader):
+        for step in unfinished_steps(run):
+            if step["progress"]:
+                found[step["node_id"]].append(step)
+    return found
 
 
 def _unknown(node: NodeSpec, why: str) -> Document:
@@ -68,6 +84,7 @@ def _updates(kernel: Kernel, node: NodeSpec) -> Document:
         "file": node.file,
         "command": kind.command,
         "cached": kind.cached,
+        "pinnable": kind.cached and not kind.gates,
         "on_request": kind.cached and kernel.plugins.policy(policy).pinned,
         "cron": cron_of(node),
     }

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from barca import keys
 from barca.errors import NotFound
 from barca.records import Result, StepStatus
 from barca.tuples import NamedTuple
@@ -14,7 +16,9 @@ from barca_views.lineage import find_lineage, past, snapshots, source_changes
 from barca_views.nodes import materialization
 
 if TYPE_CHECKING:
+    from barca import Kernel
     from barca.model import Graph, NodeSpec
+    from barca.protocols import Ledger
     from barca_serve.service import Service
 
 _STEPS_SEARCHED = 20  # For the last one that succeeded.
@@ -26,6 +30,14 @@ class ResultName(NamedTuple):
     run_hash: str
     content_hash: str
     run_id: str
+
+    @classmethod
+    def of(cls, result: Result) -> ResultName:
+        return cls(result.cache_key, result.blob.digest, result.run_id)
+
+    @classmethod
+    def of_entry(cls, entry: Document) -> ResultName:
+        return cls._make(entry[field] for field in cls._fields)
 
 
 def find(service: Service, graph: Graph, name: str) -> tuple[str, NodeSpec | None]:
@@ -39,8 +51,12 @@ def detail(service: Service, graph: Graph, name: str, results: int) -> Document:
     kernel, (id, node), report = service.kernel, find(service, graph, name), None
     if node:
         cards, _, report = cards_of(service, graph, [node])
-        tags = jsonable(node.options.tags)
-        about = {**cards[id], "consumers": graph.consumers[id], "tags": tags}
+        about = {
+            **cards[id],
+            "consumers": graph.consumers[id],
+            "tags": jsonable(node.options.tags),
+            "has_parameters": bool(_with_parameters(graph, id)),
+        }
     elif unloaded := service.source.unloaded.get(id):
         about = unloaded.status
     else:
@@ -54,10 +70,43 @@ def detail(service: Service, graph: Graph, name: str, results: int) -> Document:
         **about,
         **found,
         "active": node is not None,
-        "materializations": made[:results],
+        "materializations": _for_pinning(kernel.reader, id, made[:results]),
         "more_materializations": len(made) > results,
         "last_took": next((step.elapsed for step in steps if step.status is StepStatus.RAN), None),
     }
+
+
+def _for_pinning(ledger: Ledger, id: str, made: Sequence[Document]) -> list[Document]:
+    """Each with whether it is `pinned`, and the `selection` of its key."""
+    pinned = {ResultName.of(result) for result in ledger.pinned() if result.node == id}
+    keyed = [each["run_hash"] for each in made if "partition" in each]
+    values = {
+        result.cache_key: keys.values_of(result.key) for result in ledger.results(id, keyed, 1)
+    }
+
+    def selection(entry: Document) -> dict[str, str]:
+        return {name: keys.text_of(key) for name, key in values.get(entry["run_hash"], {}).items()}
+
+    return [
+        {**each, "pinned": ResultName.of_entry(each) in pinned, "selection": selection(each)}
+        for each in made
+    ]
+
+
+def _with_parameters(graph: Graph, id: str) -> list[NodeSpec]:
+    """Of the node and those above it, itself first."""
+    ids = sorted(graph.above([id]), key=graph.position.__getitem__, reverse=True)
+    return [graph.nodes[each] for each in ids if graph.nodes[each].options.params]
+
+
+def parameters(kernel: Kernel, graph: Graph, name: str) -> Document:
+    """All that a run of the node can set."""
+    found = [
+        {**parameter, "node_id": node.id, "node_name": graph.short_name(node)}
+        for node in _with_parameters(graph, graph.find(name).id)
+        for parameter in kernel.control.parameters(graph, node.id)
+    ]
+    return {"parameters": found}
 
 
 def changes(service: Service, graph: Graph, name: str, position: int) -> Document:
@@ -73,7 +122,7 @@ def changes(service: Service, graph: Graph, name: str, position: int) -> Documen
 def result_named(service: Service, graph: Graph, name: str, which: ResultName) -> Result:
     id, _ = find(service, graph, name)
     for result in service.kernel.reader.results(id, [which.run_hash]):
-        if (result.blob.digest, result.run_id) == (which.content_hash, which.run_id):
+        if ResultName.of(result) == which:
             return result
     raise NotFound(f"{id} has no such result", "It may have been removed by `barca gc`.")
 
@@ -83,7 +132,7 @@ def preview(service: Service, graph: Graph, name: str, which: ResultName) -> Doc
     if not which.run_hash:
         if not (served := detail(service, graph, name, 1).get("last_materialization")):
             return {"shape": "none"}
-        which = ResultName._make(served[field] for field in ResultName._fields)
+        which = ResultName.of_entry(served)
     result = result_named(service, graph, name, which)
     found = previews.preview(service.kernel, graph, graph.nodes.get(result.node), result)
     return {**found, "result": materialization(result)}

@@ -75,6 +75,10 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
     def get_changes(id: str, definition: Count = 0) -> Response:
         return _json(node.changes(service, load(), id, definition))
 
+    @router.get("/api/parameters")
+    def get_parameters(id: str) -> Response:
+        return _json(node.parameters(kernel, load(), id))
+
     @router.get("/api/timings")
     def get_timings(id: str, steps: Annotated[int, Query(ge=1, le=10**6)] = 16_000) -> Response:
         return _json(timings.timings(kernel.reader, node.find(service, load(), id)[0], steps))

@@ -46,7 +46,7 @@ export function computeButton({ id, name }) {
 
 /** Get, run and refresh, as far as they apply to the node. `partition` narrows them to some keys. */
 export function nodeActions(node, { partition, suffix = "" } = {}) {
-  if (node.state === "broken") return null;
+  if (node.state === "broken" || (node.pinned && !node.partitioned)) return null;
   const request = { command: node.command, targets: [node.id], ...(partition && { partition }) };
   const action = (verb, symbol, title, primary, more) =>
     button(

@@ -82,6 +82,7 @@ function update(old, next) {
     // Once a field has been edited, it no longer follows its attribute.
     if (name === "value" && old !== document.activeElement) old.value = value;
   }
+  if (old.type === "checkbox") old.checked = next.checked;
   for (const name in { ...old.handlers, ...next.handlers })
     old[name] = next.handlers?.[name] ?? null;
   old.handlers = next.handlers;

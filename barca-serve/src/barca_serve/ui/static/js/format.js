@@ -7,6 +7,11 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** One of the server's sentences. A file, a key or a name at its start keeps its case. */
 export const sentence = (text) => (/^[a-z]+ /.test(text) ? capital(text) : text);
 
+export const figure = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6 });
+
+/** A JSON value, as it would be typed. */
+export const textOf = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 export const crons = (cron) => [cron].flat().join(", ");
 
 /** A node's id without its file. A partition key in brackets may itself hold a colon. */

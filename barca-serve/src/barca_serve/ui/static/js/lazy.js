@@ -3,10 +3,10 @@
 import { get } from "./api.js";
 
 /**
- * Returns `ask(params)`, which gives { data }, { problem, tryAgain }, or {} until the answer is
- * there. It asks the server again only when the params are other ones.
+ * Returns `ask(path, params, version)`, which gives { data }, { problem, tryAgain }, or {} until the
+ * answer is there. It asks the server again only when one of the three is another.
  */
-export function lazy(path, redraw, fetcher = get) {
+export function lazy(redraw, fetcher = get) {
   let [asked, answer] = [null, {}];
 
   function tryAgain() {
@@ -14,7 +14,7 @@ export function lazy(path, redraw, fetcher = get) {
     redraw();
   }
 
-  async function load(params, name) {
+  async function load(path, params, name) {
     const found = await fetcher(path, params).then(
       (data) => ({ data }),
       (problem) => ({ problem, tryAgain }),
@@ -24,11 +24,11 @@ export function lazy(path, redraw, fetcher = get) {
     redraw();
   }
 
-  return (params) => {
-    const name = JSON.stringify(params);
+  return (path, params, version) => {
+    const name = JSON.stringify([path, params, version]);
     if (name !== asked) {
       [asked, answer] = [name, {}];
-      load(params, name);
+      load(path, params, name);
     }
     return answer;
   };

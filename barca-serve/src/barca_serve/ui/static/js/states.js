@@ -22,6 +22,8 @@ const LOOKS = {
   paused: ["Paused", "warn", "pause"],
   failing: ["Failing", "bad", "cross"],
   current: ["Current", "good", "check"],
+  pinned: ["Pinned", "other", "pin"],
+  trial: ["Trial", "maybe", "sliders"],
   live: ["Live", "good", "check"],
 };
 

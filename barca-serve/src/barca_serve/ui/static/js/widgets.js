@@ -141,6 +141,14 @@ export function stateChips(counts, chosen, onChoose) {
   return h("div.chips", { role: "group", "aria-label": "Filter by state" }, shown.map(chip));
 }
 
+/** What a step has said with `progress`. It need not know its total. */
+export const progress = ({ done, total }) =>
+  h(
+    "span.row",
+    total > 0 && h("progress", { value: done, max: total }),
+    total ? `${count(done)} of ${count(total)}` : `${count(done)} done`,
+  );
+
 export const commas = (items) => items.map((item, n) => [n > 0 && ", ", item]);
 
 export function matches(node, text = "") {

@@ -1,7 +1,7 @@
 // How one node, or one folded group, is drawn.
 
 import { svg } from "../dom.js";
-import { capital, count, crons, plural, shortName } from "../format.js";
+import { capital, count, crons, parseTime, plural, relative, shortName } from "../format.js";
 import { PATHS } from "../icons.js";
 import { reason, twinsOf } from "../node/about.js";
 import { look } from "../states.js";
@@ -16,6 +16,8 @@ const mark = (name, transform, style) =>
 function footOf(node) {
   const { cron, follows, on_request, freshness, schedule, members } = node;
   if (members) return ["plus", "unfold"];
+  if (node.pinned) return ["pin", "pinned"];
+  if (node.snapshot_at) return ["camera", `snapshot, ${relative(parseTime(node.snapshot_at))}`];
   if (schedule && schedule.state !== "active")
     return [look(schedule.state).icon, `schedule ${schedule.state}`];
   if (cron) return ["clock", crons(cron)];
@@ -28,6 +30,11 @@ function sizeOf({ members, partitions: keys, cached }) {
   if (members) return plural(members.length, "node");
   if (!keys) return null;
   return `${cached && keys.missing ? `${count(keys.cached)}/` : ""}${count(keys.total)} keys`;
+}
+
+function bar({ progress: { done, total } }) {
+  const width = (WIDTH - 18) * Math.min(1, done / total);
+  return total > 0 && svg("rect.bar", { x: 9, y: HEIGHT - 5, width, height: 3, rx: 1.5 });
 }
 
 /** Returns a function of (node, withFace) that gives a box's shapes. `groups` are by id. */
@@ -60,6 +67,7 @@ export function painter(nodes, groups) {
     const summary = [node.kind, node.state !== "always_runs" && label.toLowerCase(), sizeOf(node)];
     return [
       caption(node),
+      node.in_progress?.slice(0, 1).map(bar),
       svg("circle", { cx: 19, cy: 18, r: 9 }),
       mark(icon, "translate(13 12) scale(.75)", "state"),
       svg("text.name", { x: 34, y: 22.5 }, clipName(node.name, "600 13px", WIDTH - 42)),

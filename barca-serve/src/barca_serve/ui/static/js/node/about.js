@@ -4,7 +4,17 @@ import { computeButton } from "../actions.js";
 import { h } from "../dom.js";
 import { capital, count, crons, plural, sentence, shortName } from "../format.js";
 import { look } from "../states.js";
-import { commas, errorNotice, nodeLink, notice, prose, runLink, time } from "../widgets.js";
+import { unpinButton } from "./control.js";
+import {
+  commas,
+  errorNotice,
+  nodeLink,
+  notice,
+  progress,
+  prose,
+  runLink,
+  time,
+} from "../widgets.js";
 
 const MOST_CAUSES = 8;
 
@@ -24,9 +34,9 @@ function cause({ detail, keys, steps }) {
 }
 
 /** How its results stand, with every cause. */
-function results({ cache, on_request, last_materialization }) {
+function results({ cache, on_request, pinned, last_materialization }) {
   const causes = cache.causes ?? [];
-  const isHeld = on_request && last_materialization && causes.length > 0;
+  const isHeld = on_request && !pinned && last_materialization && causes.length > 0;
   return notice(
     look(cache.state).tone,
     causes.length > 1 ? `It has ${count(causes.length)} causes to run` : sentence(cache.detail),
@@ -54,10 +64,37 @@ function blocked({ why, blocked_by: blocker }) {
   return notice("warn", sentence(why), h("p", way));
 }
 
+function running(node) {
+  const step = (each) => h("p.row", each.partition_key, progress(each.progress));
+  const way = h("p", runLink(node.running, "View run"));
+  return notice("busy", "It is running now", node.in_progress?.map(step), way);
+}
+
+/** Of a pin, or of an accepted edit. */
+function mark(tone, verb, { keys, steps, at, reason, created_at }, action) {
+  return notice(
+    tone,
+    [keys.length ? `${verb} for ${plural(steps, "key")}` : verb, at && [" at run ", runLink(at)]],
+    action,
+    h("p", reason && `${reason} · `, time(created_at)),
+  );
+}
+
+function snapshot({ snapshot_of: sources, snapshot_at: taken }) {
+  const remedy = "It stays as it is until you refresh it, or give it `max_age` or a sensor.";
+  return notice(
+    "maybe",
+    [`A snapshot of ${sources.join(", ")}, taken `, time(taken)],
+    h("p", prose(remedy)),
+  );
+}
+
+const unseen = (programs) => notice("maybe", `What ${programs.join(", ")} read was not all seen`);
+
 const CONDITIONS = {
   inactive: (node) => notice("plain", sentence(node.why)),
   broken: (node) => errorNotice(node.load_error),
-  running: (node) => notice("busy", "It is running now", h("p", runLink(node.running, "View run"))),
+  running,
   // The failure has a notice of its own, which leaves what else is out of date.
   failed: ({ cache, ...node }) =>
     cache.causes?.length > 0 &&
@@ -73,6 +110,10 @@ export function verdict(node) {
     "div.notices",
     node.last_failure && failure(node),
     (CONDITIONS[node.state] ?? results)(node),
+    node.pinned && mark("other", "Pinned", node.pinned, unpinButton(node)),
+    node.accepted && mark("plain", "An edit was accepted", node.accepted),
+    node.snapshot_of?.length > 0 && snapshot(node),
+    node.partly_observed && unseen(node.partly_observed),
     schedule?.why && notice(look(schedule.state).tone, prose(sentence(schedule.why))),
   );
 }
@@ -93,7 +134,7 @@ export function nodeLinks(ids) {
 export function commonFacts(node) {
   const keys = node.partitions;
   return [
-    ["Kind", node.kind],
+    ["Kind", node.severity ? `${node.kind}, which only warns` : node.kind],
     ["Updates", updates(node)],
     [
       "Keys",

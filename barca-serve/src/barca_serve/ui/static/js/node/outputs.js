@@ -58,7 +58,7 @@ function download(name, blob) {
 
 /** Returns a view of the result that these params name. */
 export function outputsViewer(redraw) {
-  const [list, content] = [lazy(PATH, redraw), lazy(PATH, redraw, open)];
+  const [list, content] = [lazy(redraw), lazy(redraw, open)];
   let chosen = "";
 
   function entry({ name, size_bytes, unavailable }, shown) {
@@ -75,11 +75,13 @@ export function outputsViewer(redraw) {
   }
 
   return (which) => {
-    const { data: { outputs = [], total } = {}, problem } = list(which);
+    const { data: { outputs = [], total } = {}, problem } = list(PATH, which);
     if (!total) return problem && card(h("h2", "Outputs"), errorNotice(problem));
     const names = outputs.filter((output) => !output.unavailable).map((output) => output.name);
     const shown = names.includes(chosen) ? chosen : names.find((n) => imageType(n) || isHtml(n));
-    const { data: opened, problem: refusal } = shown ? content({ ...which, name: shown }) : {};
+    const { data: opened, problem: refusal } = shown
+      ? content(PATH, { ...which, name: shown })
+      : {};
     const save = () => download(shown, opened.blob);
     return card(
       [

@@ -1,7 +1,7 @@
 // The first tab of a node: its value, its neighbours, and what it read.
 
 import { h } from "../dom.js";
-import { count, duration } from "../format.js";
+import { count, duration, textOf } from "../format.js";
 import { card, empty, facts } from "../widgets.js";
 import { commonFacts, nodeLinks } from "./about.js";
 import { previewer } from "./preview.js";
@@ -16,11 +16,10 @@ function links(ids) {
 
 function tags(given) {
   if (given == null) return null;
-  const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const all =
     given.constructor === Object
-      ? Object.entries(given).map(([name, value]) => `${name}: ${text(value)}`)
-      : [given].flat().map(text);
+      ? Object.entries(given).map(([name, value]) => `${name}: ${textOf(value)}`)
+      : [given].flat().map(textOf);
   return all.map((tag) => h("span.tag", tag));
 }
 
@@ -32,6 +31,7 @@ function about(node) {
       ? [...commonFacts(node), ["Inputs", links(node.inputs)], ["Used by", links(node.consumers)]]
       : []),
     ["Last took", duration(node.last_took)],
+    ["Limits", node.limits?.join(", ")],
     ["Tags", tags(node.tags)],
     [node.active ? "Defined in" : "Was in", place],
   ]);

@@ -15,7 +15,7 @@ function selectionOf(keys, dimensions) {
   const rows = Map.groupBy(keys, (values) => JSON.stringify(values.slice(0, -1)));
   const selection = (row) =>
     Object.fromEntries(dimensions.map((name, n) => [name, [...new Set(row.map((key) => key[n]))]]));
-  return JSON.stringify([...rows.values()].map(selection));
+  return [...rows.values()].map(selection);
 }
 
 function aboutKey(cell, dimensions) {
@@ -61,7 +61,9 @@ export function partitionsTab({ params, kept, change, redraw }) {
     const chosen = picked.size || inRange;
     const partition = picked.size ? selectionOf([...picked.values()], dimensions) : range;
     const failed = plural(counts.failed ?? 0, "failed key");
-    const request = { command: node.command, targets: [node.id], partition: range, failed: true };
+    // Without the refresh, a key whose earlier result still stands would be served that.
+    const [targets, refresh] = [[node.id], node.cached ? [node.id] : []];
+    const request = { command: node.command, targets, refresh, partition: range, failed: true };
     return [
       (picked.size > 0 || range) && button("Clear", clear),
       !picked.size && button("Select all shown", () => pick(cells), { disabled: !cells.length }),

@@ -58,12 +58,12 @@ async function getPreview(path, params) {
 
 /** Returns a view of (node, result): its value, and its outputs if it has any. */
 export function previewer(redraw) {
-  const [value, outputs] = [lazy("ui/api/preview", redraw, getPreview), outputsViewer(redraw)];
+  const [value, outputs] = [lazy(redraw, getPreview), outputsViewer(redraw)];
   return (node, result) => {
     if (!result) return card(h("h2", "Value"), empty("No result yet"));
     const { run_hash, content_hash, run_id, partition, format, size_bytes } = result;
     const which = { id: node.id, run_hash, content_hash, run_id };
-    const answer = value(which);
+    const answer = value("ui/api/preview", which);
     const about = [partition, answer.data?.type, format, size(size_bytes)].filter(Boolean);
     return h(
       "div.stack",

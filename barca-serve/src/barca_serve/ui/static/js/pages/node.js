@@ -7,8 +7,10 @@ import { h, render } from "../dom.js";
 import { icon } from "../icons.js";
 import { poke } from "../live.js";
 import { verdict } from "../node/about.js";
+import { acceptButton } from "../node/control.js";
 import { definitionsTab } from "../node/definitions.js";
 import { overviewTab } from "../node/overview.js";
+import { parametersButton } from "../node/parameters.js";
 import { partitionsTab } from "../node/partitions.js";
 import { resultsTab } from "../node/results.js";
 import { timingsTab } from "../node/timings.js";
@@ -29,7 +31,16 @@ const MOVES = {
 };
 
 /** A link to the lineage that it had before a move, or has since. */
-const trail = ({ id, relation }) => notice("plain", [MOVES[relation], nodeLink(id, id)]);
+function trail(node, { id, relation }) {
+  const mayAccept = relation === "moved_from" && node.cached && !node.last_materialization;
+  return notice("plain", [MOVES[relation], nodeLink(id, id)], mayAccept && acceptButton(node, id));
+}
+
+/** Whether it is out of date, and other code made a result that it has. */
+function wasEdited({ cache, pinned, materializations, definitions: [live] }) {
+  const isOld = (result) => result.current && result.definition_hash !== live.definition_hash;
+  return cache.causes?.length > 0 && !pinned && materializations.some(isOld);
+}
 
 export function nodePage(root, params, kept) {
   let [node, extra, shown] = [null, null, ""];
@@ -68,12 +79,17 @@ export function nodePage(root, params, kept) {
         h("span.spacer"),
         node.active && [
           h("a.button", { href: inGraph }, icon("focus"), "Show in graph"),
+          wasEdited(node) && acceptButton(node),
+          node.has_parameters && parametersButton(node, () => change({ tab: "results" })),
           nodeActions(node),
         ],
       ),
       h("p.description", node.description),
       verdict(node),
-      h("div.notices", node.related.map(trail)),
+      h(
+        "div.notices",
+        node.related.map((other) => trail(node, other)),
+      ),
       h("nav.tabs", { "aria-label": "Sections" }, namesOf(node).map(tabLink)),
       h("div.stack", { "data-key": shown }, tabs[shown].view(node, extra)),
     );

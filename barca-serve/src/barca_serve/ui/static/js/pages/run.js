@@ -6,9 +6,13 @@ import { get } from "../api.js";
 import { h, render } from "../dom.js";
 import { count, duration, sentence } from "../format.js";
 import { Log } from "../run/log.js";
+import { waits } from "../run/limits.js";
 import { isGoing, runTitle, trigger } from "../run/names.js";
 import { failures, timeline } from "../run/steps.js";
-import { badge, button, notice, prose, time } from "../widgets.js";
+import { look } from "../states.js";
+import { badge, button, notice, prose, runLink, time } from "../widgets.js";
+
+const isHindered = (run) => run.interruptions.length > 0 || look(run.state).tone === "warn";
 
 export function runPage(root, params) {
   const path = `runs/${encodeURIComponent(params.id)}`;
@@ -27,11 +31,13 @@ export function runPage(root, params) {
   }
 
   function action(run) {
+    if (run.action) return null; // It is the record of a pin, or the like.
     if (run.cancellable)
       return button("Cancel", () => act("DELETE", path), { symbol: "cross", class: "acts" });
     if (isGoing(run)) return h("span.muted", "Another process runs it");
     const label = run.status === "success" ? "Run again" : "Retry";
     return button(label, retry, {
+      title: run.status === "success" ? "Repeat all of it" : "Run only what it left undone",
       symbol: "refresh",
       class: run.status === "success" ? "acts" : "acts primary",
     });
@@ -44,6 +50,7 @@ export function runPage(root, params) {
       ["Took", duration(run.elapsed_seconds)],
       ["Steps run", count(run.steps_executed)],
       ["Cached", count(run.steps_cached)],
+      ["Retry of", run.retry_of && runLink(run.retry_of)],
       ["Id", h("code", run.run_id)],
     ];
     return h(
@@ -55,7 +62,7 @@ export function runPage(root, params) {
   }
 
   function show() {
-    const { run, steps } = data;
+    const { run, steps, limits } = data;
     const chosen = params.step ?? "";
     const unexplained = run.error && !steps.some((step) => step.status === "failed");
     render(
@@ -65,7 +72,8 @@ export function runPage(root, params) {
       h(
         "div.stack.optional",
         unexplained && notice(run.status === "cancelled" ? "plain" : "bad", run.error),
-        run.note && notice("warn", prose(sentence(run.note))),
+        run.note && notice(isHindered(run) ? "warn" : "plain", prose(sentence(run.note))),
+        waits(limits, run.run_id),
         failures(steps, chosen),
       ),
       timeline(data, chosen, choose),
@@ -79,7 +87,7 @@ export function runPage(root, params) {
     async load() {
       const found = await get("ui/api/timeline", { run: params.id });
       await log.load(); // Second, so that a run that has ended comes with all of its lines.
-      return found;
+      return { ...found, limits: isGoing(found.run) ? await get("limits") : [] };
     },
     draw(loaded) {
       data = loaded;

@@ -5,6 +5,7 @@ import { get } from "../api.js";
 import { h, render } from "../dom.js";
 import { duration, plural } from "../format.js";
 import { poke } from "../live.js";
+import { limitsCard } from "../run/limits.js";
 import { outcome, runTitle, trigger, triggers } from "../run/names.js";
 import { look } from "../states.js";
 import {
@@ -39,7 +40,7 @@ export function runsPage(root, params) {
   function filters({ idle }) {
     const statuses = STATUSES.map((status) => [status, look(status).label]);
     return [
-      searchBox("Search targets and failures", params.search, (search) => change({ search })),
+      searchBox("Search runs", params.search, (search) => change({ search })),
       select("Status", params.status, [["", "Any status"], ...statuses], (status) =>
         change({ status }),
       ),
@@ -62,7 +63,7 @@ export function runsPage(root, params) {
   return {
     load() {
       const { search, status, triggered_by, offset, idle } = params;
-      return get("runs", {
+      const runs = get("runs", {
         search: search?.trim(),
         status,
         triggered_by,
@@ -70,8 +71,9 @@ export function runsPage(root, params) {
         limit: PAGE,
         idle: idle ? "true" : "false",
       });
+      return Promise.all([runs, get("limits")]);
     },
-    draw(found) {
+    draw([found, limits]) {
       const filtered = params.search || params.status || params.triggered_by;
       const nothing = filtered
         ? empty("No run matches")
@@ -79,6 +81,7 @@ export function runsPage(root, params) {
       render(
         root,
         h("header.title", h("h1", "Runs")),
+        h("div.stack.optional", limitsCard(limits)),
         h("div.toolbar", filters(found)),
         h(
           "section.card",

@@ -17,7 +17,9 @@ export function runTitle({ command, target }) {
 export function outcome(run) {
   const counts = `${count(run.steps_executed)} ran, ${count(run.steps_cached)} cached`;
   const error = run.error?.replace(/^step '[^[]*?\.py:/, "step '");
-  return [error ?? (run.status !== "pending" && counts), run.note].filter(Boolean).join("; ");
+  return [error ?? (run.status !== "pending" && !run.action && counts), run.note]
+    .filter(Boolean)
+    .join("; ");
 }
 
 /** As the log names it. */

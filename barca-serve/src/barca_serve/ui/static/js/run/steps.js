@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { count, duration, plural, shortName } from "../format.js";
 import { icon } from "../icons.js";
 import { look } from "../states.js";
-import { card, empty, nodeLink } from "../widgets.js";
+import { card, empty, nodeLink, progress } from "../widgets.js";
 import { isGoing, stepId } from "./names.js";
 
 const MOST_FAILURES = 5;
@@ -76,6 +76,7 @@ export function timeline({ run, steps, truncated }, chosen, onChoose) {
           }),
       ),
       h("span.muted.right", ran ? duration(step.elapsed_seconds) : label),
+      step.progress && progress(step.progress),
     );
   }
 
