@@ -17,7 +17,9 @@ from barca.records import (
 )
 
 AWKWARD = 'it\'s "100%" of ?_\\ %s :é漢🙂; --'
-SUMMARY = Summary("of", "version", [["file", "a.csv", "digest", None]])
+SUMMARY = Summary(
+    "of", "version", [["file", "a.csv", "digest", None]], covered=[[0, 3]], inputs=[], log=[]
+)
 
 
 def result(node: str = "a", key: str = "", uid: int = 1, cache_key: str = "") -> Result:

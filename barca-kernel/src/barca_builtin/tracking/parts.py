@@ -84,4 +84,4 @@ class Parts:
     def summarizer(self) -> Summarizer:
         from barca_builtin.tracking.summarizing import Summarizer
 
-        return Summarizer(self)
+        return Summarizer(self.ordering, lambda: self.marks, lambda: self.databases)

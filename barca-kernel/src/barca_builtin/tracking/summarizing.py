@@ -7,22 +7,26 @@ entry is a read with the write's kind.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from barca import reads
 from barca.digests import digest
 from barca.records import Read, Result, Write
 from barca.writes import ANY_TABLE, FileWrite, Role, TablesRead, TablesWrite
-from barca_builtin.tracking.ordering import Relation
+from barca_builtin.tracking.ordering import Ordering, Relation
 
 if TYPE_CHECKING:
-    from barca_builtin.tracking.parts import Parts
+    from barca_builtin.tracking.databases import Databases
+    from barca_builtin.tracking.marks import Marks
 
 
 class Summarizer:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(
+        self, ordering: Ordering, marks: Callable[[], Marks], databases: Callable[[], Databases]
+    ) -> None:
+        """Most keys write nothing, so the last two are made only when they are needed."""
+        self._ordering, self._marks, self._databases = ordering, marks, databases
 
     def summarize(
         self, node: str, results: Sequence[Result], earlier: Sequence[Read]
@@ -49,19 +53,18 @@ class Summarizer:
 
     def holds(self, node: str, entry: Read) -> bool:
         """For an entry that stands for writes."""
-        parts = self._parts
         if entry.kind == reads.TABLES:
             return entry == self._tables_entry(node, entry.name, (), entry)
         makers = [
-            m.node for m in parts.marks.of_file(entry.name).values() if m.role != Role.APPENDED
+            m.node for m in self._marks().of_file(entry.name).values() if m.role != Role.APPENDED
         ]
-        return all(parts.ordering.relation(node, maker) is not Relation.ABOVE for maker in makers)
+        return all(self._ordering.relation(node, maker) is not Relation.ABOVE for maker in makers)
 
     def _tables_entry(
         self, node: str, name: str, written: Collection[str], before: Read | None
     ) -> Read | None:
         """It changes with every attempt at the node. None if someone else has a hand in it."""
-        marks, databases = self._parts.marks, self._parts.databases
+        marks, databases = self._marks(), self._databases()
         epoch = databases.look(name).epoch
         detail: Any = before.detail if before else [epoch, []]
         epoch_before, tables = detail[0], {*detail[1], *written}
