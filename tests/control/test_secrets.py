@@ -72,6 +72,20 @@ def test_a_library_may_read_the_secret_for_itself(project, kernel, monkeypatch):
     assert project.calls() == ["plain"]
 
 
+def test_a_program_depends_on_all_of_an_env_file_but_its_secrets(project, kernel):
+    project.pipeline("""
+        import subprocess, barca, dotenv
+        dotenv.load_dotenv()
+        TOKEN = barca.secret("API_KEY")
+        @asset
+        def fetched(): called(barca.secret("PASSWORD")); subprocess.run(["true", TOKEN])
+    """)
+    for password, region in ("first", "north"), ("second", "north"), ("third", "south"):
+        project.write(".env", f"API_KEY=key-{password}\nPASSWORD={password}\nREGION={region}")
+        kernel.get("fetched")
+    assert project.all_calls() == ["first", "third"]
+
+
 def test_a_file_that_is_named_for_a_secret_is_not_on_record(project, kernel, monkeypatch):
     project.pipeline("""
         import barca

@@ -40,6 +40,7 @@ OBJECT = "object"  # In S3, GCS or Azure; or a listing of them.
 ENV_FILE = "env file"
 # These two only bear on how other reads are kept.
 LOOKUP = "lookup"  # A variable that a library or a program may have used.
+SECRET = "secret"  # A variable that it got from `barca.secret`, so no other read of that counts.
 ENDPOINT = "endpoint"  # The port of an object store that native code is about to use.
 # And its kinds of write.
 LEFT = "left"  # A file or a folder, as the step left it.

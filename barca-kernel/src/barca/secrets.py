@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from barca import jobs, observe
+from barca import jobs, observe, reads
 from barca.errors import StepFailed
 
 MASK = "***"
@@ -26,8 +26,7 @@ def secret(name: str) -> str:
             f"the secret {name} is not set",
             f"Set the variable {name} where the step runs: here, or on each Dask worker.",
         )
-    if jobs.attempt:
-        jobs.attempt.secret_names.add(name)
+    observe.read(reads.SECRET, name)
     if value and value not in jobs.secrets:
         jobs.secrets.add(value)
         if jobs.attempt and jobs.attempt.host.report:

@@ -12,7 +12,7 @@ from barca.records import Read
 from barca.secrets import Mask
 
 # These equal a secret only by chance, as when a development database's password is "postgres".
-_PUBLIC_NAMES = reads.PACKAGE, reads.PROGRAM, reads.VARIABLE, reads.LOOKUP
+_PUBLIC_NAMES = reads.PACKAGE, reads.PROGRAM, reads.VARIABLE, reads.LOOKUP, reads.SECRET
 # Under another name a file could not be checked, so the result must not outlast the run.
 _UNNAMEABLE = Read(reads.ONCE, "it used a file whose name holds a secret")
 
@@ -43,13 +43,17 @@ def _masked_outcome(mask: Mask, outcome: Outcome) -> Outcome:
         kept = [write for write in outcome.writes if not mask.betrays(json.dumps(write))]
         outcome = outcome._replace(writes=kept, reads=[*outcome.reads, _UNNAMEABLE])
     if outcome.reads and mask.betrays(json.dumps(outcome.reads)):
-        outcome = outcome._replace(reads=[_masked_read(mask, read) for read in outcome.reads])
+        outcome = outcome._replace(reads=list(_masked_reads(mask, outcome.reads)))
     return outcome
 
 
-def _masked_read(mask: Mask, read: Read) -> Read:
-    if read.kind in _PUBLIC_NAMES or not mask.betrays(json.dumps(read)):
-        return read
-    if read.kind == reads.HOST:  # It is only shown.
-        return read._replace(name=mask.text(read.name))
-    return _UNNAMEABLE
+def _masked_reads(mask: Mask, found: Sequence[Read]) -> Iterator[Read]:
+    # Each argument of a program that cannot be watched is taken for a file that it may have read.
+    has_guesses = any(read.kind == reads.UNSEEN for read in found)
+    for read in found:
+        if read.kind in _PUBLIC_NAMES or not mask.betrays(json.dumps(read)):
+            yield read
+        elif read.kind == reads.HOST:  # It is only shown.
+            yield read._replace(name=mask.text(read.name))
+        elif not (has_guesses and read.fingerprint == reads.ABSENT):
+            yield _UNNAMEABLE

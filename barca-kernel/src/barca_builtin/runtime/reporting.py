@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from barca import reads
 from barca.jobs import HELD_LIMITS
 from barca.model import NodeSpec
 from barca.observe import untracked
-from barca.records import Json
+from barca.records import Json, Read
 from barca_builtin.runtime import environment
 from barca_views.jsonable import jsonable
 
@@ -32,6 +33,12 @@ def _plain(value: Any) -> Json:
     except Exception as error:
         return f"(not kept: {type(error).__name__})"
     return plain if size <= _LARGEST_NOTE else f"(not kept: {size:,} bytes is too much for a note)"
+
+
+def without_secrets(found: Sequence[Read]) -> list[Read]:
+    """A library may have looked up for itself a variable that the step has as a secret."""
+    names = {read.name for read in found if read.kind == reads.SECRET}
+    return [read for read in found if read.kind != reads.VARIABLE or read.name not in names]
 
 
 @contextmanager

@@ -185,10 +185,10 @@ class Runtime:
         finally:
             jobs.attempt = outer
         _, status, blob, content, found_reads, writes, value, failure, *_ = outcome
-        if names := attempt.secret_names:  # A library may have looked one up for itself.
-            found_reads = [
-                r for r in found_reads if r.kind != reads.VARIABLE or r.name not in names
-            ]
+        if jobs.secrets:
+            from barca_builtin.runtime.reporting import without_secrets
+
+            found_reads = without_secrets(found_reads)
         parts = status, blob, content, found_reads, writes, value, failure
         importing, ahead = self.steps.import_seconds, self.templates.take_seconds()
         elapsed = time.perf_counter() - clock - importing

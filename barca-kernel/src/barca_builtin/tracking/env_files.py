@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from barca import reads
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from barca.model import NodeSpec
 
 _ALL = "*"
+_BUT = "!"  # Before a name that does not count, whatever pattern it matches.
 
 
 class _Detail(NamedTuple):
@@ -37,6 +38,7 @@ class _Detail(NamedTuple):
             name + value
             for name, value in sorted(self.values.items())
             if name in self.wanted or any(fnmatchcase(name.lower(), each) for each in patterns)
+            if _BUT + name not in self.wanted
         ]
         return digest(*self.wanted, *chosen)
 
@@ -70,10 +72,12 @@ def _parsed(world: World, name: str) -> _Detail:
     return _Detail("" if "${" in text else settled_stamp(status), values=values)
 
 
-def _variables_used(node: NodeSpec, found: Iterable[Read]) -> list[str]:
+def _variables_used(node: NodeSpec, found: Sequence[Read]) -> list[str]:
     names = {read.name for read in found if read.kind in (reads.VARIABLE, reads.LOOKUP)}
     names.update(["TZ" for read in found if read.kind == reads.ZONE], node.options.env)
-    return [_ALL] if _ALL in names else sorted(names)
+    secrets = {read.name for read in found if read.kind == reads.SECRET} - {*node.options.env}
+    wanted = [_ALL] if _ALL in names else sorted(names - secrets)
+    return wanted and wanted + [_BUT + name for name in sorted(secrets)]
 
 
 class EnvFile(ReadKind):
@@ -112,7 +116,7 @@ class EnvFile(ReadKind):
 
 
 class Lookup(ReadKind):
-    """A variable that a library or a program may have used. It counts only through `EnvFile`."""
+    """A secret, or a variable that a library or a program may have used. Only `EnvFile` heeds it."""
 
     def fingerprint(self, world: World, name: str) -> str:
         return ABSENT

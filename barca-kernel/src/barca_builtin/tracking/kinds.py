@@ -201,4 +201,5 @@ READ_KINDS: dict[str, ReadKind] = {
     reads.OBJECT: Object(),
     reads.ENV_FILE: EnvFile(),
     reads.LOOKUP: Lookup(),
+    reads.SECRET: Lookup(),
 }
