@@ -139,3 +139,19 @@ def test_barca_s_own_store_is_no_read(project, s3_settings):
     """)
     project.barca("get")
     assert [project.json("show", name)["reads"] for name in ("large", "total")] == [[], []]
+
+
+def test_a_sensor_sees_a_new_object_although_its_worker_has_listed_before(project, files, bucket):
+    project.pipeline(f"""
+        import fsspec
+        @sensor
+        def count(): return True, len(fsspec.filesystem("s3").ls("{bucket}"))
+    """)
+    counts = project.python(f"""
+        import barca, fsspec
+        with barca.Kernel() as kernel:
+            for name in "ab":
+                fsspec.filesystem("s3").pipe("{bucket}/" + name, b"")
+                print(kernel.get("count"))
+    """)
+    assert counts.split() == ["1", "2"]

@@ -215,3 +215,14 @@ def test_each_of_many_files_may_import_the_one_before(project):
         project.pipeline(f"from f{n - 1} import a{n - 1}\n{step}", f"f{n}.py")
     project.get("a248")
     assert project.get("a249") == 249
+
+
+def test_a_factory_over_a_set_settles(project):
+    project.pipeline("""
+        COLUMNS = list(set("abcdefghij"))
+        def make(name, columns):
+            @asset(name=name)
+            def others(): return [column for column in columns if column != name]
+        for name in COLUMNS: make(name, COLUMNS)
+    """)
+    assert [project.json("get")["steps_executed"] for _ in range(2)] == [10, 0]

@@ -44,9 +44,9 @@ class Pool:
     def open(self, context: Context) -> Session:
         return Session(self, context)
 
-    def start_worker(self) -> Worker:
+    def start_worker(self, fixed_hashes: bool = False) -> Worker:
         """An executor whose workers are elsewhere overrides this."""
-        return ProcessWorker(fork=self.config.may_fork and can_fork())
+        return ProcessWorker(fork=self.config.may_fork and can_fork(), fixed_hashes=fixed_hashes)
 
     def reserve(self, session: object, weight: int) -> bool:
         """A step that is heavier than the whole capacity runs alone."""
@@ -82,7 +82,7 @@ class Pool:
                     break
                 self.retire([worker])
             else:
-                worker = self.start_worker()
+                worker = self.start_worker(context.wants_fixed_hashes)
         worker.use(context)
         return worker
 

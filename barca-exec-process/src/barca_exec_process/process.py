@@ -15,6 +15,7 @@ from barca_exec_process.channel import Channel, Message, Say
 from barca_exec_process.tokens import StartTokens
 
 _ours: set[int] = set()  # The coordinator's ends of all pipes. No child may keep them open.
+_HASH_SEED = "PYTHONHASHSEED"
 _SIGNALS = {-number: number.name for number in signal.Signals}
 
 
@@ -40,7 +41,10 @@ def can_fork() -> bool:
 class ProcessWorker:
     """A process that leads its own session, so that it can be ended with all of its children."""
 
-    def __init__(self, fork: bool = False) -> None:
+    def __init__(self, fork: bool = False, fixed_hashes: bool = False) -> None:
+        # A seed that the user has set is the coordinator's too, and so a fork's.
+        seed = {_HASH_SEED: "0"} if fixed_hashes and not os.environ.get(_HASH_SEED) else {}
+        self._has_fixed_hashes = fixed_hashes or bool(os.environ.get(_HASH_SEED))
         self._born = 0.0  # When it was given its project.
         self._setup = ""
         self.token: str | None = None
@@ -77,7 +81,9 @@ class ProcessWorker:
         for fd in *self.watched, self._deaths:
             os.set_blocking(fd, False)
         try:
-            self.pid = _fork(theirs) if fork else _spawn(theirs)
+            self.pid = (
+                _fork(theirs) if fork and not seed else _spawn(theirs, {**os.environ, **seed})
+            )
         except BaseException:
             self._release()
             raise
@@ -91,6 +97,8 @@ class ProcessWorker:
 
     def can_use(self, context: Context) -> bool:
         """After an edit it still can, since it keeps a process that has only the libraries."""
+        if context.wants_fixed_hashes and not self._has_fixed_hashes:
+            return False
         return self.token is None or self._has(context) or "" != context.setup == self._setup
 
     def _has(self, context: Context) -> bool:
@@ -221,7 +229,7 @@ def _fork(fds: list[int]) -> int:
         os._exit(1)
 
 
-def _spawn(fds: list[int]) -> int:
+def _spawn(fds: list[int], environ: dict[str, str]) -> int:
     numbers = [max(fds) + 1 + place for place in range(len(fds))]
     # Some builds of Python lack posix_spawn's own `setsid`.
     code = (
@@ -231,7 +239,7 @@ def _spawn(fds: list[int]) -> int:
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-P", "-c", code],
-        os.environ,
+        environ,
         file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(fds, numbers, strict=True)],
         setsigmask=(),
     )

@@ -45,6 +45,8 @@ class Context(NamedTuple):
     # A digest of all that `token` stands for but the sources. See `Templates.adopt`.
     setup: str = ""
     largest_outputs: int = 10**9  # In bytes: past this, no copy of a step's outputs is kept.
+    # Generated nodes may hold a set's order, so its workers should all hash strings alike.
+    wants_fixed_hashes: bool = False
 
 
 class Form(StrEnum):

@@ -308,6 +308,7 @@ class Kernel:
             extra_plugins=self.plugins.extra,
             env=self.config.env,
             largest_outputs=self.config.largest_outputs,
+            wants_fixed_hashes=bool(born_after) and any(s.makes_sets for s in sources.values()),
         )
 
     def call(self, graph: Graph, node: NodeSpec | None, call: Call) -> Any:

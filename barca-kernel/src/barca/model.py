@@ -182,6 +182,7 @@ class SourceFile(NamedTuple):
     # Where the top-level statements end that drive Barca, such as `barca.get(...)`.
     skipped_lines: Sequence[int] = ()
     facts: tuple[object, ...] = ()  # Plain data from its indexer, for the step runtime.
+    makes_sets: bool = False  # It may take strings from a set, in the order of their hashes.
 
 
 class Origin(NamedTuple):

@@ -21,6 +21,17 @@ from barca_builtin.index.syntax import vocabulary as words
 SCRIPTS = "scripts"  # In `Origin.facts`: files whose nodes run in the script's own process.
 _READ = "python files"  # Those that indexing started from.
 
+_SIGNS_OF_A_SET = (
+    " set(",
+    "(set(",
+    "*set(",
+    "=set(",
+    "frozenset(",
+    "list({",
+    "tuple({",
+    "enumerate({",
+)
+
 
 class Pipelines:
     """`asked` are the files that a command named, and `pipelines` also has those that they import."""
@@ -74,6 +85,7 @@ class Pipelines:
                 module.has_nodes or module in self.asked,
                 sorted(s.last_line for s in self.effects.drivers if s.module is module),
                 facts_of(module, self.effects).flatten(),
+                any(sign in module.text for sign in _SIGNS_OF_A_SET),
             )
             for module in self.modules
             if module.path.endswith(".py")

@@ -168,7 +168,7 @@ class Importer:
         with untracked():
             source = content_of(path)
             content = digest_bytes(source)
-            hashed, _, skipped, _ = self.sources.get(file) or SourceFile(content)
+            hashed, _, skipped, *_ = self.sources.get(file) or SourceFile(content)
             if content != hashed:
                 raise BarcaError(f"{file} changed after the run was planned", "Run it again.")
             self.loaded[file] = Read(reads.FILE, self.observer.world.files.name(path), content, "")

@@ -79,7 +79,7 @@ class _Slots(Pool):
             self._latest = shipment = self._shipments.setdefault(shipment.context.token, shipment)
         return _ShippingSession(self, shipment)
 
-    def start_worker(self) -> RemoteWorker:
+    def start_worker(self, fixed_hashes: bool = False) -> RemoteWorker:
         return RemoteWorker(self.cluster, self._shipments, self.outputs)
 
     def close(self) -> None:
