@@ -78,7 +78,9 @@ def test_a_program_depends_on_all_of_an_env_file_but_its_secrets(project, kernel
         dotenv.load_dotenv()
         TOKEN = barca.secret("API_KEY")
         @asset
-        def fetched(): called(barca.secret("PASSWORD")); subprocess.run(["true", TOKEN])
+        def fetched():
+            called(barca.secret("PASSWORD"))
+            subprocess.run(f"true {TOKEN} x?k={TOKEN}", shell=True)
     """)
     for password, region in ("first", "north"), ("second", "north"), ("third", "south"):
         project.write(".env", f"API_KEY=key-{password}\nPASSWORD={password}\nREGION={region}")

@@ -196,12 +196,11 @@ class Host(NamedTuple):
 class Attempt:
     """The job that is running in this process, as `barca.context` and `barca.secret` need it."""
 
-    __slots__ = ("host", "job", "notes", "reported_at", "run_id", "secret_names")
+    __slots__ = ("host", "job", "notes", "reported_at", "run_id")
 
     def __init__(self, run_id: str, job: Job, host: Host) -> None:
         self.run_id, self.job, self.host = run_id, job, host
         self.notes: dict[str, Any] = {}
-        self.secret_names: set[str] = set()
         self.reported_at = 0.0  # When it last told its progress.
 
 

@@ -48,12 +48,12 @@ def _masked_outcome(mask: Mask, outcome: Outcome) -> Outcome:
 
 
 def _masked_reads(mask: Mask, found: Sequence[Read]) -> Iterator[Read]:
-    # Each argument of a program that cannot be watched is taken for a file that it may have read.
+    # Each argument of a program that cannot be watched is taken for a file or a pattern.
     has_guesses = any(read.kind == reads.UNSEEN for read in found)
     for read in found:
         if read.kind in _PUBLIC_NAMES or not mask.betrays(json.dumps(read)):
             yield read
         elif read.kind == reads.HOST:  # It is only shown.
             yield read._replace(name=mask.text(read.name))
-        elif not (has_guesses and read.fingerprint == reads.ABSENT):
+        elif not (has_guesses and (read.fingerprint == reads.ABSENT or read.kind == reads.GLOB)):
             yield _UNNAMEABLE
