@@ -326,3 +326,25 @@ def test_a_bad_setting_is_refused(tmp_path, setting):
     (tmp_path / "barca.toml").write_text(f"[plugins.dask]\n{setting}")
     with pytest.raises(UsageError, match=setting.split()[0]):
         assert Kernel(tmp_path, executor="dask").executor
+
+
+def test_windows_and_batched_calls_run_on_a_cluster(new_project, configure):
+    root = configure('include = ["rates/sent"]')
+    new_project.write("rates/sent", "2"), new_project.write("rates/unsent", "3")
+    new_project.pipeline("""
+        import os
+        from barca import periods, previous, window
+        DAYS = periods("day", "2020-01-01", "2020-01-03")
+        @asset(partitions={"day": DAYS}, batch="all")
+        def sales(day):
+            rate = int(open("rates/sent").read()) if os.path.exists("rates/sent") else 0
+            return {each: each.day * rate for each in day}
+        @asset(partitions={"day": DAYS}, inputs={"near": window(sales, -1, 0), "before": previous()})
+        def out(day, near, before): return sum(near.values()) + (before or 0)
+    """)
+    with Kernel(root) as kernel:
+        assert list(kernel.get("out").values()) == [2, 8, 18]
+        new_project.write("rates/sent", "10")
+        assert list(kernel.get("out").values()) == [10, 40, 90]
+        new_project.edit("rates/sent", "rates/unsent")
+        assert len(kernel.execute(Request(targets=["sales"])).failures) == 3

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
+from barca.records import Read
 from barca.tuples import NamedTuple
 from barca_exec_process.flat import (
     flatten_batch,
@@ -59,6 +60,7 @@ _UNFLATTEN: dict[int, _Convert] = {
     Say.RESUME: lambda outcomes: list(map(unflatten_outcome, outcomes)),
 }
 _KINDS = {int(kind): kind for kind in Say}
+_AS_BEFORE = [Read("", "those of the last outcome that had any")]
 
 
 class Channel:
@@ -67,9 +69,16 @@ class Channel:
         self.writing = writing
         self._buffer = bytearray()
         self._sending = RLock()  # Any of a step's threads may report its progress.
+        # The keys of a batched call all have its reads, which cross the pipe once.
+        self._reads_sent: object = None
+        self._reads_received: object = None
 
-    def send(self, kind: Say, body: object = None) -> None:
+    def send(self, kind: Say, body: Any = None) -> None:
+        reads = body.reads if kind is Say.OUTCOME else None
+        if reads and reads is self._reads_sent:
+            body = body._replace(reads=_AS_BEFORE)
         pickled = dumps((int(kind), _FLATTEN[kind](body) if kind in _FLATTEN else body), 5)
+        self._reads_sent = reads or self._reads_sent
         data = memoryview(len(pickled).to_bytes(8, "little") + pickled)
         with self._sending:
             while data:
@@ -85,14 +94,14 @@ class Channel:
             end = start + 8 + int.from_bytes(buffer[start : start + 8], "little")
             if end > len(buffer):
                 break
-            messages.append(_message(buffer[start + 8 : end]))
+            messages.append(self._message(buffer[start + 8 : end]))
             start = end
         del buffer[:start]
         return messages
 
     def receive_one(self) -> Message:
         """Wait for the next message, and leave the rest for whichever process reads next."""
-        return _message(self._read_exactly(int.from_bytes(self._read_exactly(8), "little")))
+        return self._message(self._read_exactly(int.from_bytes(self._read_exactly(8), "little")))
 
     def _read_exactly(self, size: int) -> bytearray:
         data = bytearray()
@@ -102,7 +111,11 @@ class Channel:
             data += more
         return data
 
-
-def _message(pickled: bytearray) -> Message:
-    kind, body = loads(pickled)
-    return Message(_KINDS[kind], _UNFLATTEN[kind](body) if kind in _UNFLATTEN else body)
+    def _message(self, pickled: bytearray) -> Message:
+        kind, body = loads(pickled)
+        body = _UNFLATTEN[kind](body) if kind in _UNFLATTEN else body
+        if kind == Say.OUTCOME and body.reads:
+            if body.reads == _AS_BEFORE:
+                body = body._replace(reads=self._reads_received)
+            self._reads_received = body.reads
+        return Message(_KINDS[kind], body)

@@ -287,11 +287,11 @@ class Summary(NamedTuple):
     has_files: bool = False  # Some of the results are too large to be in the ledger itself.
     keys: str = ""  # A digest of its keys, which have `length` places.
     length: int = 0
-    covered: Sequence[Sequence[int]] = ()  # The ranges of places that it speaks of.
-    inputs: Sequence[Sequence[Json]] = ()  # Each mapped input's lineage, generation and length.
+    covered: Sequence[Sequence[int]] = []  # The ranges of places that it speaks of.
+    inputs: Sequence[Sequence[Json]] = []  # Each mapped input's lineage, generation and length.
     lineage: str = ""  # The same for as long as each summary goes on from the one before.
     generation: int = 0  # Grows with each run that changes a result.
-    log: Sequence[Sequence[int]] = ()  # A generation, and a range of places that it replaced.
+    log: Sequence[Sequence[int]] = []  # A generation, and a range of places that it replaced.
     log_start: int = 0  # The log has all generations after this one.
     listing: str = ""  # In `SERVED`: the versions of the keys that it covers, and maybe of others.
 

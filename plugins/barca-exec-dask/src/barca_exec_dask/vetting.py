@@ -55,6 +55,7 @@ class Vetting:
         self._note_sent(shipment.files)
         self._outputs: dict[str, str] = {}  # The fingerprint of each that the worker's copy has.
         self._judged: dict[str, list[Read]] = {}
+        self._last_call: tuple[object, tuple[list[Read], list[Failure]]] | None = None
 
     def _note_sent(self, paths: Iterable[str]) -> None:
         for path in paths:
@@ -98,16 +99,28 @@ class Vetting:
         kept = [doubt for name in packages for doubt in self._package(name)]
         writes = [found for write in outcome.writes for found in self._vet_write(write, kept)]
         status, failure = outcome.status, outcome.failure
-        for read in outcome.reads:
-            try:
-                kept += self._vet_read(read)
-            except _NotSent as missed:
-                status = JobStatus.FAILED if status is JobStatus.OK else status
-                remedy = missed.failure.remediation
-                failure = (failure or missed.failure)._replace(remediation=remedy)
+        vetted, missed = self._vet_reads(outcome)
+        kept += vetted
+        if missed:
+            status = JobStatus.FAILED if status is JobStatus.OK else status
+            failure = (failure or missed[0])._replace(remediation=missed[-1].remediation)
         if failure and self.site.prefix:
             failure = self._as_if_here(failure)
         return outcome._replace(status=status, failure=failure, reads=kept, writes=writes)
+
+    def _vet_reads(self, outcome: Outcome) -> tuple[list[Read], list[Failure]]:
+        """The keys of a batched call all have its start and its reads, which are judged once."""
+        call = outcome.started, outcome.reads
+        if self._last_call and self._last_call[0] == call:
+            return self._last_call[1]
+        vetted, missed = list[Read](), list[Failure]()
+        for read in outcome.reads:
+            try:
+                vetted += self._vet_read(read)
+            except _NotSent as error:
+                missed.append(error.failure)
+        self._last_call = call, (vetted, missed)
+        return vetted, missed
 
     def _vet_write(self, write: Write, doubts: list[Read]) -> list[Write]:
         """Of what is written in a copy of the project, only an output can be brought here."""
