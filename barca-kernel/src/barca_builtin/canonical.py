@@ -10,6 +10,7 @@ from typing import Any
 
 from barca.digests import digest, digest_bytes
 
+SCALARS = frozenset({str, int, float, bool, type(None)})  # Hashing one runs no other code.
 ValueHook = Callable[..., str | None]  # Called as `barca_hash_value` is.
 
 

@@ -46,7 +46,7 @@ class BatchedCall:
             self._store_each(self._steps.call(node, function, given))
             return _NOTHING
 
-        started, whole = time.time(), self._steps.attempt(node, self._kind.cached, work)
+        started, whole = time.time(), self._steps.attempt(node, function, self._kind.cached, work)
         if (whole.writes or node.options.outputs) and self._kind.cached and not whole.failure:
             self._share_writes(whole, started)
         return whole

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import pickle
 from _thread import RLock
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from barca import BranchResultError, ParallelError, observe
@@ -62,10 +64,8 @@ def run_elsewhere(
 
 def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
     """A call with large arguments goes through the artifact store, unless it holds a secret."""
-    import cloudpickle
-
     try:
-        pickled: bytes = cloudpickle.dumps(call)
+        pickled = _pickled(call)
     except Exception as error:
         raise StepFailed(
             f"a parallel() branch cannot be sent to a worker: {error}",
@@ -74,3 +74,11 @@ def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
     if len(pickled) < 1 << 20 or any(os.fsencode(text) in pickled for text in running.secrets):
         return pickled
     return values.dump(pickled, "pickle")
+
+
+def _pickled(call: Callable[[], Any]) -> bytes:
+    with suppress(Exception):  # It has a lambda or a local function, which takes the slower way.
+        return pickle.dumps(call, 5)
+    import cloudpickle
+
+    return cloudpickle.dumps(call)  # type: ignore[no-any-return]

@@ -59,7 +59,7 @@ class Inputs:
                         given[name] = None
                     continue
                 annotation = _annotation(function, name) if is_annotated else None
-                if argument.producer:
+                if argument.producer and any(blob.format != "json" for blob in argument.blobs):
                     with self._importing_as(argument.producer):
                         given[name] = read(argument, annotation)
                 else:

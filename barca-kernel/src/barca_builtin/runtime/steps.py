@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pickle import loads
 from typing import Any
 
 from barca import reads
@@ -56,16 +57,22 @@ class Steps:
             returned = kind.result(self.call(node, function, given))
             return self.storing.store(node, returned, kind.polled)
 
-        outcome = self.attempt(node, kind.cached, work)
+        outcome = self.attempt(node, function, kind.cached, work)
         if (outcome.writes or node.options.outputs) and outcome.blob and kind.cached:
             return self.with_outputs(outcome, job, returned, started)
         return outcome
 
-    def attempt(self, node: NodeSpec, is_cached: bool, work: Callable[[], Stored]) -> Outcome:
+    def attempt(
+        self,
+        node: NodeSpec,
+        function: Callable[..., Any],
+        is_cached: bool,
+        work: Callable[[], Stored],
+    ) -> Outcome:
         if self._host.on_start:
             self._host.on_start()
         threads = leftovers.threads()
-        outcome = self.attempts.observed(node, self.function(node), is_cached, work)
+        outcome = self.attempts.observed(node, function, is_cached, work)
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
             self._importer.observer.retire_worker()
         if node.id in self.functions.drifted:
@@ -106,10 +113,6 @@ class Steps:
         )
 
     def branch(self, node: NodeSpec, packed: bytes | Blob, is_tracked: bool) -> Outcome:
-        from pickle import loads
-
-        from barca_builtin.runtime.branches import UNSTORABLE
-
         function = self.function(node)
         pickled = packed if isinstance(packed, bytes) else self._values.load(packed)
         has_returned = False
@@ -125,4 +128,8 @@ class Steps:
             outcome = self.attempts.observed(node, function, is_tracked, work)
         finally:
             self._importer.observer.is_branch = False
-        return outcome._replace(value=UNSTORABLE) if has_returned and outcome.failure else outcome
+        if not (has_returned and outcome.failure):
+            return outcome
+        from barca_builtin.runtime.branches import UNSTORABLE
+
+        return outcome._replace(value=UNSTORABLE)

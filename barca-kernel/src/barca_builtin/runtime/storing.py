@@ -13,6 +13,7 @@ from barca.observe import untracked
 from barca.records import Blob
 from barca.tuples import NamedTuple
 from barca.values import Artifact, Lost, Values
+from barca_builtin.canonical import SCALARS, Canonical
 from barca_builtin.runtime.importer import Importer
 from barca_builtin.runtime.inherited import inherited_reads
 
@@ -30,6 +31,7 @@ class Storing:
         self._carried: dict[
             tuple[str, str], str
         ] = {}  # The versions of classes, by module and name.
+        self._for_scalars = Canonical(self.hash_value)
         self._root = os.fsencode(importer.layout.root)
 
     def dump(self, value: Any, serializer: str | None) -> Blob:
@@ -87,8 +89,8 @@ class Storing:
         return self._values.plugins.hook("barca_hash_value")(**arguments)  # type: ignore[no-any-return]
 
     def version_of(self, node: NodeSpec, value: Any, blob: Blob | None = None) -> str:
-        from barca_builtin.canonical import Canonical
-
+        if type(value) in SCALARS:  # A sensor may have a million, one for each key.
+            return self._for_scalars.digest(value)
         canonical = Canonical(self.hash_value)
         try:
             with untracked():
