@@ -14,6 +14,7 @@ def test_two_years_of_days_are_backfilled_by_range_and_by_failure(page, server, 
     project.write("gaps", "2024-03-01 2023-06-05")
     server.run("daily", partition="day=2023-06-05..2023-06-06"), project.calls()
     visit("node", id="daily", tab="partitions")
+    see(page.locator("main .notice").last, "It has no result yet (729 keys)")
     calendar = page.locator(".calendar")
     expect(calendar.get_by_role("button")).to_have_count(365)
     for day in "2024-03-02", "2024-02-28":
@@ -62,6 +63,10 @@ def test_a_day_counts_its_hours_in_every_other_dimension(server):
     }
     assert grid["counts"] == {"failed": 1, "cached": 97}
     assert len(grid["cells"]) == 98 and all(cell["result"] for cell in grid["cells"])
+    found = server.data("partitions", id="hourly", search="27T02, SITE=b")["cells"]
+    assert [cell["values"] for cell in found] == [
+        ["b", f"2024-10-27T02:00:00+0{offset}:00"] for offset in (2, 1)
+    ]
     server.project.write("dip", "")
     server.run("hourly", failed=True, refresh=["hourly"])  # As the button asks.
     assert server.data("partitions", id="hourly")["counts"] == {"cached": 98, "never_run": 48}

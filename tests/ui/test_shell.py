@@ -111,6 +111,8 @@ def test_the_example_behind_a_prefix_with_tokens(page, project, own_server, see,
     page.get_by_role("link", name="Open details").click()
     expect(page.locator(".data")).to_contain_text("north")
     expect(page.locator("main").get_by_role("button")).to_have_count(0)
+    page.get_by_role("link", name="Results").click()
+    expect(page.locator("main").get_by_role("button")).to_have_text(["Preview"])
     asked = page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
     assert asked and all(url.startswith(f"{server.url}/team/barca/") for url in asked)
 

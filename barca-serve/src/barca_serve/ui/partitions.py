@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from math import prod
 from typing import TYPE_CHECKING
@@ -48,13 +48,14 @@ def grid(kernel: Kernel, graph: Graph, name: str, wanted: KeyFilter, years_back:
         places[node.lead], _ = lead.select([wanted.period])
         others = _within(node, places[node.lead], others)
     counts = with_cached(Counter(others.values()), prod(map(len, places)))
-    # Only a search goes through the cached keys, of which there may be very many.
-    pool = _every_key(node, places) if wanted.state in ("", State.CACHED) else iter(others)
-    found = (key for key in pool if wanted.state in ("", states.of(key)))
-    total = counts[wanted.state] if wanted.state else counts.total()
     if wanted.search:
-        matching = [key for key in found if wanted.search.lower() in keys.label(key).lower()]
-        found, total = (key for key in matching), len(matching)
+        spots = _matching(node, places, wanted.search)
+        matching = list(_in_state(_keys_at(node, spots), states, wanted.state))
+        found, total = iter(matching), len(matching)
+    else:  # The cached keys, of which there may be very many, are made only as far as the page.
+        pool = _keys_at(node, product(*places)) if wanted.state in ("", State.CACHED) else others
+        found = _in_state(pool, states, wanted.state)
+        total = counts[wanted.state] if wanted.state else counts.total()
     page = list(islice(found, wanted.offset, wanted.offset + PAGE))
     return {
         "known": True,
@@ -69,16 +70,34 @@ def grid(kernel: Kernel, graph: Graph, name: str, wanted: KeyFilter, years_back:
     }
 
 
+def _in_state(ids: Iterable[str], states: KeyStates, state: str) -> Iterator[str]:
+    return (key for key in ids if state in ("", states.of(key)))
+
+
+def _keys_at(node: NodeReport, spots: Iterable[Sequence[int]]) -> Iterator[str]:
+    """Each spot has a place on each axis."""
+    names = [dimension.name for dimension in node.spec.dimensions]
+    for spot in spots:
+        yield keys.key_id(names, [a.key_at(n) for a, n in zip(node.axes, spot, strict=True)])
+
+
 def _within(node: NodeReport, period: Places, states: Mapping[str, str]) -> dict[str, str]:
     name, axis = node.spec.dimensions[node.lead].name, node.axes[node.lead]
     places = {key: axis.place(keys.values_of(key)[name]) for key in states}
     return {key: states[key] for key, at in places.items() if at is not None and at in period}
 
 
-def _every_key(node: NodeReport, places: Sequence[Places]) -> Iterator[str]:
-    names = [dimension.name for dimension in node.spec.dimensions]
-    for each in product(*places):
-        yield keys.key_id(names, [a.key_at(n) for a, n in zip(node.axes, each, strict=True)])
+def _matching(node: NodeReport, places: Sequence[Places], text: str) -> Iterator[tuple[int, ...]]:
+    """The spots of the keys whose labels have each of the terms between its commas."""
+    parts = [
+        [f"{dimension.name}={keys.text_of(axis.key_at(place))}".lower() for place in some]
+        for dimension, axis, some in zip(node.spec.dimensions, node.axes, places, strict=True)
+    ]
+    labels = dict(zip(product(*places), map(",".join, product(*parts)), strict=True))
+    for term in text.lower().split(","):  # So the dimensions may be named in any order.
+        term = term.strip()
+        labels = {spot: label for spot, label in labels.items() if term in label}
+    return iter(labels)
 
 
 def _cells(ledger: Ledger, node: NodeReport, states: KeyStates, page: list[str]) -> list[Document]:

@@ -30,17 +30,22 @@ export function twinsOf(nodes) {
 
 function cause({ detail, keys, steps }) {
   const concerned = steps > 1 ? plural(steps, "key") : keys[0];
-  return h("li", sentence(detail), concerned && h("span.muted", ` (${concerned})`));
+  return [sentence(detail), concerned && h("span.muted", ` (${concerned})`)];
 }
 
 /** How its results stand, with every cause. */
 function results({ cache, on_request, pinned, last_materialization }) {
   const causes = cache.causes ?? [];
+  const only = causes[0]?.steps > 1 ? cause(causes[0]) : sentence(cache.detail);
   const isHeld = on_request && !pinned && last_materialization && causes.length > 0;
   return notice(
     look(cache.state).tone,
-    causes.length > 1 ? `It has ${count(causes.length)} causes to run` : sentence(cache.detail),
-    causes.length > 1 && h("ul", causes.slice(0, MOST_CAUSES).map(cause)),
+    causes.length > 1 ? `It has ${count(causes.length)} causes to run` : only,
+    causes.length > 1 &&
+      h(
+        "ul",
+        causes.slice(0, MOST_CAUSES).map((each) => h("li", cause(each))),
+      ),
     causes.length > MOST_CAUSES && h("p", `And ${count(causes.length - MOST_CAUSES)} more.`),
     isHeld && h("p", "It is served as it is until you refresh it."),
   );

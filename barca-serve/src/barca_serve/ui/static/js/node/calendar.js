@@ -56,6 +56,7 @@ export function calendarView({ params, change }) {
 
   return (calendar) => {
     const { from, to } = params;
+    if (!from) anchor = ""; // The range has been cleared.
     const back = Number(params.back ?? 0);
     const days = Object.keys(calendar.days).sort();
     const stop = days.includes(to) ? to : days.at(-1);
