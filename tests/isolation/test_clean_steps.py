@@ -246,3 +246,13 @@ def test_a_value_stands_for_its_class_however_far_it_goes(project, either_kernel
     assert either_kernel.get("out") == 25
     project.calls(), project.edit("[Store()]", "[Store(), 1]")
     assert either_kernel.get("out") == 25 and project.calls() == []
+
+
+def test_a_file_that_does_not_import_is_tried_once_for_all_keys(project):
+    project.pipeline("""
+        called("import"); import missing
+        @asset(partitions={"k": partitions([1, 2, 3, 4, 5, 6])})
+        def out(k): return k
+    """)
+    assert "No module named 'missing'" in project.error("get", code=1)
+    assert project.calls() == ["import"]

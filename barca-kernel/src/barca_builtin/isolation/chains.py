@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dis
 from collections.abc import Iterator, Mapping
-from enum import Enum
+from enum import StrEnum
 from functools import cache
 from types import CodeType
 
 from barca.tuples import NamedTuple
 
 
-class Start(Enum):
+class Start(StrEnum):
     GLOBAL = "global"  # Or a built-in.
     CLOSURE = "closure"
     IMPORT = "import"  # The first name is that of a module, and may have dots.

@@ -33,6 +33,7 @@ class Tenancy:
         self._known: dict[object, Reach] = {}
         self._have_generators_moved: Callable[[], bool] = bool
         self._known_with = 0  # That many of the project's modules.
+        self._last: tuple[object, Reach] | None = None  # The function that was last asked about.
         self._reaches: list[Reach] = []  # Of the step that is running.
 
     def _is_project(self, namespace: Mapping[str, Any]) -> bool:
@@ -46,19 +47,23 @@ class Tenancy:
     def _reach(self, key: object, explore: Callable[[Reach], Reach]) -> Reach:
         """It stays true for as long as the process is not spent, unless more is imported."""
         if self._known_with != len(self._modules):
-            self._known, self._known_with = {}, len(self._modules)
+            self._known, self._known_with, self._last = {}, len(self._modules), None
         if (reach := self._known.get(key)) is None:
             reach = self._known[key] = explore(Reach(self._is_project))
         return reach
 
     def reach_of(self, function: Callable[..., Any]) -> Reach:
+        if self._last and self._last[0] is function and self._known_with == len(self._modules):
+            return self._last[1]
         key: object = function
         if type(function) is not FunctionType:
             key = id(function)  # Its reach keeps it alive.
         elif not (function.__closure__ or function.__defaults__ or function.__kwdefaults__):
             if not vars(function):  # Then all that use the same names have the same reach.
                 key = id(function.__globals__), chains_of(function.__code__)
-        return self._reach(key, lambda reach: reach.add(function))
+        reach = self._reach(key, lambda reach: reach.add(function))
+        self._last = function, reach
+        return reach
 
     def watch_generators(self, but: Collection[str]) -> None:
         """An import has used them, and perhaps seeded them. So a step that draws has changed them."""
@@ -68,7 +73,8 @@ class Tenancy:
     def begin(self, function: Callable[..., Any]) -> None:
         self._reaches, self.classes = [reach := self.reach_of(function)], []
         self.memos.begin(self._is_compared)
-        self.memos.watch(reach.memos)
+        if reach.memos:
+            self.memos.watch(reach.memos)
 
     def _is_compared(self, value: object) -> bool:
         return any(reach.covers(value) for reach in self._reaches)
@@ -94,27 +100,29 @@ class Tenancy:
         charged = memos.finish(own) if memos.are_watched else []
         if self._host.runs_live_nodes:  # Their modules are the caller's, and cannot be renewed.
             return charged
-        is_opaque = any(reach.opaque for reach in reaches)
-        if (
+        is_spent = (
             self._known_with != len(self._modules)
             # A memoised function would not make those changes a second time.
             or (memos.have_grown and had_changes_undone)
             or self._have_generators_moved()
-            or any(not reach.is_complete or reach.has_changed() for reach in reaches)
-            or (self._host.owns_process and (is_opaque or self._has_changed_a_library(reaches)))
-        ):
+        )
+        is_taken = memos.were_used
+        for reach in reaches:
+            is_spent = is_spent or not reach.is_complete or reach.has_changed()
+            if not reach.is_plain:
+                is_spent = is_spent or (self._host.owns_process and self._may_have_left_more(reach))
+                is_taken = is_taken or bool(reach.opaque)
+        if is_spent:
             self.is_spent = True
-        elif memos.were_used or is_opaque:
+        elif is_taken:
             self.tenant = node.id
         return charged
 
-    def _has_changed_a_library(self, reaches: Sequence[Reach]) -> bool:
+    def _may_have_left_more(self, reach: Reach) -> bool:
         """Keys that share a model are trusted with a library that is merely not known."""
-        if all(reach.is_plain for reach in reaches):
-            return False
-        effect = max(reach.effect for reach in reaches)
-        if "fsspec" in sys.modules:  # Table libraries use it, and it remembers listings.
-            effect = max(effect, Effect.UNKNOWN)
-        if (figures := sys.modules.get("matplotlib._pylab_helpers")) and figures.Gcf.figs:
+        figures = sys.modules.get("matplotlib._pylab_helpers")
+        if reach.opaque or reach.effect is Effect.CHANGES or (figures and figures.Gcf.figs):
             return True
-        return effect > (Effect.UNKNOWN if self.memos.were_used else Effect.NONE)
+        # Table libraries use fsspec, which remembers listings.
+        is_unknown = reach.effect is Effect.UNKNOWN or "fsspec" in sys.modules
+        return is_unknown and not self.memos.were_used

@@ -54,6 +54,7 @@ class Runtime:
         self.steps = Steps(self.importer, self.values, host, stack, context)
         self._tenancy = self.steps.attempts.tenancy
         self.templates = Templates(self.importer, self.steps, self._adopt, self._preparing)
+        self._failed_imports: dict[str, Outcome] = {}
         self._run_id: str | None = None
         self._node: NodeSpec | None = None  # Of the job that is running.
 
@@ -181,7 +182,7 @@ class Runtime:
         except Lost as lost:
             outcome = Outcome(0, JobStatus.LOST, failure=Failure(lost.problem, digest=lost.digest))
         except BaseException as error:
-            outcome = self.steps.attempts.failed(error)
+            outcome = self._failed(error, job.node)
         finally:
             jobs.attempt = outer
         _, status, blob, content, found_reads, writes, value, failure, *_ = outcome
@@ -193,6 +194,15 @@ class Runtime:
         importing, ahead = self.steps.import_seconds, self.templates.take_seconds()
         elapsed = time.perf_counter() - clock - importing
         return Outcome(job.ticket, *parts, started + importing, elapsed, notes, importing + ahead)
+
+    def _failed(self, error: BaseException, node: NodeSpec | None) -> Outcome:
+        """A file that did not import fails all of its steps with one error, described once."""
+        if not node or error is not self.steps.functions.broken.get(node.file):
+            return self.steps.attempts.failed(error)
+        if node.file not in self._failed_imports:
+            self._failed_imports[node.file] = self.steps.attempts.failed(error)
+        error.__traceback__ = None  # It would grow each time that it is raised.
+        return self._failed_imports[node.file]
 
     def _fan_out(self, calls: Sequence[Callable[[], Any]]) -> list[Any] | None:
         return self.steps.fan_out(self._run_id, self._node, calls) if self._run_id else None
