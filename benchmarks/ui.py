@@ -1,11 +1,12 @@
-"""Each UI page's data should arrive within 3x the time of `barca status`.
+"""Each UI page's data should arrive within the time of `barca status`.
 
 The project has 2,000 nodes in 40 layers, each with two inputs, below a scheduled sensor, and one
-node with 1,000 keys. All are computed, and 100,000 past runs are then written to the ledger: most
-of them idle ticks, each with its step. `barca status --json --all` is timed as a whole process. A
-page is timed as all the requests that it makes, one after another, to a running `barca serve`.
-"first" is the first time that page is asked for, which includes laying out the graph or starting
-a worker. "again" is the median of the next five. It exits 1 if either is over the goal.
+node with 87,600 keys: two years of days, for 120 shops. All are computed, and 100,000 past runs are
+then written to the ledger: most of them idle ticks, each with its step. `barca status --json --all`
+is timed as a whole process. A page is timed as all the requests that it makes, one after another,
+to a running `barca serve`. "first" is the first time that page is asked for, which includes laying
+out the graph or starting a worker. "again" is the median of the next five. It exits 1 if either
+takes longer.
 
     python benchmarks/ui.py [--keep FOLDER]
 """
@@ -26,15 +27,17 @@ from barca import Kernel
 from barca.records import Changes, RunRecord, RunStatus, StepRecord, StepStatus
 
 BARCA = str(Path(sys.executable).with_name("barca"))
-NODES, WIDTH, KEYS, RUNS, GOAL = 2000, 50, 1000, 100_000, 3
+NODES, WIDTH, DAYS, SHOPS, RUNS = 2000, 50, 730, 120, 100_000
+KEYS = DAYS * SHOPS
 
 
 def write_project(root):
     chance = random.Random(0)
     lines = [
-        "from barca import Schedule, asset, partitions, sensor",
+        "from barca import Schedule, asset, partitions, periods, sensor",
         "@sensor(freshness=Schedule('0 0 29 2 *'))\ndef feed(): return 1",
-        f"@asset(partitions={{'k': partitions({list(range(KEYS))})}})\ndef keyed(k): return k",
+        "@asset(partitions={'day': periods('day', '2022-01-01', '2023-12-31'),",
+        f"'shop': partitions({list(range(SHOPS))})}})\ndef keyed(day, shop): return shop",
     ]
     for n in range(NODES - 2):
         above = range(n // WIDTH * WIDTH - WIDTH, n // WIDTH * WIDTH)
@@ -67,18 +70,24 @@ def pages(run):
             [f"ui/api/node?id={last}", f"ui/api/preview?id={last}"],
             lambda a: a["text"] == last[1:],
         ),
-        "node with 100,000 steps": (["ui/api/node?id=feed"], lambda a: len(a["steps"]) > 1),
-        "partitions": (
-            ["ui/api/node?id=keyed", "ui/api/partitions?id=keyed"],
-            lambda a: a["counts"] == {"cached": KEYS},
+        "timings of 100,000 steps": (
+            ["ui/api/node?id=feed", "ui/api/timings?id=feed"],
+            lambda a: len(a["runs"]) > 1,
         ),
+        "node with keys, and value": (
+            ["ui/api/node?id=keyed", "ui/api/preview?id=keyed"],
+            lambda a: a["text"].isdecimal(),
+        ),
+        "timings of keys": (["ui/api/timings?id=keyed"], lambda a: len(a["runs"]) == 1),
+        "partitions": (["ui/api/partitions?id=keyed"], lambda a: a["counts"] == {"cached": KEYS}),
         "runs": (["runs?limit=50&idle=false"], lambda a: a["total"] + a["idle"] == RUNS + 1),
         "runs, filtered": (["runs?limit=50&idle=false&status=failed"], lambda a: not a["runs"]),
+        "runs, searched": (["runs?limit=50&idle=false&search=keye"], lambda a: len(a["runs"]) < 2),
         "run of every step": (
             [f"ui/api/timeline?run={run}", f"runs/{run}/logs"],
             lambda a: len(a["logs"]) == NODES - 2,
         ),
-        "schedules": (["health", "schedule"], lambda a: len(a) == 1),
+        "schedules": (["ui/api/project", "schedule"], lambda a: len(a) == 1),
     }
 
 
@@ -92,11 +101,24 @@ def measure(root):
     def barca(*words):
         return subprocess.run([BARCA, *words], cwd=root, check=True, capture_output=True).stdout
 
-    write_project(root)
-    run = json.loads(barca("get", "--json"))["run_id"]
-    write_history(root)
-    status = median(timed(lambda: barca("status", "--json", "--all"))[0] for _ in range(5))
-    print(f"barca status: {status * 1000:.0f} ms\n{'page':26}{'first':>16}{'again':>16}")
+    def took(*words):
+        seconds = median(timed(lambda: barca(*words))[0] for _ in range(5))
+        print(f"barca {' '.join(words):40}{seconds * 1000:7.0f} ms")
+        return seconds
+
+    if not (root / "barca.toml").exists():
+        write_project(root), barca("get"), write_history(root)
+    run = json.loads(barca("history", "--triggered-by", "manual"))["runs"][0]["run_id"]
+    status = took("status", "--json", "--all")
+    for words in (
+        "--pretty",
+        "--pretty --status failed",
+        "--pretty --target keyed",
+        f"{run}",
+        "--json",
+    ):
+        took("history", *words.split())
+    print(f"{'page':26}{'first':>16}{'again':>16}")
     command = [BARCA, "serve", "--port", "0", "--no-schedule"]
     worst = 0.0
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -117,15 +139,17 @@ def measure(root):
                 )
         finally:
             server.terminate()
-    print(f"slowest: {worst / status:.1f}x of `barca status` (goal: {GOAL}x)")
-    return worst <= GOAL * status
+    print(f"slowest: {worst / status:.1f}x of `barca status`")
+    return worst <= status
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--keep", type=Path, help="make the project in this new folder, to look at")
+    parser.add_argument(
+        "--keep", type=Path, help="keep the project in this folder, or use it again"
+    )
     keep = parser.parse_args().keep
     with tempfile.TemporaryDirectory() as folder:
         if keep:
-            keep.mkdir()
+            keep.mkdir(exist_ok=True)
         sys.exit(not measure(keep or Path(folder)))

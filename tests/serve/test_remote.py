@@ -88,6 +88,9 @@ def test_it_prints_what_a_local_command_would(project, spawn, laptop, tmp_path):
             "list pipeline.py",
             "history --status failed --since 1h --target keyed",
         )
+        project.pipeline("def (", "broken.py"), local.pipeline("def (", "broken.py")
+        compare("get")
+    assert "not loaded broken.py:4" in laptop.barca("get", "first", "--server").stderr
     assert not (laptop.root / ".barca/env").exists()
 
 
@@ -106,6 +109,7 @@ def test_a_wrong_address_or_token_is_one_clear_error(project, spawn, laptop):
     assert "refuses the token" in laptop.error("get", "--server", "first")
     laptop.env["BARCA_SERVE_TOKEN"] = "reads"
     assert "read-only" in laptop.error("get", "--server", "first")
+    assert "no run" in laptop.error("get", "first", "--at", "nope", "--server")
     assert laptop.json("history", "--server")["runs"] == []
     assert "not a Barca server" in laptop.error("list", "--server", f"{url}/other", code=3)
     assert "'default', not 'prod'" in laptop.error("list", "--server", "--env", "prod")

@@ -36,7 +36,7 @@ def comparison(
         if result.key in latest:
             previous[result] = latest[result.key]
         latest[result.key] = result
-    served = _served(kernel, graph, node) if is_live and shown else set()
+    served = _served(kernel, graph, node, {r.key for r in shown}) if is_live and shown else set()
     pinned, accepted = set(ledger.pinned()), ACCEPTED.get(ledger, node.id)
     values = _small_values(kernel, graph, node, [result.blob for result in shown])
     entries = [
@@ -75,10 +75,14 @@ def params_of(graph: Graph, result: Result) -> Document:
     return {prefix(id) + name: value for id, own in by_node.items() for name, value in own.items()}
 
 
-def _served(kernel: Kernel, graph: Graph, node: NodeSpec) -> set[Result]:
-    """What a plain `get` would serve now."""
-    steps = kernel.execute(Request("status", [node.id], graph=graph)).nodes[node.id].steps
-    return {step.result for step in steps.values() if step.result}
+def _served(kernel: Kernel, graph: Graph, node: NodeSpec, keys: set[str]) -> set[Result]:
+    """What a plain `get` would serve now for these keys."""
+    request = Request("status", [node.id], graph=graph, every_key=False)
+    report = kernel.execute(request).nodes[node.id]
+    found = {result for key in keys if key in report.steps if (result := report.steps[key].result)}
+    if len(report.steps) < report.step_count:  # It leaves out keys whose current results stand.
+        found.update(kernel.reader.current([node.id], [k for k in keys if k not in report.steps]))
+    return found
 
 
 def _small_values(

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from barca.protocols import Ledger
 
 _MOST_CAUSES = 100
+_MOST_STEPS_HELD = 200_000  # About 50 MB of records.
 
 
 def describe(node: NodeSpec) -> Document:
@@ -120,7 +121,7 @@ def node_statuses(
 
     `running` adds to `running_nodes`, for a server that knows of its own steps before the ledger.
     """
-    ledger, nodes = kernel.reader, [report.nodes[id] for id in ids]
+    ledger, nodes = kernel.reader, [_with_steps_made(report.nodes[id]) for id in ids]
     failures = last_failures(ledger)
     entries = {node.spec.id: _node_status(ledger, report, node, failures) for node in nodes}
     snapshots = Snapshots(kernel, report)
@@ -142,6 +143,13 @@ def node_statuses(
             for id in added.keys() & entries.keys():
                 entries[id].update(added[id])
     return list(entries.values())
+
+
+def _with_steps_made(node: NodeReport) -> NodeReport:
+    """A report makes a step's record anew each time, and a status goes through them six times."""
+    if node.spec.dimensions and len(node.steps) <= _MOST_STEPS_HELD:
+        return node._replace(steps=dict(node.steps))
+    return node
 
 
 def node_status(kernel: Kernel, report: RunReport, id: str) -> Document:

@@ -62,8 +62,6 @@ class Server:
                 f"the server at {self.url} has the environment '{health['env']}', not '{config.env}'",
                 "Leave out --env and BARCA_ENV, or name that environment's server.",
             )
-        for error in health["load_errors"]:
-            console.note(f"note: the server has not loaded {error['error']}")
 
     def _check_version(self, health: Document) -> None:
         if "version" not in health:
@@ -145,6 +143,8 @@ class Server:
         if not isinstance(document, dict):
             raise self._not_barca(f"it answers HTTP {status}, and not with Barca's JSON")
         if status < 300:
+            for problem in document.pop("not_loaded", ()):
+                console.note(f"note: the server has not loaded {problem}")
             return document
         if not {"error", "code", "remediation"} <= document.keys():
             raise self._not_barca(f"it answers HTTP {status}")

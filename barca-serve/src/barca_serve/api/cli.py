@@ -12,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from barca import keys
+from barca.errors import UsageError
 from barca.model import Graph
 from barca.records import LogBlock, RunRecord
 from barca_serve.api.replies import Reply
@@ -21,7 +22,7 @@ from barca_serve.service import Service
 from barca_views import Document, history, inquiries
 from barca_views.endings import ending, ending_of_record
 from barca_views.nodes import list_of
-from barca_views.outcome import Printout, outcome
+from barca_views.outcome import Output, Printout, Show, outcome
 
 Names = Annotated[list[Name] | None, Query()]
 Limit = Annotated[int | None, Query(ge=0, lt=10**15)]
@@ -41,7 +42,7 @@ class Order(BaseModel):
 
     request: RunRequest = RunRequest.model_construct()
     retry: Retry | None = None
-    printout: Printout
+    printout: tuple[Output, Show, bool]  # The fields of a `Printout`.
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
@@ -49,6 +50,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
     _add_looking(router, service)
     _add_running(router, service)
     app.include_router(router)
+
+
+def _not_loaded(graph: Graph) -> Document:
+    return {"not_loaded": [error["error"] for error in graph.origin.errors]}
 
 
 def _add_looking(router: APIRouter, service: Service) -> None:
@@ -59,7 +64,8 @@ def _add_looking(router: APIRouter, service: Service) -> None:
 
     @router.get("/status")
     def status(targets: Names = None, files: Names = None) -> Reply:
-        return Reply(service.status(graph_of(files), targets or ()))
+        graph = graph_of(files)
+        return Reply({**service.status(graph, targets or ()), **_not_loaded(graph)})
 
     @router.get("/at")
     def recall(run: str, order: str) -> Reply:
@@ -68,7 +74,7 @@ def _add_looking(router: APIRouter, service: Service) -> None:
             asked = Order.model_validate_json(order)
         except ValidationError as error:
             raise RequestValidationError(error.errors()) from None
-        body, printout = asked.request, asked.printout
+        body, printout = asked.request, Printout(*asked.printout)
         request = new_request(service, body)._replace(at=run, graph=graph_of(body.files))
         report = kernel.execute(request)
         shown = outcome(kernel, report, printout.output)
@@ -76,7 +82,8 @@ def _add_looking(router: APIRouter, service: Service) -> None:
 
     @router.get("/list")
     def listing(files: Names = None, groups: bool = False, inactive: bool = False) -> Reply:
-        return Reply(list_of(kernel, graph_of(files), groups, inactive))
+        graph = graph_of(files)
+        return Reply({**list_of(kernel, graph, groups, inactive), **_not_loaded(graph)})
 
     @router.get("/history")
     def past(
@@ -111,10 +118,16 @@ def _add_running(router: APIRouter, service: Service) -> None:
             request = retry_request(service, retry.run)._replace(dry_run=retry.dry_run)
         else:
             request = new_request(service, order.request)
+        graph = service.kernel.graph(request.paths) if request.paths else service.source.load()
+        if graph.origin.errors and not request.targets:  # Success would say that all is up to date.
+            first = graph.origin.errors[0]
+            place = {name: first[name] for name in ("file", "line") if name in first}
+            raise UsageError(str(first["error"]), str(first["remediation"]), **place)
         note = inquiries.retry_note(request) if retry and not retry.run else None
         detail = {**request.detail, "printout": list(order.printout)}
         run = runner.accept(request._replace(detail=detail, all_causes=request.dry_run))
-        return Reply({"run_id": run.id, "position": runner.position(run), "note": note})
+        started = {"run_id": run.id, "position": runner.position(run), "note": note}
+        return Reply({**started, **_not_loaded(graph)})
 
     @router.get("/runs/{id}")
     async def follow(id: str, after: Cursor = -1) -> Reply:
