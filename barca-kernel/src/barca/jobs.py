@@ -47,6 +47,8 @@ class Context(NamedTuple):
     largest_outputs: int = 10**9  # In bytes: past this, no copy of a step's outputs is kept.
     # Generated nodes may hold a set's order, so its workers should all hash strings alike.
     wants_fixed_hashes: bool = False
+    # The executor may yet fail a step for what it read or wrote, so no job follows such a step.
+    is_vetted: bool = False
 
 
 class Form(StrEnum):
@@ -301,5 +303,5 @@ class BatchSizer:
 
     def next(self, waiting: int, workers: int) -> int:
         in_flight = 2048 // workers  # Each holds a lease, and a database has only so many locks.
-        affordable = int(0.01 / (self._typical_seconds + 1e-9))
+        affordable = int(0.02 / (self._typical_seconds + 1e-9))
         return max(1, min(affordable, 2 * self._seen, 256, in_flight, waiting // workers))

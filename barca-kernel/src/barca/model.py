@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -183,6 +183,11 @@ class SourceFile(NamedTuple):
     skipped_lines: Sequence[int] = ()
     facts: tuple[object, ...] = ()  # Plain data from its indexer, for the step runtime.
     makes_sets: bool = False  # It may take strings from a set, in the order of their hashes.
+
+
+class NodeSource(NamedTuple):
+    text: str
+    helpers: Callable[[], Mapping[str, tuple[str, str]]] = dict  # By label: a digest, and text.
 
 
 class Origin(NamedTuple):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from barca.jobs import StepRuntime as StepRuntime
+from barca.model import NodeSource as NodeSource
+from barca.records import Effects as Effects
 from barca.records import RunFilter, StateStore
 from barca.tuples import NamedTuple
 from barca.values import ArtifactStore as ArtifactStore
@@ -114,11 +116,6 @@ class Project(Protocol):
         """Plain data that `remember` was given under this name, or None."""
 
     def remember(self, name: str, value: object) -> None: ...
-
-
-class NodeSource(NamedTuple):
-    text: str
-    helpers: Callable[[], Mapping[str, tuple[str, str]]] = dict  # By label: a digest, and text.
 
 
 # The ledger
@@ -404,15 +401,6 @@ class Fallback(Protocol):
         """By key, as this ledger would have them. With `is_kept`, their files are here too."""
 
     def close(self) -> None: ...
-
-
-class Effects(NamedTuple):
-    """An attempt's reads and writes, as they are kept with its result."""
-
-    reads_json: str = ""
-    writes_json: str = ""
-    version: str = ""  # A digest of the reads that count in the result's version.
-    content: Sequence[str] = ()  # What stands beside the value's bytes, even under `cutoff=True`.
 
 
 class Tracker(Protocol):

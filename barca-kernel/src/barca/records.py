@@ -59,6 +59,15 @@ class Write(NamedTuple):
     artifact: str = ""  # A copy of it, which the artifact store keeps as long as the result.
 
 
+class Effects(NamedTuple):
+    """An attempt's reads and writes, as they are kept with its result."""
+
+    reads_json: str = ""
+    writes_json: str = ""
+    version: str = ""  # A digest of the reads that count in the result's version.
+    content: Sequence[str] = ()  # What stands beside the value's bytes, even under `cutoff=True`.
+
+
 class Result(NamedTuple):
     """What one step gave, once. `(node, cache_key, uid)` identifies it, and it never changes."""
 

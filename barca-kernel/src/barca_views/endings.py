@@ -8,7 +8,6 @@ from barca.errors import BarcaError, Cancelled, StepFailed
 from barca.records import RunRecord, RunStatus, StepStatus
 from barca.runs import RunReport, StepReport, step_error
 from barca_views import Document
-from barca_views.history import whole
 from barca_views.outcome import MANY_KEYS, Printout, Show, final_output
 from barca_views.steps import PREVIEW, key_labels
 
@@ -22,7 +21,12 @@ _ERRORS = {RunStatus.FAILED: StepFailed, RunStatus.CANCELLED: Cancelled}
 
 
 def counts_of(record: RunRecord) -> Document:
-    record = whole(record)
+    if (
+        "interruptions" in record.detail
+    ):  # Few runs are resumed, and the rest are spared the import.
+        from barca_views.history import whole
+
+        record = whole(record)
     return {
         "elapsed_seconds": record.elapsed or 0.0,
         "total": record.steps_total or 0,

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from barca.jobs import Call
 from barca.model import NodeSpec
-from barca.protocols import Project
 from barca_builtin.index.pipelines import Pipelines
 from barca_builtin.index.static import signature_of
 from barca_builtin.index.syntax.forms import DEF
+
+if TYPE_CHECKING:
+    from barca.protocols import Project
 
 
 def index(project: Project) -> list[NodeSpec]:

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from barca.digests import digest, digest_bytes
-from barca.model import Code, NodeSpec, SourceFile
-from barca.protocols import NodeSource, Project
+from barca.model import Code, NodeSource, NodeSpec, SourceFile
 from barca_builtin.facts import Facts
 from barca_builtin.index.codebase import Codebase
 from barca_builtin.index.effects import Effects
@@ -17,6 +17,9 @@ from barca_builtin.index.files import facts_of
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.slices import Slice, Slices, site_of
 from barca_builtin.index.syntax import vocabulary as words
+
+if TYPE_CHECKING:
+    from barca.protocols import Project
 
 SCRIPTS = "scripts"  # In `Origin.facts`: files whose nodes run in the script's own process.
 _READ = "python files"  # Those that indexing started from.

@@ -6,17 +6,19 @@ import builtins
 import operator
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from barca import nodes
 from barca.digests import digest
 from barca.errors import UsageError, did_you_mean
 from barca.model import Code, NodeSpec, Signature
 from barca.plugins import resolve
-from barca.protocols import Project
 from barca_builtin.index import specs
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.pipelines import Pipelines
+
+if TYPE_CHECKING:
+    from barca.protocols import Project
 
 _HELPERS = {
     f"barca.{name}": getattr(nodes, name)

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 
 import barca
 from barca.digests import digest
-from barca.model import Graph, NodeSpec, Origin, SourceFile, flatten_node, unflatten_node
+from barca.model import (
+    Graph,
+    NodeSource,
+    NodeSpec,
+    Origin,
+    SourceFile,
+    flatten_node,
+    unflatten_node,
+)
 from barca.plugins import Cache
 from barca.reads import Files
 from barca.tuples import NamedTuple
@@ -18,7 +26,6 @@ from barca_builtin.loading.project import Answers, Project
 
 if TYPE_CHECKING:
     from barca import Kernel
-    from barca.protocols import NodeSource
 
 
 class _Loaded(NamedTuple):
@@ -83,8 +90,6 @@ class Loader:
 
     def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]:
         """The source text of these nodes, which a cached graph does not come with."""
-        from barca.protocols import NodeSource
-
         origin = graph.origin
         with self._lock:
             project = self._projects.get(name := self._name(origin.paths))

@@ -72,10 +72,13 @@ class Importer:
             frame = sys._getframe().f_back  # None on a native library's own thread.
             if self._in_library or frame is None or type(name) is not str:
                 return plain_import(name, globals, locals, fromlist, level)
+            code = frame.f_code
+            dynamic = "__import__" in code.co_names
+            if not (dynamic or self.layout.is_project(code.co_filename)):
+                return plain_import(name, globals, locals, fromlist, level)
             full = name
             if level and globals and globals.get("__package__"):
                 full = importlib.util.resolve_name("." * level + name, globals["__package__"])
-            dynamic = "__import__" in frame.f_code.co_names
             try:
                 return plain_import(name, globals, locals, fromlist, level)
             finally:
@@ -234,13 +237,16 @@ class Importer:
             return
         added = [folder for folder in sys.path if folder not in self._search + search]
         sys.path[:], self._search = added + search, search
-        ours = {id(module) for module in self.modules.values()}
-        for name in [name for name, module in sys.modules.items() if id(module) in ours]:
-            with untracked():
-                found = self.layout.find(name, search) if "." not in name else None
-            if found and self.layout.relative(found) != self.file_of(name):
-                for inner in [n for n in sys.modules if n == name or n.startswith(name + ".")]:
-                    del sys.modules[inner]
+        # This hash is the address. Each call of `id` would also go through the audit hook.
+        ours = set(map(object.__hash__, self.modules.values()))
+        with untracked():
+            for name in [name for name in list(sys.modules) if "." not in name]:
+                if object.__hash__(sys.modules.get(name)) not in ours:
+                    continue
+                found = self.layout.find(name, search)
+                if found and self.layout.relative(found) != self.file_of(name):
+                    for inner in [n for n in sys.modules if n == name or n.startswith(name + ".")]:
+                        del sys.modules[inner]
 
     def look_from(self, file: str) -> None:
         """Resolve imports as this pipeline file does."""

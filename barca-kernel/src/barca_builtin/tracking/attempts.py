@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from barca import reads
-from barca.protocols import Effects
-from barca.records import Result, StepId
+from barca.records import Effects, Result, StepId
 from barca_builtin.tracking.judging import Judge
 from barca_builtin.tracking.overtaking import Overtaking, Start, Vouched
 from barca_builtin.tracking.state import LOCAL_FILE, RELEASED_DATABASES

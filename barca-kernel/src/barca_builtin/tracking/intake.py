@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.digests import digest
-from barca.protocols import Effects
-from barca.records import Read, StepId, Write
+from barca.records import Effects, Read, StepId, Write
 from barca.writes import ANY_TABLE, Change, FileWrite, Role, TablesRead, TablesWrite
 from barca_builtin.tracking.read_sets import compact
 
