@@ -417,11 +417,11 @@ class _Stored:
         artifacts = self._kernel.artifacts
         return any(b.data is not None or artifacts.has(b.artifact, b.size) for b in blobs)
 
-    def failed_keys(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self._kernel.reader.state(LAST_FAILURES.name):
+    def failed_keys(self) -> dict[str, dict[str, bool]]:
+        found: dict[str, dict[str, bool]] = {}
+        for name, failure in LAST_FAILURES.read(self._kernel.reader).items():
             node, _, key = name.partition("\n")
-            found.setdefault(node, []).append(key)
+            found.setdefault(node, {})[key] = failure.was_refresh
         return found
 
     def pinned_nodes(self) -> set[str]:

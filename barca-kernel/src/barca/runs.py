@@ -130,6 +130,7 @@ class KeyRequest(NamedTuple):
     failed: Mapping[str, Collection[str]] | None  # By node. Any other key is not selected.
     asked: Collection[str]  # The nodes whose selected keys are wanted for their own sake.
     unforced: Mapping[str, Treatment]  # For a refreshed node's keys that are not selected.
+    repeated: Mapping[str, Collection[str]]  # Of these nodes' keys, only these are refreshed.
 
 
 class Plan(NamedTuple):

@@ -66,7 +66,8 @@ def mark_selected(plan: Plan, node: Node) -> Wanted:
     chosen = _selected(plan.graph, request, node, grid)
     listed = chosen.listed(grid)
     if id in request.unforced:
-        node.forced = {key: place for key, (place, _) in listed.items()}
+        refreshed = request.repeated.get(id, listed)
+        node.forced = {key: place for key, (place, _) in listed.items() if key in refreshed}
     if id not in request.asked:
         return Wanted()
     node.asked = list(listed)

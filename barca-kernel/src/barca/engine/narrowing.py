@@ -24,9 +24,12 @@ def names_for(graph: Graph, dimension: Dimension) -> list[str]:
 
 
 def narrow(
-    plan: Plan, failed: Mapping[str, Collection[str]] | None, unforced: Mapping[str, Treatment]
+    plan: Plan,
+    failed: Mapping[str, Collection[str]] | None,
+    unforced: Mapping[str, Treatment],
+    repeated: Mapping[str, Collection[str]],
 ) -> Plan:
-    """`failed` has the keys of `--failed` by node, and `unforced` what a refresh has replaced."""
+    """The arguments after the plan are as `KeyRequest` has them."""
     graph, request, in_run = plan.graph, plan.request, plan.treatments
     selections = parse_selections(request.partition)
     selection = merged(selections)
@@ -73,6 +76,7 @@ def narrow(
             failed,
             asked & selected & roots,
             {id: how for id, how in unforced.items() if id in selected},
+            repeated,
         ),
         narrowed={id for id in needed - whole if in_run[id] is not Treatment.OVERRIDE},
         left_out=[id for id in in_run if id not in needed],

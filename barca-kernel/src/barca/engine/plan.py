@@ -21,8 +21,8 @@ if TYPE_CHECKING:
             """Whether an unpartitioned node has a current result, and its bytes are there."""
 
         def pinned_nodes(self) -> Collection[str]: ...
-        def failed_keys(self) -> Mapping[str, Collection[str]]:
-            """By node: the keys whose last attempt failed."""
+        def failed_keys(self) -> Mapping[str, Mapping[str, bool]]:
+            """By node: the keys whose last attempt failed, and whether that was a refresh."""
 
 
 class _Need(IntEnum):
@@ -36,11 +36,13 @@ def make_plan(
 ) -> Plan:
     """Raises `UsageError` if the request cannot be carried out."""
     planner = _Planner(graph, request, rules, stored, overrides)
+    failed = stored.failed_keys() if request.failed else None
+    repeated = planner.repeat_refreshes(failed) if failed else {}
     plan = planner.plan()
     if request.partition or request.failed:
         from barca.engine.narrowing import narrow
 
-        plan = narrow(plan, stored.failed_keys() if request.failed else None, planner.unforced())
+        plan = narrow(plan, failed, planner.unforced(), repeated)
     batch = request.batch
     if batch is None and request.is_tick:
         batch = graph.find(request.targets[0]).options.freshness.settings.get("batch")  # type: ignore[assignment]
@@ -125,6 +127,17 @@ class _Planner:
             named.add(node.id)
         below = graph.made_from(named) & needed if request.cascade else set()
         return named | {id for id in below if not self._policy(graph.nodes[id]).pinned}
+
+    def repeat_refreshes(self, failed: Mapping[str, Mapping[str, bool]]) -> dict[str, set[str]]:
+        """Force the keys whose refresh has failed, since their old results would be served."""
+        needed = self.graph.above(self.targets) - self.forced
+        repeated = {
+            id: keys
+            for id in failed.keys() & needed
+            if (keys := {key for key, was_refresh in failed[id].items() if was_refresh})
+        }
+        self.forced |= repeated.keys()
+        return repeated
 
     def unforced(self) -> dict[str, Treatment]:
         """How each node that is refreshed would be treated otherwise."""
