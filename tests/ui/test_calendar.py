@@ -68,5 +68,5 @@ def test_a_day_counts_its_hours_in_every_other_dimension(server):
         ["b", f"2024-10-27T02:00:00+0{offset}:00"] for offset in (2, 1)
     ]
     server.project.write("dip", "")
-    server.run("hourly", failed=True, refresh=["hourly"])  # As the button asks.
+    server.run("hourly", failed=True)  # As the button asks.
     assert server.data("partitions", id="hourly")["counts"] == {"cached": 98, "never_run": 48}

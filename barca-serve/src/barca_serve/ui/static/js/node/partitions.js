@@ -61,9 +61,7 @@ export function partitionsTab({ params, kept, change, redraw }) {
     const chosen = picked.size || inRange;
     const partition = picked.size ? selectionOf([...picked.values()], dimensions) : range;
     const failed = plural(counts.failed ?? 0, "failed key");
-    // Without the refresh, a key whose earlier result still stands would be served that.
-    const [targets, refresh] = [[node.id], node.cached ? [node.id] : []];
-    const request = { command: node.command, targets, refresh, partition: range, failed: true };
+    const request = { command: node.command, targets: [node.id], partition: range, failed: true };
     return [
       (picked.size > 0 || range) && button("Clear", clear),
       !picked.size && button("Select all shown", () => pick(cells), { disabled: !cells.length }),
