@@ -1,6 +1,10 @@
 """Keys, their sources, and selecting them."""
 
 import datetime
+import json
+import os
+import random
+from contextlib import suppress
 
 import pytest
 
@@ -154,6 +158,43 @@ def test_each_key_of_a_dict_depends_on_its_own_value(project, kernel, kind):
         {"k=c": 0, "k=b": [3], "k=1": (1,)},
         ["b", "c"],
     )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_PROJECTS", 2))))
+def test_changes_to_a_long_dict_reach_just_their_own_keys(project, kernel, seed):
+    project.pipeline("""
+        import json
+        @sensor
+        def items(): return json.loads(unseen("items"))
+        @asset(partitions={"k": partitions_from(items)})
+        def each(k, items):
+            called(f"{k}:{items}")
+            assert items >= 0
+            return items
+        @asset(partitions={"k": partitions_from(each)})
+        def twice(k, each): return each * 2
+        @asset(inputs={"all": collect(twice)})
+        def out(all): return all
+    """)
+    rng, items, computed = random.Random(seed), {f"k{n}": 0 for n in range(190)}, set()
+    for turn in range(16):
+        key, change = rng.choice(list(items)), rng.choice(["set"] * 4 + ["add", "drop", "fail"])
+        if change == "add":
+            items[f"new{turn}"] = 0
+        elif change == "drop":
+            del items[key]
+        else:
+            items[key] = rng.randrange(3)
+        if change == "fail" or rng.random() < 0.3:  # A run that leaves the change undone.
+            project.write("items", json.dumps({**items, key: -1} if change == "fail" else items))
+            with suppress(BarcaError):
+                kernel.get("twice", partition=None if change == "fail" else f"k={min(items)}")
+            computed.update(project.calls())
+        project.write("items", json.dumps(items))
+        assert kernel.get("out") == [value * 2 for value in items.values()]
+        wanted = {f"{key}:{value}" for key, value in items.items()}
+        assert project.calls() == sorted(wanted - computed)
+        computed |= wanted
 
 
 def test_a_list_gives_keys_and_counts_only_if_it_is_passed(project, kernel):

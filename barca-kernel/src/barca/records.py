@@ -303,6 +303,7 @@ class Summary(NamedTuple):
     log: Sequence[Sequence[int]] = []  # A generation, and a range of places that it replaced.
     log_start: int = 0  # The log has all generations after this one.
     listing: str = ""  # In `SERVED`: the versions of the keys that it covers, and maybe of others.
+    items: Sequence[str] = []  # Where a dict gives the keys: a digest for each block of its items.
 
 
 class LastFailure(NamedTuple):

@@ -3,7 +3,8 @@
 A node's summary *covers* ranges of places: the current results there have the right cache keys,
 given the current results of the inputs. It also has a log of the places whose results were
 replaced. A node below notes how far it has read that log, and stops covering the keys that
-later entries reach. So a new or a late key costs what it touches.
+later entries reach. So a new or a late key costs what it touches. So does a changed item of a
+dict that gives the keys: the summary has a digest for each block of those.
 
 A ledger drops a summary in any commit that changes one of its node's current results, unless
 that commit brings a new one. So whoever finds the summary that it last saw or wrote knows that
@@ -15,6 +16,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from barca.axes import Places
@@ -35,6 +37,10 @@ if TYPE_CHECKING:
 MOST_FILES_CHECKED = 1000  # A node with more keys finds out that a file is lost when it is read.
 _LOG_LENGTH = 100
 _MOST_RANGES = 32  # Of one change. More count as the one range from the first to the last.
+_BLOCK = 64  # Places.
+# Each change adds to the listing before it, which `gc` then has to keep. A look at every key starts
+# a new one, so that is done once in so many generations.
+_LONGEST_LISTING = 100
 _NONE = Summary("", "", ())
 
 
@@ -48,6 +54,7 @@ class _Account:
         goes_on = stored and stored.lineage and stored.keys == digest(*grid.identity(stored.length))
         self.earlier = stored if stored and goes_on else _NONE._replace(lineage=os.urandom(8).hex())
         self.basis = ""
+        self.items = _item_digests(node)
         self.covered = Places()  # As of the results that the run began with.
         self.has_changed = False
         self.replaced: set[int] = set()
@@ -55,6 +62,13 @@ class _Account:
     @property
     def generation(self) -> int:
         return self.earlier.generation + self.has_changed
+
+    def changed_items(self) -> Places:
+        pairs = enumerate(zip_longest(self.items, self.earlier.items))
+        blocks = [number for number, (now, then) in pairs if now != then]
+        if blocks and self.earlier.generation % _LONGEST_LISTING == 0:
+            return self.grid.everything
+        return Places(*[range(number * _BLOCK, (number + 1) * _BLOCK) for number in blocks])
 
     def changes_since(self, noted: Sequence[Json]) -> Places | None:
         """The places that are not as they were when a node below noted this one. None: all."""
@@ -94,6 +108,7 @@ class Summaries:
         if not (self._are_trusted and account.basis and account.basis == earlier.of):
             return Places()
         account.covered = Places(*[range(*ends) for ends in earlier.covered]) & grid.everything
+        account.covered -= account.changed_items()
         if not (account.covered and self._evidence_holds(account)):
             account.covered = Places()
         is_few_files = earlier.has_files and node.step_count <= MOST_FILES_CHECKED
@@ -116,12 +131,11 @@ class Summaries:
         versions, worst = shared_versions(node, self._variable)
         if worst or node.planned.lacks_inputs:
             return ""
-        entries = [up for edge, up in node.inputs if edge.take is Take.ENTRY and up.entries]
         return digest(
             node.spec.definition,
             str(node.spec.options.cutoff),
             *versions,
-            *[up.version for up in entries if up.entries and up.entries.versions is not None],
+            *[source.version for source in _dicts(node) if not _gives_the_lead(source, node)],
             *[link.identity for link in node.links],
         )
 
@@ -238,6 +252,7 @@ class Summaries:
             log=log[-_LOG_LENGTH:],
             log_start=log[-_LOG_LENGTH - 1][0] if len(log) > _LOG_LENGTH else earlier.log_start,
             listing=list_keys(node, steps, earlier.listing if kept else "", self._journal),
+            items=account.items,
         )
 
     def _coverage(self, account: _Account) -> tuple[Places, list[Result]]:
@@ -255,6 +270,26 @@ class Summaries:
         # One key that has run may have read something new, and so spoils the place for the rest.
         spoiled = whole | expiring | Places.of(doubted | account.replaced)
         return self._still_covered(account) - spoiled, [r for p in whole for r in by_place[p]]
+
+
+def _dicts(node: Node) -> list[Node]:
+    """The inputs of which each key takes one item."""
+    sources = [upstream for edge, upstream in node.inputs if edge.take is Take.ENTRY]
+    return [source for source in sources if source.entries and source.entries.versions is not None]
+
+
+def _gives_the_lead(source: Node, node: Node) -> bool:
+    """Whether its items go with the node's places, one each."""
+    given = [n for n, each in enumerate(node.spec.dimensions) if each.source == source.spec.id]
+    return given == [node.lead]
+
+
+def _item_digests(node: Node) -> list[str]:
+    for source in _dicts(node):
+        if _gives_the_lead(source, node) and source.entries and source.entries.versions:
+            versions = list(map(source.entries.versions.__getitem__, source.entries.axis.keys))
+            return [digest(*versions[n : n + _BLOCK]) for n in range(0, len(versions), _BLOCK)]
+    return []
 
 
 def _reads_of(summary: Summary) -> list[Read]:
