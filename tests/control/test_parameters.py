@@ -205,3 +205,40 @@ def test_compare_says_what_differed(project, kernel):
     assert kernel.compare("score", limit=2)["results"][1]["params"] == {"model.rate": 2}
     collect(kernel)
     assert [each["value"] for each in kernel.compare("model")["results"]] == [10]
+
+
+WAREHOUSE = """
+    import sqlite3
+    from pathlib import Path
+    @asset(params=["n"], freshness={freshness})
+    def table(n=1):
+        called("table")
+        with sqlite3.connect("shop.db") as db:
+            db.execute("drop table if exists t")
+            db.execute(f"create table t as select {{n}} as n")
+    @task(inputs={{"_table": table}}, freshness=Schedule("* * * * *"))
+    def report(_table): called(sqlite3.connect("shop.db").execute("select n from t").fetchone()[0])
+    @asset(params=["depth"], outputs=False)
+    def model(depth=1): Path("model.txt").write_text(str(depth)); return "model.txt"
+"""
+
+
+def test_a_trial_may_not_overwrite_what_cannot_come_back(project, kernel, refused):
+    project.pipeline(WAREHOUSE.format(freshness="Manual"))
+    kernel.get(["table", "model"], refresh_all=True), kernel.pin("model"), project.calls()
+    assert "is Manual" in refused(kernel.get, "table", params={"n": 9})
+    assert "model.txt" in refused(kernel.get, "model", params={"depth": 9})
+    kernel.run("report"), kernel.unpin("model"), kernel.get("model", params={"depth": 9})
+    assert (project.calls(), kernel.get("model")) == (["1"], "model.txt")
+    assert project.read("model.txt") == "1"
+
+
+def test_a_tick_does_not_read_the_tables_of_a_trial(project, kernel):
+    source = WAREHOUSE.format(freshness='Schedule("0 0 1 1 *")')
+    project.pipeline(source)
+    kernel.get("table"), kernel.get("table", params={"n": 9}), project.calls()
+    kernel.tick("report").check()
+    assert project.calls() == ["1", "table"]
+    project.pipeline(source.replace("n=1", "n=2"))  # From here on, it waits for its own tick.
+    kernel.tick("report").check()
+    assert project.calls() == ["1"]

@@ -154,3 +154,38 @@ def test_outside_a_run_the_context_does_no_harm():
     here = context()
     here.progress(1, 2), here.note(rows=1)
     assert (here.run_id, here.node, here.key, here.attempt) == (None, None, None, 1)
+
+
+def test_a_secret_is_masked_before_any_step_has_asked_for_it(project, kernel, monkeypatch):
+    project.write("settings.py", 'TOKEN_NAME: str = "BY_CONSTANT"')
+    project.pipeline("""
+        import os, barca as b, settings
+        from barca import secret as hidden
+        @asset
+        def early(): raise ValueError([os.environ[f"BY_{n}"] for n in ("ALIAS", "CONSTANT", "KEY")])
+        @asset(inputs={"_early": early})
+        def late(_early): hidden("BY_ALIAS"), b.secret(settings.TOKEN_NAME), b.secret(name="BY_KEY")
+    """)
+    for name in "BY_ALIAS", "BY_CONSTANT", "BY_KEY":
+        monkeypatch.setenv(name, f"value of {name}")
+    with pytest.raises(BarcaError) as caught:
+        kernel.get("late")
+    assert "['***', '***', '***']" in caught.value.error
+
+
+def test_a_parameter_s_default_does_not_show_a_secret(project, kernel, monkeypatch):
+    project.pipeline("""
+        import barca
+        @asset(params=["url"])
+        def fetched(url: str = "https://example.invalid/?key=" + barca.secret("API_KEY")): pass
+    """)
+    monkeypatch.setenv("API_KEY", VALUE)
+    [parameter] = kernel.compare("fetched")["parameters"]
+    assert parameter["default"] == "https://example.invalid/?key=***"
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+def test_a_secret_is_masked_in_a_header_for_basic_authentication(user):
+    header = b64encode(f"{user}:{VALUE}\n".encode()).decode()
+    before, _, after = Mask([VALUE]).text(header).partition("***")
+    assert len(before + after) <= len(b64encode(f"{user}:\n".encode())) + 4

@@ -27,6 +27,7 @@ KEYED = graph(
 class Stored:
     def __init__(self, having=GRAPH.nodes, pinned=()):
         self.has_results = self.can_be_served = having.__contains__
+        self.is_overwritten_by_a_trial = lambda node: False
         self.pinned_nodes = lambda: pinned
 
 

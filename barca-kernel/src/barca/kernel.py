@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from barca.config import ENV_VARIABLE, FILE, Config
 from barca.digests import digest
-from barca.engine.plan import make_plan
+from barca.engine.plan import OVERWRITTEN, make_plan
 from barca.engine.run import Run
 from barca.errors import BarcaError, NotFound, UsageError, unknown
 from barca.plugins import Installed, Plugins
@@ -422,6 +422,18 @@ class _Stored:
         for name, failure in LAST_FAILURES.read(self._kernel.reader).items():
             node, _, key = name.partition("\n")
             found.setdefault(node, {})[key] = failure.was_refresh
+        return found
+
+    def is_overwritten_by_a_trial(self, node: str) -> bool:
+        current = self._kernel.reader.current([node]) if node in self._overwritten else ()
+        return any(self._overwritten[node].get(result.key) == result.uid for result in current)
+
+    @cached_property
+    def _overwritten(self) -> dict[str, dict[str, int]]:
+        found: dict[str, dict[str, int]] = {}
+        for name, uid in OVERWRITTEN.read(self._kernel.reader).items():
+            node, _, key = name.partition("\n")
+            found.setdefault(node, {})[key] = uid
         return found
 
     def pinned_nodes(self) -> set[str]:

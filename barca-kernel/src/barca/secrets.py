@@ -39,8 +39,18 @@ def _forms(value: str) -> set[bytes]:
     raw = os.fsencode(value)
     escaped = [repr(value)[1:-1], repr(raw)[2:-1], json.dumps(value)[1:-1]]
     texts = [value, value.strip(), *escaped, quote(raw), quote(raw, safe=""), quote_plus(raw)]
-    pieces = [*map(str.strip, value.splitlines()), b64encode(raw).decode().rstrip("=")]
+    pieces = [*map(str.strip, value.splitlines()), *_in_base64(raw)]
     return set(map(os.fsencode, texts + [p for p in pieces if len(p) >= _TELLING])) - {b""}
+
+
+def _in_base64(raw: bytes) -> list[str]:
+    """By itself, and at each of the three offsets in a longer text, such as `user:secret`."""
+    forms = [b64encode(raw).decode().rstrip("=")]
+    for offset in range(3):
+        # A character holds six bits. Those at either end may hold some of the text around it.
+        first, end = -(-offset * 8 // 6), (offset + len(raw)) * 8 // 6
+        forms.append(b64encode(bytes(offset) + raw).decode()[first:end])
+    return forms
 
 
 class Mask:

@@ -6,7 +6,6 @@ Every command imports this module, so each hook imports its own part.
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -106,9 +105,12 @@ def barca_index_python_code(
 def _secrets_named(project: protocols.Project) -> list[str]:
     """The variables that the source asks `secret` for by name."""
     paths = (os.path.normpath(os.path.join(project.root, file)) for file in project.sources)
-    asking = [source for source in map(project.read, paths) if b"secret(" in source]
-    call = rb"""(?:\bbarca\.|(?<![\w.]))secret\(\s*["'](\w+)["']"""
-    return sorted({name.decode() for source in asking for name in re.findall(call, source)})
+    sources = list(map(project.read, paths))
+    if not any(b"secret" in source and b"barca" in source for source in sources):
+        return []
+    from barca_builtin.control.secret_names import secret_names
+
+    return secret_names(sources)
 
 
 @hookimpl(specname="barca_index")
@@ -267,6 +269,14 @@ def barca_check_limits(kernel: Kernel, plan: Plan) -> None:
         from barca_builtin.control.limits import check
 
         check(kernel.config, limited)
+
+
+@hookimpl(specname="barca_check_plan")
+def barca_check_trials(kernel: Kernel, plan: Plan) -> None:
+    if plan.request.steering.trials:
+        from barca_builtin.control.restorable import require_harmless_trial
+
+        require_harmless_trial(kernel, plan)
 
 
 @hookimpl

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from barca.errors import NotFound, UsageError, did_you_mean
 from barca.model import Graph, NodeSpec
+from barca.records import StateTable, Subject
 from barca.runs import Plan, Request, Treatment, reach, refresh_command
 
 if TYPE_CHECKING:
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
         def pinned_nodes(self) -> Collection[str]: ...
         def failed_keys(self) -> Mapping[str, Mapping[str, bool]]:
             """By node: the keys whose last attempt failed, and whether that was a refresh."""
+
+        def is_overwritten_by_a_trial(self, node: str) -> bool: ...
+
+
+# By node, a line break, and key: the uid of a result whose tables or outputs a trial may have
+# overwritten, with no copy to put back. It counts for as long as that result is current.
+OVERWRITTEN = StateTable("overwritten", int, Subject.NODE)
 
 
 class _Need(IntEnum):
@@ -157,7 +165,9 @@ class _Planner:
                 return Treatment.SERVE_PINNED
         if kind.cached:
             is_due = not self.is_tick or policy.follows or id in self.targets
-            return Treatment.SERVE_OR_RUN if is_due else Treatment.SERVE_ANY
+            if is_due or self.stored.is_overwritten_by_a_trial(id):
+                return Treatment.SERVE_OR_RUN
+            return Treatment.SERVE_ANY
         if id in self.above_scheduled:
             return Treatment.RUN
         return Treatment.RUN_IF_CHANGED if id in self.targets else Treatment.SERVE_PINNED

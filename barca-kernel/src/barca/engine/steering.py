@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from barca import reads
 from barca.engine.decide import CHANGED, Decision, decide
 from barca.engine.inputs import inputs_of, shared_versions
+from barca.engine.plan import OVERWRITTEN
 from barca.protocols import Wanted
 from barca.records import StepStatus
 from barca.runs import Treatment
+from barca.writes import Role, TablesWrite, file_writes
 
 if TYPE_CHECKING:
     from barca.engine.evidence import StoredEvidence
     from barca.engine.journal import Journal
     from barca.engine.progress import Node, Step
     from barca.protocols import Fallback
+    from barca.records import Result
     from barca.rules import Rules
     from barca.runs import Request
 
@@ -56,6 +60,8 @@ class Steerer:
         self, node: Node, steps: Sequence[Step], look_back: Callable[[list[Step]], None]
     ) -> None:
         steps = [step for step in steps if not step.attempts and step.key not in node.pins]
+        if node.trial and not node.is_forecast:
+            self._note_overwritten(node, steps)
         shared = cache(partial(shared_versions, node))
 
         def decided(step: Step, variable: Variable = self._variable) -> Decision:
@@ -89,6 +95,12 @@ class Steerer:
             }
             self._fall_back(self._fallback, node, wanted)
 
+    def _note_overwritten(self, node: Node, steps: Sequence[Step]) -> None:
+        """Another node's tick would serve a scheduled asset as it is, with the trial's tables."""
+        for step in steps:
+            if step.current and _lacks_copies(step.current):
+                self._journal.put(OVERWRITTEN, f"{node.spec.id}\n{step.key}", step.current.uid)
+
     def _fall_back(self, fallback: Fallback, node: Node, wanted: dict[str, Wanted]) -> None:
         if not wanted:
             return
@@ -111,6 +123,15 @@ class Steerer:
             step.decision = step.decision._replace(
                 status=StepStatus.CACHED, result=result, cause=cause, held_by=None
             )
+
+
+def _lacks_copies(result: Result) -> bool:
+    """Whether some of what it wrote can be brought back only by running its step."""
+    writes = result.writes
+    outputs = [write for write in file_writes(writes) if write.role is Role.OUTPUT]
+    return any(output.is_plain_file and not output.artifact for output in outputs) or any(
+        write.kind == reads.TABLES and TablesWrite.of(write).written for write in writes
+    )
 
 
 def _cache_key(decided: Callable[[Variable], Decision], variable: Variable) -> str:

@@ -4,6 +4,6 @@
 - `signatures` finds a node's parameters, `parameters` checks values, and `trials` joins them to a run.
 - `past` finds the results that a run had, and `retries` what it left undone.
 - `pins`, `accepting` and `forgetting` change what is served, each as one of `actions`.
-  `restorable` says whether a pin can bring back what its step wrote.
-- `limits` and `deferring` take part in runs.
+  `restorable` says whether what a step wrote can be brought back, by a pin or after a trial.
+- `limits` and `deferring` take part in runs, and `secret_names` in indexing.
 """

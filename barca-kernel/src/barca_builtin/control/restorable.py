@@ -1,4 +1,4 @@
-"""Refuses a rollback that would give consumers an old value beside newer files or tables."""
+"""Refuses a rollback or a trial that would leave a value beside files or tables of another."""
 
 from __future__ import annotations
 
@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 
 from barca import keys, reads
 from barca.errors import UsageError
-from barca.writes import Role, TablesWrite, file_writes
+from barca.runs import Treatment
+from barca.writes import FileWrite, Role, TablesWrite, file_writes
 
 if TYPE_CHECKING:
     from barca import Kernel
     from barca.model import Graph, NodeSpec
-    from barca.records import Result
+    from barca.records import Result, Write
+    from barca.runs import Plan
+
+ReadBelow = Callable[[], set[str]]  # Gives the names of all that the nodes below one have read.
+_MAY_RUN = Treatment.RUN, Treatment.SERVE_OR_RUN
 
 
 def require_restorable(
     kernel: Kernel, graph: Graph, node: NodeSpec, results: Mapping[str, Result]
 ) -> None:
     """What it only wrote on the side, such as a log or an experiment tracker, may stay as it is."""
-
-    @cache
-    def read_below() -> set[str]:
-        below = list(graph.made_from([node.id]) - {node.id})
-        return {read.name for result in kernel.reader.current(below) for read in result.reads}
-
+    read_below = _read_below(kernel, graph, node)
     for key, result in results.items():
         if not result.writes_json:
             continue
@@ -44,25 +44,65 @@ def require_restorable(
             )
 
 
-def _lost_files(
-    kernel: Kernel, result: Result, read_below: Callable[[], set[str]]
-) -> Iterator[str]:
+def require_harmless_trial(kernel: Kernel, plan: Plan) -> None:
+    """A pinned or Manual asset does not run again, so its consumers would read the trial's work."""
+    pins = kernel.reader.pinned()
+    for id, trial in plan.request.steering.trials.items():
+        if id in plan.forecast or plan.treatments.get(id) not in _MAY_RUN:
+            continue
+        node = plan.graph.nodes[id]
+        read_below = _read_below(kernel, plan.graph, node)
+        held = [("pinned", pin) for pin in pins if pin.node == id and trial.version]
+        if kernel.plugins.policy(node.options.freshness.name).pinned:
+            freshness = node.options.freshness.name.title()
+            held += [(freshness, result) for result in kernel.reader.current([id])]
+        for how, result in held:
+            files = _uncopied_files(kernel, result, read_below)
+            tables = _needed_tables(result, read_below)
+            for name in [write.name for write in files] + [write.name for write in tables]:
+                raise UsageError(
+                    f"{node.label} is {how}, and a trial would overwrite what it wrote to "
+                    f"{name}, of which there is no copy",
+                    "Try it under an --env in which it writes to another path, "
+                    "or make the value the default and refresh it.",
+                )
+
+
+def _read_below(kernel: Kernel, graph: Graph, node: NodeSpec) -> ReadBelow:
+    @cache
+    def names() -> set[str]:
+        below = list(graph.made_from([node.id]) - {node.id})
+        return {read.name for result in kernel.reader.current(below) for read in result.reads}
+
+    return names
+
+
+def _uncopied_files(kernel: Kernel, result: Result, read_below: ReadBelow) -> Iterator[FileWrite]:
     for write in file_writes(result.writes):
         if not write.is_plain_file or write.role not in (Role.OUTPUT, Role.UNNAMED):
             continue
         has_copy = write.artifact and kernel.artifacts.has(write.artifact, write.size)
         if not has_copy and (write.role is Role.OUTPUT or write.name in read_below()):
-            largest = inf if write.artifact else reads.LARGEST_DIGESTED
-            if kernel.world().files.state(write.name, largest=largest).digest != write.fingerprint:
-                yield write.name
+            yield write
 
 
-def _rewritten_databases(
-    kernel: Kernel, result: Result, read_below: Callable[[], set[str]]
-) -> Iterator[str]:
+def _needed_tables(result: Result, read_below: ReadBelow) -> Iterator[Write]:
     is_all_it_gives = result.blob.data == b"null"
     for write in result.writes:
         if write.kind == reads.TABLES and TablesWrite.of(write).written:
-            [newest] = kernel.reader.history(result.node, result.key, limit=1)
-            if write not in newest.writes and (is_all_it_gives or write.name in read_below()):
-                yield write.name
+            if is_all_it_gives or write.name in read_below():
+                yield write
+
+
+def _lost_files(kernel: Kernel, result: Result, read_below: ReadBelow) -> Iterator[str]:
+    for write in _uncopied_files(kernel, result, read_below):
+        largest = inf if write.artifact else reads.LARGEST_DIGESTED
+        if kernel.world().files.state(write.name, largest=largest).digest != write.fingerprint:
+            yield write.name
+
+
+def _rewritten_databases(kernel: Kernel, result: Result, read_below: ReadBelow) -> Iterator[str]:
+    for write in _needed_tables(result, read_below):
+        [newest] = kernel.reader.history(result.node, result.key, limit=1)
+        if write not in newest.writes:
+            yield write.name

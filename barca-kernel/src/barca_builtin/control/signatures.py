@@ -7,8 +7,10 @@ import inspect
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Optional
 
+from barca import jobs
 from barca.errors import UsageError
 from barca.jobs import Call
+from barca.secrets import Mask
 from barca.tuples import NamedTuple
 from barca_builtin.control import parameters
 from barca_builtin.control.parameters import Misfit, Type
@@ -93,7 +95,14 @@ def from_function(runtime: Runtime, node: NodeSpec) -> list[Parameter]:
         if annotation is not _EMPTY and name in getattr(annotated, "__annotations__", ()):
             annotation = resolved(annotated, name)
         found.append(_parameter(name, annotation, declared[name].default))
-    return found
+    return [_without_secret(parameter) for parameter in found]
+
+
+def _without_secret(parameter: Parameter) -> Parameter:
+    """Its default is shown by `compare` and in the UI's form."""
+    if (masked := Mask(jobs.secrets).within(parameter.default)) == parameter.default:
+        return parameter
+    return parameter._replace(default=masked, is_default_typed=False)
 
 
 def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
