@@ -39,8 +39,10 @@ def test_only_the_keys_that_have_to_run_are_grouped(start, project, batch, calls
 
 def test_a_run_may_ask_for_other_calls_and_the_results_are_the_same(start, project):
     kernel = start(SHOPS % "'all'", "@asset\ndef plain(): pass\n")
+    project.edit("    return {", "    print(*shop)\n    return {")
     project.get("stock", "--batch", "none", "--batch", "stock=3")
     assert project.calls() == ["abc", "de"]
+    assert [log["line"] for log in project.json("logs", "--step", "stock[shop=e]")] == ["d e"]
     project.edit("batch='all'", "batch=2"), kernel.get("stock")
     assert project.calls() == []
     kernel.get("stock", refresh="stock", batch="none")

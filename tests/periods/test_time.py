@@ -347,6 +347,9 @@ def test_a_failed_check_holds_up_the_windows_over_its_key(start, project):
     found = ran(project)
     assert (found["recent"], found["balance"]) == ([1, 2, 3, 4, 8, 9, 10], [1, 2, 3, 4])
     assert days(kernel.get("recent", partition="day=2026-01-08")) == [8]
+    project.edit("amount > 0", "amount != 9")  # It holds up cached keys too.
+    steps = kernel.execute(Request(targets=["recent"])).nodes["pipeline.py:recent"].steps.values()
+    assert [step.values[0].day for step in steps if step.status == "skipped"] == [9, 10]
 
 
 def test_a_sink_has_a_file_for_each_period(start, project, clock):
@@ -355,6 +358,17 @@ def test_a_sink_has_a_file_for_each_period(start, project, clock):
     assert len(list((project.root / "out").glob("*.json"))) == 2
     kernel.get("sales"), shutil.rmtree(project.root / "out"), kernel.get("sales")
     assert len(list((project.root / "out").glob("*.json"))) == 11
+
+
+def test_two_runs_at_once_compute_each_key_once(start, project):
+    start(DAILY.replace('"2026-01-01"', '"2020-01-01", end="2020-01-30"'), """
+        @asset(partitions={"day": DAYS}, inputs={"near": window(recent, -1, 0)}, batch=7)
+        def sizes(day, near): return {each: called(f"sizes {each.day}") or len(near[each]) for each in day}
+    """)  # fmt: skip
+    runs = [project.start("get", "sizes,balance", "-o", "value") for _ in range(2)]
+    first, second = [json.loads(run.communicate()[0]) for run in runs]
+    assert first == second
+    assert ran(project) == {key: [*range(1, 31)] for key in ["sales", "recent", "balance", "sizes"]}
 
 
 def test_an_override_gives_some_periods(start, project):

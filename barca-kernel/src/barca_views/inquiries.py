@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from barca.config import duration
 from barca.errors import NotFound, did_you_mean, unknown
+from barca.keys import step_name
 from barca.records import RunFilter, RunRecord, RunStatus
 from barca_views import Document
 from barca_views.history import UNFINISHED, drafts, find_run, history, log_lines, names_of_step
@@ -52,6 +53,8 @@ def log_page(
 ) -> Document:
     """`run` is read before the lines, so that none is missing once it says that it has ended."""
     blocks = ledger.logs(run.run_id, after)
+    if step and step.endswith("]") and blocks and not log_lines(blocks, step):
+        step = _printer_for(ledger, run.run_id, step)
     return {
         "run_id": run.run_id,
         "status": str(run.status),
@@ -59,6 +62,16 @@ def log_page(
         "drafts": log_lines(drafts(ledger, run.run_id), step, stream),
         "cursor": blocks[-1].seq if blocks else after,
     }
+
+
+def _printer_for(ledger: Ledger, run_id: str, name: str) -> str:
+    """What a batched call printed is kept under its first key. Its keys all have one start."""
+    firsts: dict[tuple[str, float], str] = {}
+    for step in ledger.steps_of_run(run_id):
+        first = firsts.setdefault((step.node, step.started), step.key)
+        if step.attempts and name in names_of_step(step.node, step.key):
+            return step_name(step.node, first)
+    return name
 
 
 def logs_of(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from math import ceil
 
-from barca.errors import UsageError, did_you_mean
+from barca.errors import UsageError
 from barca.tuples import NamedTuple
 
 UNITS = ("hour", "day", "week", "month", "quarter", "year")
@@ -17,14 +17,12 @@ _HOUR = 3600
 def zone_named(name: str) -> tzinfo:
     if name == "UTC":
         return UTC
-    import zoneinfo
+    if name.lower() == "local":
+        remedy = 'Name the zone, as in "Europe/Berlin".'
+        raise UsageError("periods in the local time zone would differ between machines", remedy)
+    from barca_views import zones  # A project in UTC does not pay for the zone database.
 
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        hint = did_you_mean(name, zoneinfo.available_timezones())
-        remedy = f'{hint}Use a name from the IANA database, such as "Europe/Berlin" or "UTC".'
-        raise UsageError(f"there is no time zone {name!r}", remedy) from None
+    return zones.zone_named(name)
 
 
 class Extent(NamedTuple):
