@@ -61,6 +61,19 @@ def test_a_trial_leaves_manual_assets_pins_and_ticks_alone(project, kernel, stat
     assert (kernel.get("model"), state("model")["pinned"]["steps"]) == (1, 1)
 
 
+def test_a_pinned_trial_says_how_it_differs(project, kernel, state):
+    project.pipeline("""
+        from pathlib import Path
+        @asset(params=["depth"])
+        def model(depth=4): Path("model.txt").write_text(str(depth))
+    """)
+    kernel.get("model"), kernel.get("model", params={"depth": 1})
+    trial = kernel.compare("model")["results"][0]
+    assert trial["differs"] == ["parameter depth", "outputs"]
+    kernel.pin("model", at=trial["run_id"])
+    assert "other parameter values than the defaults" in state("model")["why"]
+
+
 def test_a_trial_s_failure_is_not_the_node_s(project, kernel, state):
     project.pipeline(MODEL)
     kernel.get("score")

@@ -46,6 +46,10 @@ def facts(nodes):
     return {node["name"]: {fact: node.get(fact) for fact in FACTS} for node in plain}
 
 
+def named(result):
+    return result["partition"], result["run_id"], result["content_hash"]
+
+
 def cone(name):
     """What a `get` may run: nothing above the Manual node."""
     return {name}.union(*(cone(above) for above in INPUTS[name] if name != "model"))
@@ -106,7 +110,18 @@ class History:
         assert facts(get("/ui/api/nodes")["nodes"]) == status
         assert facts(get("/ui/api/graph")["nodes"]) == status
         assert facts([get("/ui/api/node", id=name) for name in INPUTS]) == status
+        self.keys_agree()
         return status
+
+    def keys_agree(self):
+        """The results that are marked as current are those of the keys, and the newest is shown."""
+        node, cells = (
+            self.server.get(f"/ui/api/{page}", id="part") for page in ("node", "partitions")
+        )
+        served = [named(cell["result"]) for cell in cells["cells"] if cell["result"]]
+        current = [named(result) for result in node["materializations"] if result["current"]]
+        assert sorted(current) == sorted(served)
+        assert not current or named(node["last_materialization"]) == current[0]
 
     def value_shown(self, name):
         result = self.server.get("/ui/api/node", id=name)["last_materialization"]
@@ -134,6 +149,30 @@ class History:
                 value = pformat(kernel.get(name))
             assert self.value_shown(name) == value and shown in (None, value)
             assert self.project.calls() == []
+
+
+def test_a_key_that_stands_beside_a_failed_one_is_current(project, serve):
+    history = History(project, serve, 0)
+    project.write("down part2", "yes")
+    assert not history.get("part")
+    assert history.agreed()["part"]["partitions"]["cached"] == 1
+
+
+def test_an_undone_key_among_many_that_stand_is_shown_as_get_would_serve_it(project, serve):
+    project.pipeline("""
+        @sensor
+        def stock(): return {**dict.fromkeys(range(200), "same"), 200: unseen("last")}
+        @asset(partitions={"shop": partitions_from(stock)})
+        def counted(shop, stock): return stock
+    """)
+    runs = []
+    server = serve()
+    for text, target in ("first", "counted"), ("second", "counted"), ("first", "stock"):
+        project.write("last", text)
+        runs.append(server.http.post("/runs", json={"targets": [target]}).json())
+        server.finished(runs[-1])
+    node = server.get("/ui/api/node", id="counted")
+    assert (node["state"], node["last_materialization"]["run_id"]) == ("cached", runs[0]["run_id"])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_HISTORIES", 2))))

@@ -25,6 +25,14 @@ PIPELINE = """
     def keyed(first, at):
         assert unseen("mended"), "no good"
         return at
+    def revive(was_upgraded):
+        assert was_upgraded == upgraded(), "written by another version"
+        return "revived"
+    def upgraded(): return unseen("library upgraded", None) is not None
+    class Fragile:
+        def __reduce__(self): return revive, (upgraded(),)
+    @asset
+    def fragile(): return called("fragile") or Fragile()
     @task
     def slow():
         print("begun", flush=True), called("slow"), wait_for("go"), print("ended")
@@ -88,6 +96,11 @@ def test_it_prints_what_a_local_command_would(project, spawn, laptop, tmp_path):
             "list pipeline.py",
             "history --status failed --since 1h --target keyed",
         )
+        for each in project, local:
+            each.barca("get", "fragile")
+            each.write("library upgraded", "")
+        compare("get fragile -o value")
+        assert project.calls().count("fragile") == 2
         project.pipeline("def (", "broken.py"), local.pipeline("def (", "broken.py")
         compare("get")
     assert "not loaded broken.py:4" in laptop.barca("get", "first", "--server").stderr

@@ -129,7 +129,7 @@ def test_exactly_the_selected_keys_run_and_timings_are_by_run(page, server, visi
         @asset(partitions={"a": partitions(list(range(10))), "b": partitions(list(range(10)))})
         def crossed(a, b):
             called(f"{a}{b}")
-            assert a != b or a > 1 or unseen("mended"), "\\x1b[31mno good"
+            assert a != b or a > 1 or unseen("mended"), f"\\x1b[31m{a} is no good"
             print("\\x1b[1;32mgood\\x1b[0m enough\\x1b[K")
     """)
     first = server.run("crossed")
@@ -155,8 +155,9 @@ def test_exactly_the_selected_keys_run_and_timings_are_by_run(page, server, visi
     see(page.get_by_role("row", name=first), "98 ran", "2 failed")
 
 
-def test_a_time_leaves_out_the_import(page, server, visit, see):
+def test_the_import_is_timed_apart(page, server, visit, see):
     server.project.pipeline("import time\ntime.sleep(1)\n@asset\ndef brief(): pass")
     server.run("brief")
     visit("node", id="brief", tab="timings")
     see(page.locator("td[data-label=Took]"), " ms")
+    see(page.locator("td[data-label=Imports]"), " s")

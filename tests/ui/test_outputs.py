@@ -25,7 +25,11 @@ def test_images_html_and_text_are_shown_from_the_results_own_copy(
             Path("a report.html").write_text({PRYING!r})
             Path("notes.txt").write_text("<b>plain</b>")
             Path("private.txt").write_text("not named")
+            Path("passed on.txt").write_text("read below")
+            Path("login.txt").write_text("read below, but private"), Path("login.txt").chmod(0o600)
             return ["plot.svg", "a report.html", "notes.txt"]
+        @asset(inputs={{"files": drawn}})
+        def passed_on(files): return Path("passed on.txt").read_text() + Path("login.txt").read_text()
     """)
     for width in "30", "900":
         server.project.write("width", width)
@@ -57,7 +61,12 @@ def test_images_html_and_text_are_shown_from_the_results_own_copy(
         return server.http.get("/ui/api/outputs", params={**which, "name": name})
 
     assert fetch("a report.html").headers["content-type"] == "application/octet-stream"
-    for name in "private.txt", "pipeline.py", "./notes.txt":
+    assert fetch("passed on.txt").status_code == 404
+    server.run("passed_on")
+    assert fetch("passed on.txt").text == "read below"
+    listed = server.data("outputs", **which)["outputs"]
+    assert [each["name"] for each in listed[3:]] == ["passed on.txt"]
+    for name in "private.txt", "login.txt", "pipeline.py", "./notes.txt":
         assert fetch(name).status_code == 404
     stored = (server.project.root / ".barca").rglob("*")
     [copy] = [path for path in stored if path.is_file() and path.read_bytes() == b"<b>plain</b>"]

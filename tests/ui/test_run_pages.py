@@ -89,3 +89,24 @@ def test_schedules_pause_resume_and_fold_their_idle_ticks(page, server, visit):
     expect(idle.first).to_be_visible()
     page.get_by_role("button", name="Fold idle ticks").click()
     expect(idle).to_have_count(0)
+
+
+def test_a_ticks_retry_runs_the_rest_under_its_timeout(page, server, visit, see):
+    server.project.pipeline("""
+        @task
+        def export(): called("export")
+        @task(inputs={"e": export}, freshness=Schedule("* * * * * *", max_failures=1))
+        def upload(e):
+            assert unseen("online"), "offline"
+            called("upload"), wait_for("never")
+    """)
+    failed = "/runs?status=failed&search=upload"
+    [tick] = eventually(lambda: server.http.get(failed).json()["runs"])
+    server.http.post("/schedule/upload/pause").raise_for_status()
+    server.project.edit("max_failures=1", "timeout_seconds=1")
+    server.project.write("online", "yes")
+    visit("run", id=tick["run_id"])
+    see(retry := page.get_by_role("button", name="Retry"))
+    retry.click()
+    see(page.locator("main .notice").first, "timed out after 1s")
+    assert server.project.calls() in (["export"], ["export", "upload"])  # It may not get that far.

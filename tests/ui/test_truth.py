@@ -1,6 +1,8 @@
 """Pages say what `barca status` says, when something has gone wrong above all."""
 
+import re
 import signal
+from datetime import UTC, datetime, timedelta
 
 from harness import eventually
 from playwright.sync_api import expect
@@ -127,3 +129,22 @@ def test_a_killed_servers_run_and_schedules(page, project, own_server, visit, se
     see(page.locator("tbody tr"), "Succeeded", "2 ran, 0 cached", "resumed")
     visit("schedules", again)
     see(page.get_by_role("row", name="report"), "Broken", "daily.py:6", "2 *, 0 1")
+
+
+def test_a_daily_cron_that_is_moved_to_earlier_waits_for_tomorrow(page, server, visit, see):
+    def schedule(at):
+        cron = f"{at.second} {at.minute} {at.hour} * * *"
+        server.project.pipeline(f"""
+            @task(freshness=Schedule("{cron}", timezone="UTC"))
+            def nightly(): pass
+        """)
+        see(row, cron)
+
+    visit("schedules")
+    row = page.get_by_role("row", name="nightly")
+    schedule(datetime.now(UTC) + timedelta(hours=2))
+    missed = datetime.now(UTC) + timedelta(seconds=1)  # After the server first saw the schedule.
+    eventually(lambda: datetime.now(UTC) > missed)
+    schedule(missed)
+    expect(row).to_contain_text(re.compile(r"in (2[34] h|1 d)"))
+    see(row, "None yet")

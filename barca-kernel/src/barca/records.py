@@ -202,6 +202,7 @@ class StepRecord(NamedTuple):
     elapsed: float
     error: str = ""
     traceback: str = ""
+    import_seconds: float = 0.0  # Spent on importing its file, and not a part of `elapsed`.
 
 
 class LogBlock(NamedTuple):

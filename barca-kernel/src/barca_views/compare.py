@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from barca import writes
 from barca.errors import BarcaError
 from barca.jobs import Call
 from barca.model import Role
@@ -29,21 +30,31 @@ def comparison(
     kernel: Kernel, graph: Graph, node: NodeSpec, results: Sequence[Result], limit: int
 ) -> Document:
     """`results` are newest first. Each is compared with the one before it that has the same key."""
-    ledger, shown, is_live = kernel.reader, results[:limit], node.id in graph.nodes
+    shown, is_live = results[:limit], node.id in graph.nodes
+    served = _served(kernel, graph, node, {r.key for r in shown}) if is_live and shown else set()
+    found = side_by_side(kernel, graph, node, shown, results)
+    for result, entry in zip(shown, found["results"], strict=True):
+        entry["served"] = result in served
+    return {**found, "total": len(results), "truncated": len(shown) < len(results)}
+
+
+def side_by_side(
+    kernel: Kernel, graph: Graph, node: NodeSpec, shown: Sequence[Result], results: Sequence[Result]
+) -> Document:
+    """`results` has all that the node has for the keys of `shown`, newest first for each key."""
+    ledger, is_live = kernel.reader, node.id in graph.nodes
     previous: dict[Result, Result] = {}
     latest: dict[str, Result] = {}
     for result in reversed(results):
         if result.key in latest:
             previous[result] = latest[result.key]
         latest[result.key] = result
-    served = _served(kernel, graph, node, {r.key for r in shown}) if is_live and shown else set()
     pinned, accepted = set(ledger.pinned()), ACCEPTED.get(ledger, node.id)
     values = _small_values(kernel, graph, node, [result.blob for result in shown])
     entries = [
         {
             **materialization(result),
             "definition_hash": result.definition,
-            "served": result in served,
             "pinned": result in pinned,
             "trial": bool(result.params_json),
             "accepted": bool(accepted and result.uid in accepted.uids),
@@ -59,8 +70,6 @@ def comparison(
         "definition_hash": node.definition or None,
         "parameters": kernel.control.parameters(graph, node.id) if is_live else [],
         "results": entries,
-        "total": len(results),
-        "truncated": len(shown) < len(results),
     }
 
 
@@ -122,7 +131,14 @@ def _differences(
     found += [f"parameter {n}" for n in names if before.get(n, ...) != after.get(n, ...)]
     found += _changed_inputs(kernel, graph, node, old, new)
     found += _changed_reads(kernel, old, new)
-    return found + ["value"] * (old.blob.digest != new.blob.digest)
+    found += ["value"] * (old.blob.digest != new.blob.digest)
+    return found + ["outputs"] * (_outputs(old) != _outputs(new))
+
+
+def _outputs(result: Result) -> dict[str, str]:
+    """Two results may have one value, such as a model's path, and yet other files."""
+    written = writes.file_writes(result.writes)
+    return {each.name: each.fingerprint for each in written if each.role is writes.Role.OUTPUT}
 
 
 def _changed_inputs(

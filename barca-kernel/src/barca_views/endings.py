@@ -9,7 +9,7 @@ from barca.records import RunRecord, RunStatus, StepStatus
 from barca.runs import RunReport, StepReport, step_error
 from barca_views import Document
 from barca_views.outcome import MANY_KEYS, Printout, Show, final_output
-from barca_views.steps import PREVIEW, key_labels
+from barca_views.steps import PREVIEW, key_labels, way_of_failing
 
 if TYPE_CHECKING:
     from barca import Kernel
@@ -119,13 +119,11 @@ def _preview(kernel: Kernel, report: RunReport, id: str, opens_value: bool) -> D
 
 
 def _failure_groups(report: RunReport) -> list[Document]:
-    """One node's steps fail alike if they raise one type of error at one place."""
-    groups: dict[tuple[str, ...], list[StepReport]] = {}
+    groups: dict[str, list[StepReport]] = {}
     for step in report.failures:
         assert step.failure
-        frames = [line for line in step.failure.traceback.split("\n") if line.startswith("  File ")]
-        error = step.failure.error.partition(":")[0] if frames else step.failure.error
-        groups.setdefault((step.id.node, error, *frames), []).append(step)
+        way = way_of_failing(step.id.node, step.failure.error, step.failure.traceback)
+        groups.setdefault(way, []).append(step)
     return [
         {
             "error": step_error(first, report.run_id).error,

@@ -171,6 +171,7 @@ def step_entry(step: StepRecord) -> Document:
         "created_at": timestamp(step.started),
         "started": step.started,
         "elapsed_seconds": step.elapsed,
+        "import_seconds": step.import_seconds,
         "error": step.error or None,
         "error_message": step.error or None,
         "error_traceback": step.traceback or None,

@@ -14,13 +14,14 @@ from barca.tuples import NamedTuple
 from barca.writes import FileWrite, TablesRead, TablesWrite
 from barca_views import Document
 from barca_views.nodes import materialization, node_status
-from barca_views.states import served, survey
+from barca_views.states import served_by_key, survey
 from barca_views.times import timestamp
 
 if TYPE_CHECKING:
     from barca import Kernel
     from barca.protocols import Ledger
 
+EVERY_RESULT = 2**62  # As the `limit` of a ledger's `history`.
 _MOST_RELATIVES = 5
 
 
@@ -46,6 +47,22 @@ def find_lineage(ledger: Ledger, graph: Graph, name: str) -> tuple[str, NodeSpec
             raise
         return name if name in ids else ids[0], None
     return node.id, node
+
+
+def node_named(kernel: Kernel, graph: Graph, name: str) -> NodeSpec:
+    """For a node that the project no longer has, a stand-in with its id and its file."""
+    ledger = kernel.reader
+    try:
+        id, node = find_lineage(ledger, graph, name)
+    except NotFound:
+        if not (name.isprintable() and ledger.has_results(name)):  # It may only have been accepted.
+            raise
+        id, node = name, None
+    if node:
+        return node
+    last = next(iter(ledger.definitions(id)), None)
+    file, _, function = (last.location if last else id).rpartition(":")
+    return NodeSpec(id, function, "asset", file, 0)
 
 
 def inactive(ledger: Ledger, graph: Graph) -> list[Document]:
@@ -135,13 +152,6 @@ def lineage(kernel: Kernel, name: str, paths: Sequence[str] = (), limit: int = 1
     return {**found, **past(kernel, graph, id, limit, report.nodes[id] if report else None)}
 
 
-def _in_use(ledger: Ledger, id: str, keys: list[str], node: NodeReport | None) -> list[Result]:
-    """What `get` would serve for these keys. After an undo, that is not the ledger's current result."""
-    if node and node.has_keys and node.steps:
-        return [result for key in keys if key in node.steps and (result := served(node.steps[key]))]
-    return ledger.current([id], keys)
-
-
 def _relatives(ledger: Ledger, graph: Graph, id: str, own: Sequence[Snapshot]) -> list[Document]:
     """The lineages that this one seems to have moved from or to.
 
@@ -179,7 +189,8 @@ def past(kernel: Kernel, graph: Graph, id: str, limit: int, node: NodeReport | N
     if id in graph.nodes:
         definitions[0]["live"] = True
     results = ledger.history(id, limit=limit)
-    serving = _in_use(ledger, id, list({result.key for result in results}), node)
+    listed = list({result.key for result in results})
+    serving = served_by_key(ledger, node, listed).values() if node else ledger.current([id], listed)
     current = {(result.key, result.uid) for result in serving}
     materializations = [
         {

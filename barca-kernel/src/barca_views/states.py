@@ -100,17 +100,31 @@ def served(step: StepReport) -> Result | None:
     return step.result or step.current
 
 
+def served_by_key(
+    ledger: Ledger, node: NodeReport, wanted: Sequence[str] | None = None
+) -> dict[str, Result]:
+    """`served`, for these of a node's keys, or for all. After an undo, that is not the current one."""
+    steps, found = node.steps if node.has_keys else {}, {}
+    if not _lists_every_key(node):  # A survey leaves out the keys whose current results stand.
+        unlisted = None if wanted is None else [key for key in wanted if key not in steps]
+        found = {result.key: result for result in ledger.current([node.spec.id], unlisted)}
+    for key in steps if wanted is None else wanted:
+        if key in steps and (result := served(steps[key])):
+            found[key] = result
+    return found
+
+
+def _lists_every_key(node: NodeReport) -> bool:
+    return node.has_keys and 0 < len(node.steps) == node.step_count
+
+
 def newest_served(ledger: Ledger, node: NodeReport) -> Result | None:
     """Of all of a partitioned node's keys."""
-    id = node.spec.id
-    if node.has_keys and node.steps and len(node.steps) == node.step_count:
-        results = list(filter(None, map(served, node.steps.values())))
-    else:  # Reading all of its current results is seldom needed.
-        newest = ledger.history(id, limit=1)
-        if newest and newest == ledger.current([id], [newest[0].key]):
-            return newest[0]
-        results = ledger.current([id])
-    return max(results, key=lambda result: result.uid, default=None)
+    if not _lists_every_key(node):  # Reading all of its current results is seldom needed.
+        for newest in ledger.history(node.spec.id, limit=1):
+            if newest in served_by_key(ledger, node, [newest.key]).values():
+                return newest
+    return max(served_by_key(ledger, node).values(), key=lambda result: result.uid, default=None)
 
 
 def standing_failures(node: NodeReport, last: Mapping[str, LastFailure]) -> dict[str, LastFailure]:

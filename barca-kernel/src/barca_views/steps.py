@@ -93,6 +93,12 @@ def every_detail(node: NodeReport, step: StepReport) -> str:
     return "; ".join(details[:_MOST_DETAILS]) + f"; and {more} more" * (more > 0)
 
 
+def way_of_failing(node: str, error: str, traceback: str) -> str:
+    """One node's steps fail alike if they raise one type of error at one place."""
+    frames = [line for line in traceback.split("\n") if line.startswith("  File ")]
+    return "\n".join([node, error.partition(":")[0] if frames else error, *frames])
+
+
 def key_labels(keys: Iterable[str]) -> list[str]:
     from barca.keys import labels  # A project without partitions does not pay for that module.
 

@@ -25,7 +25,7 @@ COLUMNS = {
     "runs": "run_id, command, target, job, status, triggered_by, started, elapsed, "
     "steps_total, steps_executed, steps_cached, attempts, error, failed_node, detail",
     "steps": "run_id, seq, node, key, status, detail, run_hash, attempts, started, elapsed, "
-    "error, traceback",
+    "error, traceback, import_seconds",
     "logs": "run_id, seq, node, key, stream, ts, text",
     "notes": "space, name, value",
 }

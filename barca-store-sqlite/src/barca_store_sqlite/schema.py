@@ -65,6 +65,7 @@ def writes_params_and_pins(db: Database) -> None:
     db.table("results").add_column("writes", str, not_null_default="")
     db.table("results").add_column("params", str, not_null_default="")
     db.table("results").add_column("notes", str, not_null_default="")
+    db.table("steps").add_column("import_seconds", float, not_null_default=0)
     _create(db, "pins", dict(node=str, key=str, run_hash=str, uid=int), ("node", "key"))
     convert_to_format_2(db.conn)
 

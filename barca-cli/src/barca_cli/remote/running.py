@@ -36,7 +36,13 @@ def retry_there(server: Server, arguments: Namespace) -> int:
 
 
 def _carry_out(server: Server, order: Document, arguments: Namespace) -> Document:
-    return RemoteRun(server, Progress(arguments.agent, debugging=False)).carry_out(order)
+    answer = RemoteRun(server, Progress(arguments.agent, debugging=False)).carry_out(order)
+    error = answer["ending"]["error"] or {}
+    if "digest" in error and answer["command"] == "get" and "distrusted" not in order:
+        # A stored value could not be loaded. This makes it again, as a local command does.
+        lost = {error["digest"]: error["problem"]}
+        return _carry_out(server, {**order, "distrusted": lost}, arguments)
+    return answer
 
 
 def _print(answer: Document, arguments: Namespace) -> int:

@@ -43,12 +43,12 @@ class Explainer:
             detail = self._code_changes[question]
         elif len(last.basis) != len(step.decision.basis):
             detail = "its env= list changed"
-        else:
-            changed = _changed(step.node, last, _pieces(step.decision.basis))
-            # Nothing else that is in a key's cache key can change.
-            detail = (
-                _listed(changed) if changed else "its period had not ended when it was computed"
-            )
+        elif changed := _changed(step.node, last, _pieces(step.decision.basis)):
+            detail = _listed(changed)
+        elif last.params_json:  # A trial that has been pinned.
+            detail = "it was made with other parameter values than the defaults"
+        else:  # Nothing else that is in a key's cache key can change.
+            detail = "its period had not ended when it was computed"
         step.decision = step.decision._replace(cause=Cause(Reason.CHANGED, detail))
 
     def find_all_causes(self, node: Node) -> None:

@@ -137,6 +137,7 @@ class History:
             self._run_id, next(self.sequence), step.node.spec.id, step.key, status,
             storable(cause.detail) if cause else "", step.decision.cache_key, step.attempts,
             started or time.time(), elapsed, error, traceback,
+            outcome.import_seconds if outcome else 0.0,
         ))  # fmt: skip
         self._journal.changes.steps.append(record)
         if self._events.are_heard("step_finished"):

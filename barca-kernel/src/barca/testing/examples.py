@@ -34,7 +34,8 @@ def run(run_id: str = "run", started: float = 1.5, job: str = "all") -> RunRecor
 
 
 def step(run_id: str, seq: int, node: str, status: StepStatus = StepStatus.RAN) -> StepRecord:
-    return StepRecord(run_id, seq, node, "", status, "why", "cache key", 1, float(seq), 0.5)
+    times = float(seq), 0.5
+    return StepRecord(run_id, seq, node, "", status, "why", "cache key", 1, *times, "", "", 0.25)
 
 
 def log(run_id: str, seq: int, text: str = "line\n") -> LogBlock:

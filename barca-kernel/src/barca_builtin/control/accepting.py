@@ -17,9 +17,10 @@ from barca.model import Graph, Role
 from barca.records import LAST_FAILURES, StepId
 from barca.runs import BASIS, Note, Request, Steering
 from barca_builtin.control.actions import Act, Options
-from barca_builtin.control.past import is_stored, node_named, selected
+from barca_builtin.control.past import is_stored, selected
 from barca_views import Document
 from barca_views.control import ACCEPTED, PINS
+from barca_views.lineage import node_named
 from barca_views.steps import PREVIEW
 
 if TYPE_CHECKING:

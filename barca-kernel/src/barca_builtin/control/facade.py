@@ -97,8 +97,9 @@ class Control:
     def compare(
         self, graph: Graph, name: str, partition: SelectionText = None, limit: int = 10
     ) -> Document:
-        from barca_builtin.control.past import EVERY_RESULT, node_named, selected
+        from barca_builtin.control.past import selected
         from barca_views.compare import comparison
+        from barca_views.lineage import EVERY_RESULT, node_named
 
         kernel, node = self._kernel, node_named(self._kernel, graph, name)
         results = kernel.reader.history(node.id, limit=EVERY_RESULT)

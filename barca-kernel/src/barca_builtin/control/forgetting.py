@@ -8,10 +8,11 @@ from barca.errors import UsageError
 from barca.maintenance import Removal, ResultId, turn
 from barca.records import LAST_FAILURES
 from barca_builtin.control.actions import Act, Options
-from barca_builtin.control.past import EVERY_RESULT, node_named, selected
+from barca_builtin.control.past import selected
 from barca_builtin.control.pins import in_declared_order
 from barca_views import Document
 from barca_views.control import PINS
+from barca_views.lineage import EVERY_RESULT, node_named
 
 if TYPE_CHECKING:
     from barca import Kernel

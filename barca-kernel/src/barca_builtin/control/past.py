@@ -7,22 +7,19 @@ from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Listed
-from barca.errors import NotFound, UsageError
+from barca.errors import UsageError
 from barca.model import Dimension, NodeSpec
 from barca.records import RunStatus, StepId, StepStatus
 from barca.runs import NodeReport, Plan, Request, RunReport, StepReport
 from barca_views import served
 from barca_views.history import UNFINISHED, find_run
-from barca_views.lineage import find_lineage
+from barca_views.lineage import EVERY_RESULT, node_named
 
 if TYPE_CHECKING:
     from barca import Kernel
     from barca.keys import KeyValue, Selection, SelectionText
-    from barca.model import Graph
     from barca.protocols import Ledger
     from barca.records import Result, RunRecord
-
-EVERY_RESULT = 2**62
 
 
 def is_stored(kernel: Kernel, result: Result) -> bool:
@@ -155,22 +152,6 @@ def recall(kernel: Kernel, request: Request) -> RunReport:
     )
     plan = Plan(graph, request, named, list(nodes), {})
     return RunReport(record, plan, nodes, None, (), (), 0, (), kernel.config.capacity)
-
-
-def node_named(kernel: Kernel, graph: Graph, name: str) -> NodeSpec:
-    """For a node that the project no longer has, a stand-in with its id and its file."""
-    ledger = kernel.reader
-    try:
-        id, node = find_lineage(ledger, graph, name)
-    except NotFound:
-        if not (name.isprintable() and ledger.has_results(name)):  # It may only have been accepted.
-            raise
-        id, node = name, None
-    if node:
-        return node
-    last = next(iter(ledger.definitions(id)), None)
-    file, _, function = (last.location if last else id).rpartition(":")
-    return NodeSpec(id, function, "asset", file, 0)
 
 
 def _node_report(kernel: Kernel, spec: NodeSpec, results: Mapping[str, Result]) -> NodeReport:

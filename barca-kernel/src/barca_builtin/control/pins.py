@@ -9,10 +9,11 @@ from barca.maintenance import turn
 from barca.records import StepId
 from barca.runs import Request
 from barca_builtin.control.actions import Act, Options
-from barca_builtin.control.past import is_stored, node_named, results_at, run_named, selected
+from barca_builtin.control.past import is_stored, results_at, run_named, selected
 from barca_builtin.control.restorable import require_restorable
 from barca_views import Document
 from barca_views.control import PINS
+from barca_views.lineage import node_named
 from barca_views.outcome import warnings
 
 if TYPE_CHECKING:

@@ -42,6 +42,7 @@ class Order(BaseModel):
 
     request: RunRequest = RunRequest.model_construct()
     retry: Retry | None = None
+    distrusted: dict[str, str] = {}  # As in a `Request`.
     printout: tuple[Output, Show, bool]  # The fields of a `Printout`.
 
 
@@ -125,7 +126,8 @@ def _add_running(router: APIRouter, service: Service) -> None:
             raise UsageError(str(first["error"]), str(first["remediation"]), **place)
         note = inquiries.retry_note(request) if retry and not retry.run else None
         detail = {**request.detail, "printout": list(order.printout)}
-        run = runner.accept(request._replace(detail=detail, all_causes=request.dry_run))
+        request = request._replace(detail=detail, distrusted=order.distrusted)
+        run = runner.accept(request._replace(all_causes=request.dry_run))
         started = {"run_id": run.id, "position": runner.position(run), "note": note}
         return Reply({**started, **_not_loaded(graph)})
 
@@ -160,7 +162,8 @@ def _news(service: Service, run_id: str, after: int) -> Document:
         return news
     summary = runner.archive.summary(record)
     last_words = summary.ending or ending_of_record(record)
-    return {**news, "going_on": [], "outcome": summary.outcome, "ending": last_words}
+    ended = {"command": record.command, "outcome": summary.outcome, "ending": last_words}
+    return {**news, "going_on": [], **ended}
 
 
 def _lines(type: str, block: LogBlock) -> list[Document]:

@@ -11,8 +11,16 @@ from barca.records import Result, StepStatus
 from barca.tuples import NamedTuple
 from barca_serve.ui.cards import cards_of
 from barca_views import Document, previews
+from barca_views.compare import side_by_side
 from barca_views.jsonable import jsonable
-from barca_views.lineage import find_lineage, past, snapshots, source_changes
+from barca_views.lineage import (
+    EVERY_RESULT,
+    find_lineage,
+    node_named,
+    past,
+    snapshots,
+    source_changes,
+)
 from barca_views.nodes import materialization
 
 if TYPE_CHECKING:
@@ -34,6 +42,12 @@ class ResultName(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> ResultName:
         return cls(result.cache_key, result.blob.digest, result.run_id)
+
+    @classmethod
+    def parse(cls, line: str) -> ResultName:
+        if len(fields := line.split(" ")) != len(cls._fields):
+            raise NotFound(f"'{line[:200]}' names no result", "Choose one from the node's list.")
+        return cls._make(fields)
 
     @classmethod
     def of_entry(cls, entry: Document) -> ResultName:
@@ -125,6 +139,18 @@ def result_named(service: Service, graph: Graph, name: str, which: ResultName) -
         if ResultName.of(result) == which:
             return result
     raise NotFound(f"{id} has no such result", "It may have been removed by `barca gc`.")
+
+
+def comparison(service: Service, graph: Graph, name: str, names: Sequence[ResultName]) -> Document:
+    """It reads the results of their keys only, since a node may have very many."""
+    kernel, node = service.kernel, node_named(service.kernel, graph, name)
+    shown = [result_named(service, graph, name, which) for which in names]
+    results = [
+        result
+        for key in {result.key for result in shown}
+        for result in kernel.reader.history(node.id, key, limit=EVERY_RESULT)
+    ]
+    return side_by_side(kernel, graph, node, shown, results)
 
 
 def preview(service: Service, graph: Graph, name: str, which: ResultName) -> Document:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 from typing import TYPE_CHECKING
 
 from barca.errors import NotFound, UsageError
@@ -17,10 +18,15 @@ MOST_LISTED = 500
 LARGEST_SENT = 32 << 20
 
 
-def _outputs(result: Result) -> list[FileWrite]:
-    """A file that the step wrote and did not name may be private, like a cached token."""
-    writes = file_writes(result.writes)
-    return [each for each in writes if each.role is Role.OUTPUT and each.fingerprint != FOLDER]
+def _is_output(store: ArtifactStore, write: FileWrite) -> bool:
+    """A file that the step wrote and did not name may be private, like a cached token.
+
+    It becomes an output, and gets a copy, only once another step has read it.
+    """
+    if write.role is Role.UNNAMED:
+        is_shared = write.mode & (stat.S_IRGRP | stat.S_IROTH)
+        return bool(is_shared and write.artifact) and store.has(write.artifact, write.size)
+    return write.role is Role.OUTPUT and write.fingerprint != FOLDER
 
 
 def _obstacle(output: FileWrite) -> str | None:
@@ -29,8 +35,12 @@ def _obstacle(output: FileWrite) -> str | None:
     return f"it is over {LARGEST_SENT >> 20} MiB" if output.size > LARGEST_SENT else None
 
 
-def listing(result: Result) -> Document:
-    outputs = sorted(_outputs(result))
+def listing(store: ArtifactStore, result: Result) -> Document:
+    writes = sorted(file_writes(result.writes))
+    # Each unnamed file costs a request to the store, which may be remote.
+    unnamed = [write for write in writes if write.role is Role.UNNAMED][:MOST_LISTED]
+    named = [write for write in writes if write.role is Role.OUTPUT]
+    outputs = [write for write in named + unnamed if _is_output(store, write)]
     return {
         "outputs": [
             {"name": output.name, "size_bytes": output.size, "unavailable": _obstacle(output)}
@@ -41,8 +51,8 @@ def listing(result: Result) -> Document:
 
 
 def content(store: ArtifactStore, result: Result, name: str) -> bytes:
-    output = next((output for output in _outputs(result) if output.name == name), None)
-    if not output:
+    output = next((write for write in file_writes(result.writes) if write.name == name), None)
+    if not (output and _is_output(store, output)):
         raise NotFound(f"that result has no output {name[:200]}", "Choose one from its list.")
     if obstacle := _obstacle(output):
         raise UsageError(f"{name} cannot be shown: {obstacle}", "Open it in the project's folder.")

@@ -16,7 +16,7 @@ from barca_serve.ui.calendar import calendar
 from barca_serve.ui.key_states import KeyStates, with_cached
 from barca_views import Document
 from barca_views.nodes import materialization
-from barca_views.states import State, served, survey
+from barca_views.states import State, served_by_key, survey
 from barca_views.steps import every_detail
 
 if TYPE_CHECKING:
@@ -101,13 +101,11 @@ def _matching(node: NodeReport, places: Sequence[Places], text: str) -> Iterator
 
 
 def _cells(ledger: Ledger, node: NodeReport, states: KeyStates, page: list[str]) -> list[Document]:
-    # A survey leaves out the steps of the keys whose current results stand.
-    unlisted = [key for key in page if key not in node.steps]
-    current = {result.key: result for result in ledger.current([node.spec.id], unlisted)}
+    results = served_by_key(ledger, node, page)
 
     def cell(key: str) -> Document:
         step, failure, values = node.steps.get(key), states.failures.get(key), keys.values_of(key)
-        result = served(step) if step else current.get(key)
+        result = results.get(key)
         return {
             "values": [keys.text_of(values[dimension.name]) for dimension in node.spec.dimensions],
             "state": states.of(key),

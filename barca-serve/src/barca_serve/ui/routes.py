@@ -93,6 +93,16 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
 
         return await to_thread.run_sync(preview, limiter=previews)
 
+    @router.get("/api/comparison")
+    async def get_comparison(id: str, results: str) -> Response:
+        """`results` has a line for each, with the fields of a `ResultName` between spaces."""
+
+        def compare() -> Response:
+            names = [node.ResultName.parse(line) for line in results.split("\n")]
+            return _json(node.comparison(service, load(), id, names))
+
+        return await to_thread.run_sync(compare, limiter=previews)
+
     @router.get("/api/outputs")
     def get_outputs(
         id: str, run_hash: Digest, content_hash: Digest, run_id: str, name: str = ""
@@ -101,7 +111,7 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
         which = node.ResultName(run_hash, content_hash, run_id)
         result = node.result_named(service, load(), id, which)
         if not name:
-            return _json(outputs.listing(result))
+            return _json(outputs.listing(kernel.artifacts, result))
         headers = {**HEADERS, "Content-Disposition": "attachment"}
         content = outputs.content(kernel.artifacts, result, name)
         return Response(content, media_type="application/octet-stream", headers=headers)

@@ -40,5 +40,6 @@ def _run(steps: Sequence[StepRecord]) -> Document:
         "started": min(step.started for step in steps),
         "counts": Counter(str(step.status) for step in steps),
         "total_seconds": sum(times) if times else None,
+        "import_seconds": sum(step.import_seconds for step in steps),
         "slowest_seconds": max(times, default=None),
     }

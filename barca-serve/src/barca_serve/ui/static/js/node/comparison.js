@@ -6,7 +6,7 @@ import { size, textOf } from "../format.js";
 import { lazy } from "../lazy.js";
 import { badge, card, empty, errorNotice, hash, runLink, time } from "../widgets.js";
 
-export const resultName = ({ run_id, run_hash, content_hash }) => run_id + run_hash + content_hash;
+export const resultName = (result) => `${result.run_hash} ${result.content_hash} ${result.run_id}`;
 
 export function standing(result) {
   if (result.pinned) return "pinned";
@@ -95,13 +95,8 @@ async function getExactly(path, params) {
 export function comparer(redraw) {
   const ask = lazy(redraw, getExactly);
   return (node, chosen) => {
-    const limit = node.materializations.indexOf(chosen.at(-1)) + 1;
-    const version = resultName(node.materializations[0]) + node.definitions[0]?.definition_hash;
-    const { data, problem } = ask(
-      `nodes/${encodeURIComponent(node.id)}/compare`,
-      { limit },
-      version,
-    );
+    const params = { id: node.id, results: chosen.map(resultName).join("\n") };
+    const { data, problem } = ask("ui/api/comparison", params, node.definitions[0]?.definition_hash);
     const compared = new Map(data?.results.map((result) => [resultName(result), result]));
     const results = chosen
       .filter((result) => compared.has(resultName(result)))

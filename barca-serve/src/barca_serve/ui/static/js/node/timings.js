@@ -57,6 +57,7 @@ export function timingsTab() {
       ],
       node.partitioned && ["Slowest key", (run) => duration(run.slowest_seconds), "right"],
       ["Took", (run) => duration(run.total_seconds), "right"],
+      ["Imports", (run) => run.import_seconds > 0 && duration(run.import_seconds), "right"],
       ["Run", (run) => runLink(run.run_id)],
     ];
     return [

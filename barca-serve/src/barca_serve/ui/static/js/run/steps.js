@@ -10,7 +10,7 @@ import { isGoing, stepId } from "./names.js";
 const MOST_FAILURES = 5;
 const MOST_KEYS = 10;
 
-/** Of the steps of one node that failed with the same error. */
+/** Of the steps of one node that failed alike. The message is the first one's. */
 function failure([step, ...others]) {
   const keys = [step, ...others].slice(0, MOST_KEYS).map((each) => each.partition_key);
   const title = others.length
@@ -31,7 +31,7 @@ function failure([step, ...others]) {
 /** The first few failures, or that of the chosen step. */
 export function failures(steps, chosen) {
   const all = steps.filter((step) => step.status === "failed");
-  const alike = [...Map.groupBy(all, (step) => `${step.node_id}\n${step.error}`).values()];
+  const alike = [...Map.groupBy(all, (step) => step.failure_group).values()];
   const mine = all.filter((step) => stepId(step) === chosen);
   const shown = mine.length ? [mine] : alike.slice(0, MOST_FAILURES);
   const more = all.length - shown.flat().length;
