@@ -245,3 +245,10 @@ def test_only_an_asset_is_pinned(project, kernel, refused):
         kernel.run("send")
     assert "cannot be pinned" in refused(kernel.pin, "send")
     assert "unknown option" in refused(kernel.forget, "send", yess=True)
+
+
+def test_unpinning_does_not_say_that_a_stale_asset_needs_a_refresh(project, kernel):
+    project.pipeline(KEYED)
+    kernel.get("raw"), kernel.pin("raw", partition="n=2")
+    project.edit("TIMEOUT = 10", "TIMEOUT = 20")
+    assert kernel.unpin("raw")["warnings"] == []

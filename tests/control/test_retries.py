@@ -121,3 +121,13 @@ def test_a_step_that_waits_holds_no_worker_and_no_place(project):
     """)
     project.start("get")
     eventually(lambda: project.all_calls() == ["a", "b"])
+
+
+def test_a_task_that_was_renamed_is_not_repeated(project, kernel, refused):
+    project.pipeline(CHARGES), project.write("declined", "bob"), project.write("down", "")
+    fails(kernel.run, "report")
+    project.write("declined", ""), project.calls()
+    project.pipeline(CHARGES.replace("charge", "bill"))
+    assert "--from pipeline.py:charge" in refused(kernel.retry)
+    kernel.accept("bill", from_id="pipeline.py:charge")
+    assert (kernel.retry(), project.calls()) == (6, ["bill bob", "report"])

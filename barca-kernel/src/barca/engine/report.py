@@ -136,7 +136,8 @@ class Tally:
 
     def _stale_notes(self) -> list[Note]:
         notes = []
-        for node, step in self._stale.items():
+        # `pin` and `unpin` run nothing, so the keys that they leave stale are not being held.
+        for node, step in () if self._plan.request.serve_only else self._stale.items():
             spec, cause = node.spec, step.decision.cause
             assert cause
             if step.key not in node.pins:

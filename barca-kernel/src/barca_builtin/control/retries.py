@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from barca.errors import UsageError
 from barca.records import RunFilter, RunStatus, StepStatus
 from barca.runs import Request
 from barca_builtin.control.past import is_stored, run_named
+from barca_builtin.control.renames import former_ids
 from barca_views.history import UNFINISHED, settled
 
 if TYPE_CHECKING:
@@ -73,8 +74,12 @@ def with_work_done(kernel: Kernel, graph: Graph, request: Request) -> Request:
     done: dict[str, dict[str, StepRecord]] = {}
     for run_id in sorted(filter(None, run_ids)):
         for step in ledger.steps_of_run(run_id):
-            if step.status == StepStatus.RAN and step.node in graph.nodes:
+            if step.status == StepStatus.RAN:
                 done.setdefault(step.node, {})[step.key] = step
+    for gone in sorted(done.keys() - graph.nodes.keys()):
+        steps = done.pop(gone)
+        if successor := _successor_of_task(kernel, graph, gone):
+            done[successor] = {**steps, **done.get(successor, {})}
     held, refreshed = {}, {}
     for id, steps in done.items():
         node = graph.nodes[id]
@@ -90,6 +95,23 @@ def with_work_done(kernel: Kernel, graph: Graph, request: Request) -> Request:
     )
 
 
+def _successor_of_task(kernel: Kernel, graph: Graph, gone: str) -> str | None:
+    """The id that a task has now. Under a new one, it would be taken for work that is undone."""
+    ledger, kind = kernel.reader, kernel.plugins.kind
+    tasks = [node for node in graph.nodes.values() if kind(node.kind).acts]
+    last = next(iter(ledger.definitions(gone)), None)
+    if not (last and ledger.has_results(gone) and any(task.kind == last.kind for task in tasks)):
+        return None
+    for task in tasks:
+        if gone in former_ids(ledger, task.id):
+            return task.id
+    raise UsageError(
+        f"{gone} has done work in that run, and the project no longer has it",
+        f"If it was moved or renamed, `barca accept NEW_NAME --from {gone}` keeps that work from "
+        f"being repeated. If it was deleted, use `barca forget {gone}`.",
+    )
+
+
 def _start(ledger: Ledger, request: Request) -> float | None:
     """A day is left for the clocks of other machines."""
     found = ledger.runs(RunFilter(run_id=[request.retry_of]))
@@ -97,8 +119,14 @@ def _start(ledger: Ledger, request: Request) -> float | None:
 
 
 def _made_by(ledger: Ledger, id: str, steps: Mapping[str, StepRecord]) -> dict[str, Result]:
-    found: Sequence[Result] = ledger.results(id, [step.cache_key for step in steps.values()])
-    return {r.key: r for r in found if r.key in steps and r.run_id == steps[r.key].run_id}
+    """Some of the steps may have run under a former id."""
+    cache_keys = [step.cache_key for step in steps.values()]
+    return {
+        result.key: result._replace(node=id)
+        for id_then in {step.node for step in steps.values()}
+        for result in ledger.results(id_then, cache_keys)
+        if result.key in steps and result.run_id == steps[result.key].run_id
+    }
 
 
 def _task_results(

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pickle import loads
 from typing import Any
 
-from barca import reads
+from barca import jobs, reads
 from barca.jobs import Context, Host, Job, Outcome
 from barca.model import NodeSpec
+from barca.observe import untracked
 from barca.records import Blob, Read
 from barca.values import Values
 from barca_builtin.runtime import leftovers
@@ -73,6 +75,9 @@ class Steps:
             self._host.on_start()
         threads = leftovers.threads()
         outcome = self.attempts.observed(node, function, is_cached, work)
+        if secrets := [read.name for read in outcome.reads if read.kind == reads.SECRET]:
+            with untracked():  # It may have been a child that asked for them.
+                jobs.secrets.update(filter(None, map(os.environ.get, secrets)))
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
             self._importer.observer.retire_worker()
         if node.id in self.functions.drifted:
