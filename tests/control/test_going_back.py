@@ -208,6 +208,17 @@ def test_a_move_and_a_rename_are_accepted(project, kernel, train, refused):
     assert "no node" in refused(kernel.accept, "fitted", from_id="nowhere.py:model")
 
 
+def test_a_renamed_asset_goes_back_to_a_run_from_before(project, kernel, train):
+    good, _ = train("good"), train("bad")
+    project.edit("def model", "def fitted")
+    project.edit('{"model": model}', '{"model": fitted}')
+    kernel.accept("fitted", from_id="model"), kernel.pin("fitted", at=good)
+    assert (project.read("weights.txt"), kernel.get("scores")) == ("good", "good!")
+    kernel.unpin("fitted")
+    assert (project.read("weights.txt"), kernel.get("scores")) == ("bad", "bad!")
+    assert project.calls() == []
+
+
 def test_a_renamed_parameter_is_accepted(project, kernel):
     project.pipeline("""
         @asset

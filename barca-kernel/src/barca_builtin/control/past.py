@@ -11,6 +11,7 @@ from barca.errors import UsageError
 from barca.model import Dimension, NodeSpec
 from barca.records import RunStatus, StepId, StepStatus
 from barca.runs import NodeReport, Plan, Request, RunReport, StepReport
+from barca_builtin.control.renames import former_ids
 from barca_views import served
 from barca_views.history import UNFINISHED, find_run
 from barca_views.lineage import EVERY_RESULT, node_named
@@ -39,11 +40,13 @@ def results_at(
 ) -> dict[str, Result]:
     """By key, in the run's own order."""
     ledger = kernel.reader
-    if (versions := served.versions(ledger, run, id)) is None:
-        had = _made_by(ledger, id, run)
+    for id_then in id, *former_ids(ledger, id):
+        if (versions := served.versions(ledger, run, id_then)) is not None:
+            had = _with_versions(ledger, id_then, run, versions)
+            break
+        if had := _made_by(ledger, id_then, run):
+            break
     else:
-        had = _with_versions(ledger, id, run, versions)
-    if not had and versions is None:
         raise _never_had(id, run)
     results = {}
     for key in selected(had, partition):
@@ -53,7 +56,7 @@ def results_at(
                 "by `barca gc` or `barca forget`",
                 f"`barca compare {id}` lists the results that are left. A pin keeps one from gc.",
             )
-        results[key] = result
+        results[key] = result._replace(node=id)
     return results
 
 
