@@ -183,6 +183,45 @@ def test_state_that_steps_rewrite_or_append_to_is_never_put_back(project, kernel
     assert not (project.root / "log").exists()
 
 
+@pytest.mark.parametrize("options", ["", "partitions={'k': partitions([1])}"])
+def test_a_file_that_is_cleared_and_then_appended_to_follows_an_undo(project, kernel, options):
+    project.pipeline(f"""
+        import os
+        @asset({options})
+        def chunks(k=1):
+            if os.path.exists("rows"): os.remove("rows")
+            with open("rows", "a") as file: file.write("depth 2")
+    """)
+    kernel.get()
+    edit_and_undo(project, kernel)
+    assert project.read("rows") == "depth 2"
+
+
+def test_an_appended_file_is_made_again_for_its_reader(project, kernel):
+    project.pipeline("""
+        @asset
+        def chunks():
+            with open("rows", "a") as file: file.write("row")
+        @asset(inputs={"_chunks": chunks})
+        def rows(): return open("rows").read()
+    """)
+    kernel.get(), (project.root / "rows").unlink()
+    assert kernel.get("rows") == "row"
+
+
+def test_unwatched_a_file_that_a_program_wrote_is_an_output_if_the_value_names_it(project, kernel):
+    project.write("train.sh", "echo $1 > model")
+    project.pipeline("""
+        import subprocess
+        @asset
+        def model():
+            called("model"), subprocess.run(["sh", "train.sh", "depth 2"])
+            return {"path": "model", "script": "train.sh"}
+    """)
+    edit_and_undo(project, kernel)
+    assert (project.read("model"), project.calls()) == ("depth 2\n", [])
+
+
 def test_a_file_that_a_step_below_consumes_is_there_when_that_runs_again(project, kernel):
     project.pipeline("""
         import os

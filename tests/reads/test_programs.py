@@ -1,5 +1,7 @@
 """What a program writes is its step's work, and a project that uses programs settles."""
 
+import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -29,6 +31,21 @@ def deploy(site): return (site / "index").read_text()
     assert project.run("deploy") == "1\n"
     assert project.calls() == []
     assert project.read("log") == "ran\nran\n"
+
+
+def test_a_folder_that_a_program_empties_is_put_back_and_settles(project):
+    project.pipeline(SETUP + """
+@asset
+def site():
+    called("site"), sh("rm -rf site/*; mkdir -p site/v1; touch site/v1/index")
+    return "site"
+""")  # fmt: skip
+    project.barca("get"), project.edit("v1; touch site/v1", "v2; touch site/v2")
+    project.barca("get"), project.calls()
+    for old, new in ("v2", "v1"), ("v1", "v2"):
+        project.edit(f"{old}; touch site/{old}", f"{new}; touch site/{new}"), project.barca("get")
+    project.barca("get"), shutil.rmtree(project.root / "site"), project.barca("get")
+    assert (os.listdir(project.root / "site"), project.calls()) == (["v2"], [])
 
 
 @pytest.mark.parametrize("library", ["sqlite3", "duckdb"])

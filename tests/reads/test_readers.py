@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 SETUP = """
-import ctypes, glob, importlib.util, os, sqlite3, subprocess, sys
+import ctypes, glob, importlib.util, os, sqlite3, subprocess, sys, tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -28,6 +28,10 @@ def natively(path):
 def unseen_by(function, *arguments):
     with barca.untracked():
         return function(*arguments)
+def staged(link):
+    with tempfile.TemporaryDirectory() as scratch:
+        link(os.path.abspath("data/n"), scratch + "/n")
+        return read(scratch + "/n")
 def folder(): return os.open("data", os.O_RDONLY)
 def zipped():
     sys.path.append("code.zip")
@@ -48,8 +52,10 @@ PORTABLE = {
         "from_a_descriptor": "os.read(os.open('n', os.O_RDONLY, dir_fd=folder()), 9).decode()",
         "entry": "next(e for e in os.scandir('data') if e.name == 'n').stat().st_size",
         "size_from_a_descriptor": "os.stat('n', dir_fd=folder()).st_size",
+        "hidden_at_home": "(Path.home() / '.config/n').read_text()",
         "bytes_variable": "os.environb[b'NUMBER'].decode()",
         "shell_variable": "sh('echo $NUMBER')",
+        "script_variable": "run('sh', 'number.sh')",
         "connection": "sqlite3.Connection('n.db').execute('select n from t').fetchall()",
         "zip_import": "zipped()",
         "own_program": "run('./tool')",
@@ -59,6 +65,7 @@ PORTABLE = {
         "fwalk": "sorted(next(os.fwalk('data'))[2])",
         "listed_descriptor": "sorted(os.listdir(folder()))",
         "spec": "importlib.util.find_spec('optional') is None",
+        "imported_in_vain": "run(sys.executable, 'attempt.py')",
         "shell_glob": "sh('echo data/n*')",
         "named_in_vain": "run('cat', 'data/new')",
     },
@@ -79,6 +86,7 @@ WATCHED = {
         "isolated_python": "run(sys.executable, '-I', 'show.py')",
         "native": "natively('data/n')",
         "native_at_import": "AT_IMPORT",
+        "staged_by_a_program": "sh('d=$(mktemp -d); ln -s $PWD/data $d; cat $d/data/n; rm -r $d')",
         "in_the_background": "sh('(sh show.sh &) | cat')",
     },
     "new file": {
@@ -94,6 +102,7 @@ ALSO_LIST = {"entry"}
 
 def write_data(project, number):
     project.write("data/n", number)
+    project.write("../home/.config/n", number)
     project.env["NUMBER"] = number
     for tool in "tool", "bin/tool-on-path":
         project.write(tool, f"#!/bin/sh\necho {number}\n").chmod(0o755)
@@ -127,8 +136,11 @@ def test_each_change_runs_just_the_assets_that_read_it(project, watched):
     every = f"@asset(inputs={{n: globals()[n] for n in {list(readers)}}})\ndef every(**all): return all\n"
     project.pipeline(SETUP + "AT_IMPORT = natively('data/n')\n" + "".join(assets) + every)
     project.write("show.sh", "cat data/n")
+    project.write("number.sh", "echo ${NUMBER}")
     project.write("show.py", "print(open('data/n').read())")
     project.write("probe.sh", "test -e data/new && echo there")
+    project.write("attempt.py", "import optional; print('found')")
+    project.env["HOME"] = str(project.root.parent / "home")
     project.write("shifting", ""), project.write("kinds/x", "")
     project.env["PATH"] += os.pathsep + str(project.root / "bin")
     project.env["BARCA_SYSTEM_CALLS"] = "on" if watched else "off"

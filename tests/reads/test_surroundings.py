@@ -66,14 +66,29 @@ def test_an_asset_that_asks_for_the_date_is_stale_on_the_next_day(project):
 
 def test_a_changed_time_zone_concerns_those_that_use_local_time(project):
     local = {"hour": "datetime.fromtimestamp(0).hour", "far": "time.localtime(0).tm_year > 0"}
+    local["seconds"] = "time.mktime((2000, 1, 1, 0, 0, 0, 0, 0, 0))"
     fixed = {"utc": "datetime.fromtimestamp(0, timezone.utc).hour"}
     below = "@asset(inputs={'x': far})\ndef below(x): called('below')\n"
     project.pipeline(CLOCK_SETUP + assets(local | fixed) + below)
     project.env["TZ"] = "UTC0"
     project.barca("get"), project.calls()
     project.env["TZ"] = "EAST-9"
-    assert project.get("hour,below,utc")["hour"] == 9
-    assert project.calls() == ["far", "hour"]
+    assert project.get("hour,below,seconds,utc")["hour"] == 9
+    assert project.calls() == ["far", "hour", "seconds"]
+
+
+def test_a_zone_that_a_step_sets_is_not_the_next_step_s(project):
+    project.pipeline("""
+        import os, time
+        @asset
+        def first():
+            os.environ["TZ"] = "EAST-9"
+            return time.mktime(time.gmtime(0))
+        @asset(inputs={"_first": first})
+        def hour(): return time.localtime(0).tm_hour
+    """)
+    project.env.update(TZ="UTC0", BARCA_POOL_SIZE="1")
+    assert project.get("hour") == 0
 
 
 def test_a_dotenv_file_counts_by_the_variables_that_each_step_reads(project):

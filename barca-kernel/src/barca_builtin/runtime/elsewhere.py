@@ -8,12 +8,13 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, Protocol
 
 from barca import reads
 from barca.digests import stamp
-from barca.files import is_database
+from barca.files import content_of, is_database
 from barca.reads import ABSENT, World
 from barca.records import Json, Read, Write
 from barca.tuples import NamedTuple
@@ -154,6 +155,8 @@ class Elsewhere:
 
     def _counted(self, kind: str, path: str) -> str | None:
         name = self._taker.name(path)
+        if name is not None and (source := self._recording.source_of(kind, name)):
+            name = self._taker.name(source)
         return name if name is not None and self._recording.counts(kind, name) else None
 
     # Reads
@@ -176,7 +179,20 @@ class Elsewhere:
         if (kind, name) not in recording.first and recording.everything:
             with self._taker.quiet():
                 seen = self._as_it_was(kind, name, then)
+            if kind == reads.FILE and pid != self._pid and name.endswith(".sh"):
+                self._read_variables_of(name)
         self._taker.read(kind, name, seen)
+
+    def _read_variables_of(self, script: str) -> None:
+        """No system call shows which variables a shell looks up, so its script's text has to."""
+        path, variables = self._files.path(script), set[str]()
+        with self._taker.quiet(), suppress(OSError):
+            if not os.path.isabs(script) and os.path.isfile(path):
+                from barca_builtin.watch.commands import variables_in_script
+
+                variables = variables_in_script(os.fsdecode(content_of(path)))
+        for variable in variables:
+            self._taker.read(reads.VARIABLE, variable)
 
     def _as_it_was(self, kind: str, name: str, then: FlatStatus) -> Read:
         path = self._files.path(name)
@@ -244,6 +260,10 @@ class Elsewhere:
         if self._muting.counts(pid, tid):
             self.asked(pid, tid, reads.EXISTS, source, was)
         self._taker.renamed(source, target, (_stamp(was), _stamp(replaced)))
+
+    def linked(self, pid: int, tid: int, source: str, link: str) -> None:
+        if name := self._taker.name(link):
+            self._recording.written.links[name] = source
 
     def sql(self, pid: int, tid: int, text: str, paths: dict[str, str], searches_all: bool) -> None:
         self._adapted.add(pid)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -28,6 +29,8 @@ def apply(changes: Changes) -> None:
             os.environ[name] = value
         elif os.fsencode(name) in _raw():
             del os.environ[name]
+    if "TZ" in changes:  # The C library keeps the zone that it last found there.
+        time.tzset()
 
 
 def replace(environ: Mapping[str, str]) -> None:

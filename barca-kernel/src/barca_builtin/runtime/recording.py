@@ -60,6 +60,11 @@ class Recording:
             return (reads.EXISTS, name) in self.first
         return not self.written.is_temporary(name)
 
+    def source_of(self, kind: str, name: str) -> str | None:
+        """The path that is read in a name's place, if the step has linked the one to the other."""
+        is_about_the_link = kind in (reads.LINK, reads.EXISTS) and name in self.written.links
+        return None if is_about_the_link else self.written.behind_links(name)
+
     def ran_sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
         """`files` are the names of databases, by alias."""
         from barca_builtin.runtime.tables import add_statements
@@ -119,6 +124,8 @@ class Recording:
             changed = False
             if kind == reads.DATABASE or (self._is_file(kind) and written.was_scratch(name)):
                 continue
+            if kind == reads.LISTING and written.was_scratch_folder(name):
+                continue
             if kind in (reads.LISTING, reads.GLOB):
                 read = self._listing(read)
             elif self._is_file(kind):
@@ -154,5 +161,7 @@ class Recording:
         own = [name for name in after or () if written.has_made(os.path.normpath(name))]
         if before is None:  # It was not there, or the step made it.
             return Seen(None if after is None else [], own).into(read)
+        if after is None and written.has_made(read.name):  # The step has removed it.
+            return Seen(None).into(read)
         others = [name for name in map(str, before) if not written.has_made(os.path.normpath(name))]
         return Seen(others, own).into(read)

@@ -60,6 +60,11 @@ class Steps:
             return self.storing.store(node, returned, kind.polled)
 
         outcome = self.attempt(node, function, kind.cached, work)
+        if not self._importer.observer.system_calls.is_wanted and outcome.blob and kind.cached:
+            from barca_builtin.runtime.unseen_writes import unseen_writes
+
+            if unseen := unseen_writes(outcome, returned, started, self.context.root):
+                outcome = outcome._replace(writes=[*outcome.writes, *unseen])
         if (outcome.writes or node.options.outputs) and outcome.blob and kind.cached:
             return self.with_outputs(outcome, job, returned, started)
         return outcome

@@ -45,6 +45,9 @@ class Written:
         self.touches: dict[str, Touch] = {}
         self.own: set[str] = set()  # Files and folders that hold nothing but what the step wrote.
         self.temporary: set[str] = set()  # Folders that `tempfile` made for it.
+        self.links: dict[
+            str, str
+        ] = {}  # Those that it has made, with the absolute path of each source.
         self.opened_by_programs: set[str] = set()
         self.databases: dict[str, Tables] = {}
         self.reported: list[Write] = []  # By plugins.
@@ -64,9 +67,24 @@ class Written:
     def add(self, name: str, replaces: bool, appends: bool, before: str) -> None:
         if replaces:
             self.own.add(name)
+        self.links.pop(name, None)
         first = self.touches.get(name) or Touch(before, appends)
         was_removed = first.was_removed or bool(first.before and not before)
         self.touches[name] = Touch(first.before, appends and first.only_appended, was_removed)
+
+    def behind_links(self, name: str) -> str | None:
+        """The path that a name stands for, if it goes through links that the step has made.
+
+        Such a link is often gone when the step ends, and only its source can then be checked.
+        """
+        path = None
+        for _ in range(len(self.links)):  # They may form a loop.
+            link = next((above for above in _lineage(name) if above in self.links), None)
+            if link is None:
+                break
+            path = self.links[link] + name.removeprefix(link)
+            name = self._files.name(path)
+        return path
 
     def is_own(self, name: str) -> bool:
         return _is_under(name, self.own)
@@ -80,6 +98,10 @@ class Written:
             if name in self.own:
                 return not self._files.status(name)
         return False
+
+    def was_scratch_folder(self, name: str) -> bool:
+        """Whether the step made this folder, and has removed it again."""
+        return name in self.own and not self._files.status(name)
 
     def adopt(self, writes: Iterable[Write]) -> None:
         """Take on what a `parallel()` branch wrote."""
@@ -215,8 +237,11 @@ def is_in_plain_sight(name: str) -> bool:
 
 
 def _is_under(name: str, names: set[str]) -> bool:
-    while names and name not in ("", "/"):
-        if name in names:
-            return True
+    return bool(names) and not names.isdisjoint(_lineage(name))
+
+
+def _lineage(name: str) -> Iterator[str]:
+    """A name, and the folders above it."""
+    while name not in ("", "/"):
+        yield name
         name = os.path.dirname(name)
-    return False

@@ -47,6 +47,10 @@ class FileReads:
         if read.kind == reads.EXISTS and read.fingerprint == ABSENT:
             is_folder = os.path.isdir(self._world.files.path(read.name))
             return is_folder and self.is_made_later(step.node, read.name)
+        if read.kind == reads.EXISTS and read.fingerprint == FOLDER:
+            outputs = [write.name for write in own if write.role is Role.OUTPUT]
+            if any(f"{name}/".startswith(f"{read.name}/") for name in outputs):
+                return True  # As `mkdir -p` asks. Putting the output back makes the folder.
         if not last or last.step == step:
             return False
         relation = self._relation(step.node, last.node)
@@ -65,13 +69,13 @@ class FileReads:
         now = self._entries(read.kind, read.name, self._world.epoch)
         if seen.names is None and read.fingerprint != ABSENT:
             return False
-        if now is None or read.fingerprint == ABSENT:  # The folder itself has come or gone.
-            if not (self.is_made_later if now is not None else self._is_removed_later)(
-                node, read.name
-            ):
-                return False
-        before, after = set(seen.names or ()), set(now or ())
         mine = {write.name for write in own if write.fingerprint}
+        if now is None:  # The folder itself has gone.
+            if not (read.name in mine or self._is_removed_later(node, read.name)):
+                return False
+        elif read.fingerprint == ABSENT and not self.is_made_later(node, read.name):
+            return False
+        before, after = set(seen.names or ()), set(now or ())
         added = (os.path.normpath(name) for name in after - before)
         removed = (os.path.normpath(name) for name in before - after)
         return all(name in mine or self.is_made_later(node, name) for name in added) and all(

@@ -38,6 +38,8 @@ class Outputs:
 
     def standing(self, step: StepId, write: FileWrite, all_names: Iterable[str]) -> Standing:
         """`all_names` are those of everything that the result's step wrote."""
+        if write.role is Role.APPENDED and self._is_lost(step, write):
+            return Standing.TO_REMAKE
         if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
             return Standing.TO_REMAKE if self._is_undone(step, write) else Standing.HOLDS
         if self.is_as_written(write):
@@ -61,6 +63,21 @@ class Outputs:
         is_foreign = not is_own_work or relation is Relation.GONE
         return Standing.TO_REMAKE if is_foreign else Standing.HOLDS
 
+    def _is_lost(self, step: StepId, appended: FileWrite) -> bool:
+        """Whether another attempt may have begun the file anew, or a reader would miss it.
+
+        A step that clears its file away before it appends finds none to clear in its first run.
+        """
+        marks = self._marks.of_file(appended.name)
+        if (own := marks.get(step)) and own.role != Role.APPENDED:
+            return True
+        if not appended.is_new or marks.keys() - {step}:
+            return False
+        if self._marks.spoiled_at(step) > appended.attempt:
+            return True
+        is_missing = not step.key and not path_stamp(self._files, appended.name)
+        return is_missing and self._has_readers(step.node, [appended.name])
+
     def _is_undone(self, step: StepId, change: FileWrite) -> bool:
         """Whether a step above has made the file anew since this one changed or removed it."""
         marks = self._marks.of_file(change.name)
@@ -76,10 +93,10 @@ class Outputs:
 
     def problem(self, write: FileWrite) -> str:
         """Why a step has to run again to make this."""
+        if write.role is not Role.REMOVED and not path_stamp(self._files, write.name):
+            return f"file {write.name}, which it wrote, is missing"
         if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
             return f"file {write.name} was made anew since this step changed it"
-        if not path_stamp(self._files, write.name):
-            return f"file {write.name}, which it wrote, is missing"
         return f"file {write.name} is no longer as it wrote it"
 
     def is_as_written(self, write: FileWrite) -> bool:
@@ -112,9 +129,10 @@ class Outputs:
 
     def is_read(self, node: str, write: FileWrite) -> bool:
         """Whether another node reads the file, or lists its folder."""
-        if write.role is not Role.UNNAMED:
-            return False
         names = write.name, os.path.dirname(write.name) or "."
+        return write.role is Role.UNNAMED and self._has_readers(node, names)
+
+    def _has_readers(self, node: str, names: Iterable[str]) -> bool:
         readers = [id for name in names for id in READERS.part(ascii(name)).read(self._run.state)]
         after = Relation.BELOW, Relation.UNORDERED
         return any(self._ordering.relation(node, reader) in after for reader in readers)

@@ -55,10 +55,14 @@ class Summarizer:
         """For an entry that stands for writes."""
         if entry.kind == reads.TABLES:
             return entry == self._tables_entry(node, entry.name, (), entry)
-        makers = [
-            m.node for m in self._marks().of_file(entry.name).values() if m.role != Role.APPENDED
-        ]
-        return all(self._ordering.relation(node, maker) is not Relation.ABOVE for maker in makers)
+        marks = self._marks()
+        for mark in marks.of_file(entry.name).values():
+            relation = self._ordering.relation(node, mark.node)
+            if mark.role != Role.APPENDED and relation in (Relation.ABOVE, Relation.SAME):
+                return False
+            if relation is Relation.SAME and marks.spoiled_at(mark.step) > mark.attempt:
+                return False
+        return True
 
     def _tables_entry(
         self, node: str, name: str, written: Collection[str], before: Read | None

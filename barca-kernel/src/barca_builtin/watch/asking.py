@@ -36,6 +36,14 @@ def asker(listener: Listener, function: str) -> tuple[FrameType, str] | None:
     return (frame, function) if is_ours or package_of(frame) in _SETTINGS_LIBRARIES else None
 
 
+def is_by_the_project(listener: Listener) -> bool:
+    """Whether project code makes the call, with nothing but the standard library in between."""
+    frame = caller()
+    while frame and package_of(frame) in sys.stdlib_module_names:
+        frame = frame.f_back
+    return bool(frame and listener.scope.is_project_code(frame.f_code.co_filename))
+
+
 def is_plumbing(path: Any) -> bool:
     """Whether the standard library is using a path for an import, a traceback or a clean-up."""
     frame = caller()

@@ -14,11 +14,12 @@ from . import kinds, taps
 from .folders import names_in
 from .journal import Journal, moves, status_of
 from .linux import messages
-from .listener import Current, Listener, caller
+from .listener import Current, Listener, caller, package_of
 from .scope import Scope
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from types import CodeType, ModuleType
     from typing import Any
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _CHECK_EVERY = 1000  # Entries, after which it looks whether the worker is still there.
 _POOLS = ("multiprocessing", "loky")
+_IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "_frozen_importlib_external")
 _ADAPTING = "barca_builtin.runtime.children"
 
 
@@ -157,6 +159,8 @@ class _NewPython(Child):
 
         SourceFileLoader.exec_module = exec_module  # type: ignore[method-assign, assignment]
         SourceFileLoader.get_code = code_of  # type: ignore[method-assign, assignment]
+        if self.is_program:
+            sys.meta_path.append(_LastFinder(self))
         for name in taps.ADAPTERS.keys() & sys.modules.keys():
             self._adapt(sys.modules[name])
 
@@ -188,6 +192,25 @@ class _NewPython(Child):
         elif self.is_beside_barca and name in self.briefing.adapted:
             import_module("barca.observe")
             import_module(_ADAPTING).adapt(module, self.briefing.plugins)
+
+
+class _LastFinder:
+    """Python asks it for the modules that nothing else has found. The project may add them later."""
+
+    def __init__(self, child: Child) -> None:
+        self._child = child
+
+    def find_spec(self, name: str, folders: Sequence[str] | None, target: object = None) -> None:
+        child, frame = self._child, caller()
+        while frame and package_of(frame) in _IMPORT_SYSTEM:
+            frame = frame.f_back
+        if not (frame and child.scope.is_project_code(frame.f_code.co_filename)):
+            return
+        for folder in map(os.path.abspath, sys.path if folders is None else folders):
+            if child.scope.is_inside(folder):
+                for ending in "", ".py":
+                    path = os.path.join(folder, name.rpartition(".")[2] + ending)
+                    child.read_path(kinds.EXISTS, path)
 
 
 def _may_have_stale_bytecode(path: str) -> bool:

@@ -30,6 +30,7 @@ def install(stack: ExitStack) -> None:
     wrap_method(stack, datetime, "timestamp", _converting)
     for name in "localtime", "ctime", "gmtime":
         wrap_function(stack, time, name, _of_a_moment)
+    wrap_function(stack, time, "mktime", _from_local_time)
     wrap_function(stack, time, "strftime", _formatting)
     wrap_function(stack, time, "asctime", _formatting)
 
@@ -108,6 +109,14 @@ def _of_a_moment(original: Any) -> Any:
         return original(*arguments)
 
     return convert
+
+
+def _from_local_time(original: Any) -> Any:
+    def mktime(moment: Any, /) -> Any:
+        _report(LOCAL, asks_the_date=False)
+        return original(moment)
+
+    return mktime
 
 
 def _formatting(original: Any) -> Any:

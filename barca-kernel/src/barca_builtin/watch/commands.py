@@ -34,7 +34,11 @@ def _script(words: Sequence[str]) -> str | None:
 
 
 def variables_in(words: Sequence[str]) -> set[str]:
-    return set(re.findall(r"\$\{?([A-Za-z_]\w*)", _script(words) or "")) - _SHELL_STATE
+    return variables_in_script(_script(words) or "")
+
+
+def variables_in_script(text: str) -> set[str]:
+    return set(re.findall(r"\$\{?([A-Za-z_]\w*)", text, re.ASCII)) - _SHELL_STATE
 
 
 def _named(words: Sequence[str]) -> Iterator[tuple[str, str]]:

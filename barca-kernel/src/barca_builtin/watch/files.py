@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from types import CodeType
 
 from . import kinds
-from .asking import asker, is_plumbing
+from .asking import asker, is_by_the_project, is_plumbing
 from .listener import Listener, listening
 from .wrapping import wrap_function, wrap_method
 
@@ -148,11 +148,21 @@ def _announce(listener: Listener, path: Any) -> None:
                 listener.announce(given)
 
 
+def _note_if_hidden_at_home(listener: Listener, path: Any) -> None:
+    """Libraries keep caches and tokens there, but what the project opens itself is its input."""
+    with suppress(TypeError):
+        scope, text = listener.scope, os.fsdecode(path)
+        if text.startswith(scope.hidden_at_home) and is_by_the_project(listener):
+            scope.opened_at_home.add(os.path.normpath(text))
+
+
 def _open(listener: Listener, path: Any, _mode: Any, flags: int) -> None:
     if isinstance(path, int):
         return
     if (flags & _WRITING or not listener.paused.get()) and not is_plumbing(path):
-        listener.opened(_located(path, _opening_in.get()), flags)
+        located = _located(path, _opening_in.get())
+        _note_if_hidden_at_home(listener, located)
+        listener.opened(located, flags)
     _announce(listener, path)  # Last, since reporting the read may open files too.
 
 
@@ -171,10 +181,22 @@ def _make_folder(listener: Listener, path: Any, _mode: int, folder_fd: int) -> N
         is_new = not os.path.lexists(path := _located(path, folder_fd))
     if is_new:
         listener.wrote(path)
+    listener.ensured_folder(path)
 
 
 def _change(listener: Listener, path: Any, folder_fd: int | None = None) -> None:
     listener.wrote(_located(path, folder_fd), replaces=False)
+
+
+def _link(listener: Listener, source: Any, link: Any, source_fd: int, folder_fd: int) -> None:
+    _change(listener, link, folder_fd)
+    paths = _located(source, source_fd), _located(link, folder_fd)
+    listener.linked(*[os.path.abspath(os.fsdecode(path)) for path in paths])
+
+
+def _symlink(listener: Listener, text: Any, link: Any, folder_fd: int) -> None:
+    folder = os.path.dirname(os.fsdecode(_located(link, folder_fd)))
+    _link(listener, os.path.join(folder, os.fsdecode(text)), link, -1, folder_fd)
 
 
 def _rename(listener: Listener, source: Any, target: Any, source_fd: int, target_fd: int) -> None:
@@ -201,8 +223,8 @@ EVENTS: dict[str, Callable[..., None]] = {
     "os.listdir": _list,
     "os.scandir": _list,
     "tempfile.mkdtemp": lambda listener, path: listener.made_temporary(path),
-    "os.symlink": lambda listener, _, path, folder_fd: _change(listener, path, folder_fd),
-    "os.link": lambda listener, _, path, __, folder_fd: _change(listener, path, folder_fd),
+    "os.symlink": _symlink,
+    "os.link": _link,
     "os.mkdir": _make_folder,
     "os.remove": _change,
     "os.rmdir": _change,

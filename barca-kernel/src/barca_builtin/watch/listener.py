@@ -95,6 +95,13 @@ class Listener(ABC):
     @abstractmethod
     def forking(self) -> None: ...
 
+    def linked(self, source: str, link: str) -> None:
+        """It comes after `wrote`, with absolute paths."""
+        self.note("linked", source, link)
+
+    def ensured_folder(self, path: Any) -> None:  # noqa: B027
+        """It is about to be made, unless it is there."""
+
     def unpickling(self, module: str) -> None:  # noqa: B027
         """A pickle that the step has read names a class of this module."""
 

@@ -34,8 +34,14 @@ class Scope:
         self.libraries = (*libraries, *own)  # Prefixes of the files that are not project code.
         self._inside = os.path.join(root, "")
         self._barca = self._inside + ".barca/"
-        hidden_at_home = os.path.expanduser("~") + "/."
-        self._foreign = (hidden_at_home, *_SYSTEM, *_SYSTEM_FILES, *[p + "/" for p in prefixes])
+        self.hidden_at_home = os.path.expanduser("~") + "/."
+        self.opened_at_home: set[str] = set()  # Hidden files that the project's own code opens.
+        self._foreign = (
+            self.hidden_at_home,
+            *_SYSTEM,
+            *_SYSTEM_FILES,
+            *[p + "/" for p in prefixes],
+        )
         self._plumbing = (*_PLUMBING, *self._foreign)
         starts = [s for s in (*_PLUMBING, *_SYSTEM) if not self._inside.startswith(s)]
         self._left_out = (*starts, *libraries, self._barca)
@@ -68,7 +74,7 @@ class Scope:
         if "__pycache__" in below or (absolute + os.sep).startswith((self._barca, *self.libraries)):
             return None
         is_foreign = absolute.startswith(self._foreign) and not self.is_inside(absolute)
-        return None if is_foreign else absolute
+        return None if is_foreign and absolute not in self.opened_at_home else absolute
 
     def counted_for_native_code(self, path: str) -> str | None:
         """Native code cannot say what it opens for its own ends, so more is left out."""

@@ -107,8 +107,16 @@ class Decoder:
             self._looked(path, kinds.EXISTS)
 
     def link(self) -> None:
-        if (path := self._path()) and not os.path.lexists(path):
-            self._report("wrote", path, False, False, None)
+        """The source comes first, or in `linkat`, after the folder that it starts from."""
+        if not (path := self._path()) or os.path.lexists(path):
+            return
+        self._report("wrote", path, False, False, None)
+        has_folder = self.call.name == "linkat"
+        given = os.fsdecode(self.process.text_at(self.tid, self.arguments[int(has_folder)]))
+        if self.call.name.startswith("symlink"):
+            given = os.path.join(os.path.dirname(path), given)
+        source = self._absolute(given, 0 if has_folder else None)
+        self._report("linked", os.path.normpath(source), path)
 
     def change(self) -> None:
         if (path := self._path()) and os.path.lexists(path):
