@@ -21,6 +21,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from urllib.parse import quote
 from urllib.request import urlopen
 
 from barca import Kernel
@@ -59,7 +60,7 @@ def write_history(root):
         kernel.ledger.commit(changes)
 
 
-def pages(run):
+def pages(run, results):
     """The requests of each page, and a check of the last answer."""
     last = f"n{NODES - 3}"
     return {
@@ -78,6 +79,11 @@ def pages(run):
             ["ui/api/node?id=keyed", "ui/api/preview?id=keyed"],
             lambda a: a["text"].isdecimal(),
         ),
+        "two keys side by side": (
+            [f"ui/api/comparison?id=keyed&results={quote(results)}"],
+            lambda a: len(a["results"]) == 2,
+        ),
+        "notes over keys": (["ui/api/notes?id=keyed"], lambda a: a["truncated"]),
         "timings of keys": (["ui/api/timings?id=keyed"], lambda a: len(a["runs"]) == 1),
         "partitions": (["ui/api/partitions?id=keyed"], lambda a: a["counts"] == {"cached": KEYS}),
         "runs": (["runs?limit=50&idle=false"], lambda a: a["total"] + a["idle"] == RUNS + 1),
@@ -89,6 +95,12 @@ def pages(run):
         ),
         "schedules": (["ui/api/project", "schedule"], lambda a: len(a) == 1),
     }
+
+
+def two_results(root):
+    with Kernel(root) as kernel:
+        results = kernel.reader.history("pipeline.py:keyed", limit=2)
+    return "\n".join(f"{each.cache_key} {each.blob.digest} {each.run_id}" for each in results)
 
 
 def timed(action):
@@ -126,7 +138,7 @@ def measure(root):
         try:
             url = next(m[0] for line in server.stdout if (m := re.search(r"http://[\d.:]+", line)))
             urlopen(f"{url}/ui/").read()
-            for name, (paths, is_right) in pages(run).items():
+            for name, (paths, is_right) in pages(run, two_results(root)).items():
                 tries = [
                     timed(lambda paths=paths: [urlopen(f"{url}/{p}").read() for p in paths])
                     for _ in range(6)

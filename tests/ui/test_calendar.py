@@ -70,3 +70,22 @@ def test_a_day_counts_its_hours_in_every_other_dimension(server):
     server.project.write("dip", "")
     server.run("hourly", failed=True)  # As the button asks.
     assert server.data("partitions", id="hourly")["counts"] == {"cached": 98, "never_run": 48}
+
+
+def test_notes_are_plotted_over_all_days_with_a_line_for_each_shop(page, server, visit, see):
+    server.project.pipeline("""
+        from barca import context, periods
+        DAYS = periods("day", start="2024-01-01", end="2024-01-31")
+        @asset(partitions={"shop": partitions(["a", "b"]), "day": DAYS})
+        def takings(shop, day):
+            assert (shop, day.day) != ("b", 9)
+            context().note(rows=day.day)
+    """)
+    server.run("takings")
+    visit("node", id="takings", tab="results")
+    see(plot := page.get_by_role("img", name="rows: 1 to 31"))
+    expect(plot.locator("circle")).to_have_count(61)
+    expect(plot.locator("line")).to_have_count(59)
+    see(page.locator(".plot footer"), "2024-01-012024-01-31")
+    page.get_by_label("Compare").nth(0).check(), page.get_by_label("Compare").nth(1).check()
+    expect(page.locator(".comparison .badge")).to_have_text(["Current", "Current"])

@@ -62,7 +62,7 @@ def test_light_and_dark(page, visit):
     assert ground() == dark  # And it follows the system again.
 
 
-def test_the_example_behind_a_prefix_with_tokens(page, project, own_server, see, refusals):
+def test_the_example_behind_a_prefix_with_tokens(page, project, own_server, see, widths, refusals):
     leftovers = shutil.ignore_patterns(".barca", "out")
     shutil.copytree(
         REPOSITORY / "examples/shop", project.root, ignore=leftovers, dirs_exist_ok=True
@@ -112,7 +112,10 @@ def test_the_example_behind_a_prefix_with_tokens(page, project, own_server, see,
     expect(page.locator(".data")).to_contain_text("north")
     expect(page.locator("main").get_by_role("button")).to_have_count(0)
     page.get_by_role("link", name="Results").click()
-    expect(page.locator("main").get_by_role("button")).to_have_text(["Preview"])
+    server.http.post("/nodes/weekly_revenue/pin").raise_for_status()
+    see(page.locator(".notice", has_text="Pinned"))
+    for _ in widths():
+        expect(page.locator("main").get_by_role("button")).to_have_text(["Preview"])
     asked = page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
     assert asked and all(url.startswith(f"{server.url}/team/barca/") for url in asked)
 

@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 
 from barca import Kernel
 from barca_serve.service import Service
-from barca_serve.ui import graph, node, outputs, partitions, timeline, timings
+from barca_serve.ui import graph, node, notes, outputs, partitions, timeline, timings
 from barca_views import Document
 from barca_views.history import run_entry
 
@@ -82,6 +82,10 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
     @router.get("/api/timings")
     def get_timings(id: str, steps: Annotated[int, Query(ge=1, le=10**6)] = 16_000) -> Response:
         return _json(timings.timings(kernel.reader, node.find(service, load(), id)[0], steps))
+
+    @router.get("/api/notes")
+    def get_notes(id: str) -> Response:
+        return _json(notes.over_keys(kernel, load(), id))
 
     @router.get("/api/preview")
     async def get_preview(

@@ -21,6 +21,7 @@ function footOf(node) {
   if (schedule && schedule.state !== "active")
     return [look(schedule.state).icon, `schedule ${schedule.state}`];
   if (cron) return ["clock", crons(cron)];
+  if (node.state === "broken") return ["slash", "its file does not load"];
   const more = follows.length > 1 ? ` +${follows.length - 1}` : "";
   if (follows.length) return ["clock", `follows ${shortName(follows[0])}${more}`];
   return on_request ? ["pin", capital(freshness)] : ["dash", "no schedule"];

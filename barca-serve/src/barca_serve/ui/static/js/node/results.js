@@ -5,14 +5,14 @@ import { size } from "../format.js";
 import { badge, button, empty, hash, runLink, table, time } from "../widgets.js";
 import { comparer, resultName, standing } from "./comparison.js";
 import { pinButton } from "./control.js";
-import { notePlots } from "./notes.js";
+import { notePlotter } from "./notes.js";
 import { previewer } from "./preview.js";
 
 const MOST_RESULTS = 10000;
 const COMPARED_AT_FIRST = 3;
 
 export function resultsTab({ kept, change, redraw }) {
-  const [preview, compare] = [previewer(redraw), comparer(redraw)];
+  const [preview, compare, notes] = [previewer(redraw), comparer(redraw), notePlotter(redraw)];
 
   function show(result) {
     kept.result = result;
@@ -34,7 +34,7 @@ export function resultsTab({ kept, change, redraw }) {
     }
     const checked = chosen.includes(result);
     const attributes = { type: "checkbox", "aria-label": "Compare", checked, onchange };
-    return h("label.row", h("input", attributes), time(result.created_at));
+    return h("label.row.tick", h("input", attributes), time(result.created_at));
   }
 
   function view(node) {
@@ -67,7 +67,7 @@ export function resultsTab({ kept, change, redraw }) {
         ],
       ),
       h("div.stack.optional", chosen.length > 1 && compare(node, chosen)),
-      h("div.stack.optional", notePlots(node)),
+      h("div.stack.optional", notes(node)),
       h(
         "section.card",
         results.length
