@@ -138,11 +138,5 @@ def test_a_table_is_not_written_as_parquet_under_another_format_s_name(project):
     assert sorted(path.name for path in project.root.glob("a.*")) == ["a.parquet.gz", "a.tsv"]
 
 
-def test_a_setting_of_a_store_that_has_none_is_refused(project):
-    project.pipeline("@asset\ndef one(): return 1")
-    project.write("barca.toml", "[plugins.sqlite]\npath = 'elsewhere.db'")
-    assert "unknown setting 'plugins.sqlite.path'" in project.error("get")
-
-
 def test_both_spellings_of_an_accent_name_one_environment(project):
     assert Config(project.root, "de\u0301v").state == Config(project.root, "d\u00e9v").state

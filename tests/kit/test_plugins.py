@@ -14,6 +14,7 @@ import pytest
 
 import barca_checks
 from barca import BarcaError, Kernel, hookimpl
+from barca.errors import UsageError
 from barca.rules import NodeKind
 
 IMPORTS = "from barca import hookimpl\nfrom barca.plugins import LazyCommand, lazy\n"
@@ -310,3 +311,22 @@ def test_a_class_or_a_name_in_place_of_an_instance_is_refused(new_project):
         Kernel(new_project.root, store="memory", plugins=[Wrapper])
     with pytest.raises(BarcaError, match="'barca_text' is a name"):
         Kernel(new_project.root, store="memory", plugins=["barca_text"])
+
+
+@pytest.mark.parametrize(
+    "name", "builtin checks cli dask frames fsspec otel postgres process serve sqlite".split()
+)
+def test_an_unknown_setting_is_refused_even_if_its_plugin_is_not_used(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")  # Else that plugin is not loaded.
+    (tmp_path / "barca.toml").write_text(f"[plugins.{name}]\nworkers = 4")
+    with pytest.raises(UsageError, match=f"unknown setting 'plugins.{name}.workers'"):
+        Kernel(tmp_path)
+
+
+def test_only_a_plugin_that_states_its_settings_has_them_checked(project, install):
+    project.write("barca.toml", "[plugins.acme]\nurl = 'x'\n[plugins.older]\nanything = 1")
+    install("acme", "BARCA_SETTINGS = {'url': str}")
+    install("older", "")
+    project.json("list")
+    project.write("barca.toml", "[plugins.acme]\nurl = 1")
+    assert "plugins.acme.url is 1" in project.error("list")

@@ -3,6 +3,7 @@
 from barca import hookimpl
 from barca.plugins import LazyCommand
 
+BARCA_SETTINGS: dict[str, type] = {}
 _COMMANDS = {
     "get": "Bring assets and sensors up to date",
     "run": "Run tasks, and what they need",

@@ -14,6 +14,8 @@ from barca.plugins import lazy
 if TYPE_CHECKING:
     from barca.protocols import Executor
 
+BARCA_SETTINGS: dict[str, type] = {}
+
 
 @hookimpl
 def barca_executors() -> "dict[str, Callable[..., Executor]]":

@@ -94,6 +94,8 @@ class Kernel:
         for name in config.table.get("plugins", ()):
             if name not in known:
                 raise unknown("plugin", name, known).at(FILE, None)
+            if (schema := self.plugins.settings_of(name)) is not None:
+                config.section(name, schema)
         config.given = {part for part, given in parts.items() if given}
         for part in config.given:
             setattr(config, part, parts[part] if isinstance(parts[part], str) else "")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from barca.rules import FreshnessPolicy, KeyMapping, KeySpace, NodeKind
     from barca.runs import Plan, RunReport
 
+BARCA_SETTINGS: dict[str, type] = {}
 BARCA_DEFAULTS = True
 
 

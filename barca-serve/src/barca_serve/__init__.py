@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from barca.records import Json, StateTable
     from barca.runs import RunReport
 
+BARCA_SETTINGS = {
+    **dict.fromkeys(("host", "token", "token_file", "root_path", "timezone"), str),
+    **dict.fromkeys(("read_token", "read_token_file", "webhook", "log_format"), str),
+    **dict.fromkeys(("port", "max_runs", "capacity"), int),
+    **dict.fromkeys(("drain_timeout", "run_timeout_seconds"), float),
+    "allowed_hosts": list,
+}
+
 
 @hookimpl
 def barca_commands() -> dict[str, LazyCommand]:

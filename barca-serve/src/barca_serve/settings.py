@@ -13,15 +13,9 @@ from urllib.parse import urlsplit
 
 from barca.config import Config
 from barca.errors import UsageError, unknown
+from barca_serve import BARCA_SETTINGS
 from barca_views.zones import zone_named
 
-_SCHEMA = {
-    **dict.fromkeys(("host", "token", "token_file", "root_path", "timezone"), str),
-    **dict.fromkeys(("read_token", "read_token_file", "webhook", "log_format"), str),
-    **dict.fromkeys(("port", "max_runs", "capacity"), int),
-    **dict.fromkeys(("drain_timeout", "run_timeout_seconds"), float),
-    "allowed_hosts": list,
-}
 _OLDER_VARIABLES = {"log_format": "BARCA_LOG", "webhook": "BARCA_SLACK_WEBHOOK_URL"}
 
 
@@ -85,7 +79,7 @@ def read(config: Config, arguments: Namespace) -> Settings:
     given = {
         **{name: v for name, v in config.table.get("server", {}).items() if name in names},
         **{name: text for name, old in _OLDER_VARIABLES.items() if (text := os.environ.get(old))},
-        **config.section("serve", _SCHEMA),
+        **config.section("serve", BARCA_SETTINGS),
         **{name: v for name, v in vars(arguments).items() if name in names and v is not None},
     }
     for token in "token", "read_token":

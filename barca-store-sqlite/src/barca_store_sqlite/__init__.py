@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.protocols import ArtifactStore, Ledger
 
+BARCA_SETTINGS: dict[str, type] = {}
+
 
 def open_artifacts(config: Config) -> FolderArtifacts:
     return FolderArtifacts(os.path.join(config.state, "artifacts"))

@@ -32,7 +32,6 @@ _left_open: list[sqlite3.Connection] = []
 
 
 def open_ledger(config: Config, create: bool) -> SqliteLedger | None:
-    config.section("sqlite", {})  # It has no settings, so any is a mistake.
     path = os.path.join(config.state, FILE)
     if not create and not os.path.exists(path):
         return None

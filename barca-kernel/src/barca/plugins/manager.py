@@ -19,6 +19,7 @@ from barca.plugins.entries import COORDINATORS_HOOKS, REGISTRIES, PluginEntry, s
 from barca.plugins.installed import Installed
 
 if TYPE_CHECKING:
+    from barca.config import Schema
     from barca.rules import FreshnessPolicy, KeyMapping, KeySpace, NodeKind
 
 hookimpl = pluggy.HookimplMarker("barca")
@@ -247,6 +248,11 @@ class Plugins:
 
     def key_mapping(self, name: str) -> KeyMapping:
         return self.named("barca_key_mappings", name)  # type: ignore[no-any-return]
+
+    def settings_of(self, name: str) -> Schema | None:
+        """A plugin's `BARCA_SETTINGS`. None if it states none or is turned off."""
+        entry = next((e for e in self.entries if e.name == name and e.is_enabled), None)
+        return getattr(self._load(entry), "BARCA_SETTINGS", None) if entry else None
 
     def digest(self) -> str:
         return digest(repr(self.table))

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.protocols import ArtifactStore
 
+BARCA_SETTINGS = {"url": str, "options": dict, "cache_gb": float}
+
 
 @hookimpl
 def barca_artifact_stores() -> dict[str, Callable[[Config], ArtifactStore]]:

@@ -14,10 +14,10 @@ from barca.digests import digest, digest_file, stamp
 from barca.errors import UsageError
 from barca.observe import untracked
 from barca.protocols import ArtifactStore, RemoteStore
+from barca_artifacts_fsspec import BARCA_SETTINGS
 from barca_artifacts_fsspec.remote import Remote
 from barca_store_sqlite.folder import FolderArtifacts
 
-_SETTINGS = {"url": str, "options": dict, "cache_gb": float}
 _DIGEST = re.compile(r"[0-9a-f]{32}(?=\.)")
 _IN_USE = 3600  # A lazy reader, or a user of `-o path`, may still need a file this new.
 _LIST_AFTER = 32  # After this many questions, one listing is cheaper than a request for each.
@@ -25,7 +25,7 @@ _LISTING_LASTS = 30
 
 
 def open_artifacts(config: Config) -> ArtifactStore:
-    section = config.section("fsspec", _SETTINGS)
+    section = config.section("fsspec", BARCA_SETTINGS)
     url = section.get("url", "")
     if not re.fullmatch(r"\w+://[^?#]+", url) or re.match(r"\w+://[^/:]*:.*@", url):
         # The text is not shown: it may hold a password.

@@ -12,6 +12,7 @@ from barca.model import NodeSpec
 from barca.nodes import DECLARED, Declaration, Decorator
 from barca.rules import NodeKind
 
+BARCA_SETTINGS: dict[str, type] = {}
 __all__ = ["check"]
 
 KIND = "check"

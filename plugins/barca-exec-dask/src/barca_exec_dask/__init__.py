@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from barca import Kernel
     from barca.protocols import Followup, RunContext
 
+BARCA_SETTINGS = {
+    "scheduler": str,
+    "slots": int,
+    "wait_seconds": float,
+    "include": list,
+    "shared_folders": list,
+    "env": list,
+}
+
 
 @hookimpl
 def barca_executors() -> dict[str, Any]:
@@ -26,7 +35,5 @@ def barca_executors() -> dict[str, Any]:
 def barca_followup(kernel: Kernel, run: RunContext) -> Followup | None:
     if kernel.config.executor != "dask":
         return None
-    from barca_exec_dask.executor import DaskExecutor
-
-    executor = kernel.executor
-    return executor.follow(run) if isinstance(executor, DaskExecutor) else None
+    followup: Followup | None = lazy("barca_exec_dask.executor:follow")(kernel.executor, run)
+    return followup

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from barca.config import Config
 from barca.jobs import Batch, Call, Context, Outcome, Output
-from barca.protocols import RunContext, Session
+from barca.protocols import Executor, RunContext, Session
 from barca_exec_dask.cluster import Cluster
 from barca_exec_dask.outputs import RunOutputs
 from barca_exec_dask.remote import RemoteWorker
@@ -50,6 +50,11 @@ class DaskExecutor:
     def close(self) -> None:
         self.here.close()
         self.there.close()
+
+
+def follow(executor: Executor, run: RunContext) -> RunOutputs | None:
+    """Another plugin may have registered its own executor under this name."""
+    return executor.follow(run) if isinstance(executor, DaskExecutor) else None
 
 
 class _Slots(Pool):

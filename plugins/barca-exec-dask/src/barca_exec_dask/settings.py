@@ -6,20 +6,12 @@ import os
 
 from barca.config import Config
 from barca.errors import UsageError
-
-_SCHEMA = {
-    "scheduler": str,
-    "slots": int,
-    "wait_seconds": float,
-    "include": list,
-    "shared_folders": list,
-    "env": list,
-}
+from barca_exec_dask import BARCA_SETTINGS
 
 
 class Settings:
     def __init__(self, config: Config) -> None:
-        section = config.section("dask", _SCHEMA)
+        section = config.section("dask", BARCA_SETTINGS)
         for name in ("slots", "wait_seconds"):
             if not section.get(name, 1) > 0:
                 raise UsageError(f"plugins.dask.{name} is {section[name]}", "Make it above 0.")

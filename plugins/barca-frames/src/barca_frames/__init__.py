@@ -13,6 +13,7 @@ from typing import Any
 from barca import hookimpl
 from barca.plugins import LazyCommand, lazy, resolve
 
+BARCA_SETTINGS: dict[str, type] = {}
 TABLE_FORMATS = ("arrow", "parquet", "csv")
 # The values that are tables, as `library.Class`, with the module that stores each.
 KINDS = {

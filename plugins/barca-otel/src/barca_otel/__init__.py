@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.runs import Event, RunReport
 
+BARCA_SETTINGS = {"wait": str}
 BARCA_ENABLED_BY = (
     "OTEL_EXPORTER_OTLP_ENDPOINT",
     "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
@@ -21,7 +22,7 @@ _TRACED = ("run_started", "step_started", "step_finished", "run_finished")
 
 @hookimpl
 def barca_configure(config: Config) -> None:
-    outbox.configure(config)
+    outbox.configure(config, config.section("otel", BARCA_SETTINGS).get("wait"))
 
 
 @hookimpl

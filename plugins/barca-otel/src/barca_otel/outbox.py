@@ -48,10 +48,9 @@ class Outbox:
         self._exporter: subprocess.Popen[bytes] | None = None
         self._is_off = False
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config, wait: str | None) -> None:
         # A container or a systemd unit ends with its main process, and would take the exporter along.
         is_under_init = 1 in (os.getpid(), os.getppid())
-        wait = config.section("otel", {"wait": str}).get("wait")
         self._wait = _WAIT_UNDER_INIT * is_under_init if wait is None else duration(wait)
         self._log = os.path.join(config.home, "otel.log")
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from barca.config import Config
     from barca.protocols import Ledger
 
+BARCA_SETTINGS = {"url": str, "schema": str}
+
 
 @hookimpl
 def barca_ledgers() -> dict[str, Callable[[Config, bool], Ledger | None]]:

@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from barca.config import Config
 from barca.digests import digest
 from barca.errors import StorageError, UsageError
+from barca_store_postgres import BARCA_SETTINGS
 
 MORE_LOCKS = "Raise the server's max_locks_per_transaction, or run fewer steps at once."
 OWN_SESSION = (
@@ -38,7 +39,7 @@ _DEFAULTS = {
 
 class Settings:
     def __init__(self, config: Config) -> None:
-        section = config.section("postgres", {"url": str, "schema": str})
+        section = config.section("postgres", BARCA_SETTINGS)
         self.parameters = {**_DEFAULTS, **_parse(section.get("url")), "client_encoding": "UTF8"}
         self.schema = _schema(section.get("schema", "barca"), config.env)
 
