@@ -1,5 +1,7 @@
 """A check goes on guarding while its file does not load."""
 
+from textwrap import dedent
+
 import pytest
 
 CHECKS = """
@@ -38,6 +40,17 @@ def test_it_lets_by_only_what_it_has_passed(project, serve, fault):
     assert project.calls() == []
     project.write("checks.py", CHECKS), server.tick()
     assert project.calls() == ["2", "7"]
+
+
+def test_a_file_that_broke_under_one_server_is_still_broken_for_the_next(project, serve):
+    project.write("feed", "-9"), project.barca("run", "publish", code=1)
+    project.write("checks.py", dedent(CHECKS) + "def (")
+    for _ in range(2):
+        server = serve()
+        assert "positive did not load" in server.run("publish", command="run")["error"]
+        server.stop()
+    assert "SyntaxError" in project.barca("run", "publish", code=2).stderr
+    assert project.calls() == []
 
 
 def test_one_that_was_deleted_holds_up_nothing(project, serve):

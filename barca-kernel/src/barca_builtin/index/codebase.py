@@ -36,7 +36,8 @@ class Codebase:
             if path.endswith(".py"):
                 known = self.project.recall(f"statements {path}") or {}
                 module.parse(self.read(path), self.decorators, known)
-                if known.keys() != module.chunks.keys():
+                # What was read of a broken file would pass for all of it, and hide its error.
+                if not module.error and known.keys() != module.chunks.keys():
                     self.project.remember(f"statements {path}", module.chunks)
         return self.modules[path]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -142,12 +143,16 @@ def result_named(service: Service, graph: Graph, name: str, which: ResultName) -
 
 
 def comparison(service: Service, graph: Graph, name: str, names: Sequence[ResultName]) -> Document:
-    """It reads the results of their keys only, since a node may have very many."""
+    """Results say how they differ from earlier ones only if two have the same key.
+
+    To find a key's earlier results is slow in a node that has very many keys.
+    """
     kernel, node = service.kernel, node_named(service.kernel, graph, name)
     shown = [result_named(service, graph, name, which) for which in names]
     results = [
         result
-        for key in {result.key for result in shown}
+        for key, count in Counter(result.key for result in shown).items()
+        if count > 1
         for result in kernel.reader.history(node.id, key, limit=EVERY_RESULT)
     ]
     return side_by_side(kernel, graph, node, shown, results)
