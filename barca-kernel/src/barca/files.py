@@ -117,22 +117,6 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def copy_permissions(source: str, copy: str) -> None:
-    """Give a file or folder the owner, group, mode and ACL of the one that it replaces, if any."""
-    import shutil
-
-    try:
-        status = os.stat(source)
-    except FileNotFoundError:
-        return
-    # Only root may give a file away, and others may choose only a group of their own.
-    for owner, group in (status.st_uid, -1), (-1, status.st_gid):
-        with suppress(OSError):
-            os.chown(copy, owner, group)
-    shutil.copystat(source, copy)
-    os.utime(copy)  # It is new all the same.
-
-
 def is_alive(pid: str) -> bool:
     """Whether the process that left a file, and put its id in the name, is still running."""
     try:

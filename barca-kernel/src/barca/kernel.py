@@ -9,16 +9,16 @@ from _thread import RLock
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from barca.config import ENV_VARIABLE, FILE, Config
 from barca.digests import digest
-from barca.engine.plan import OVERWRITTEN, make_plan
+from barca.engine.plan import make_plan
 from barca.engine.run import Run
 from barca.errors import BarcaError, NotFound, UsageError, unknown
 from barca.plugins import Installed, Plugins
 from barca.reads import World
-from barca.records import LAST_FAILURES
+from barca.records import LAST_FAILURES, OVERWRITTEN
 
 if TYPE_CHECKING:
     from barca.jobs import Call, Context
@@ -32,10 +32,11 @@ if TYPE_CHECKING:
         NodeSource,
         PythonInterface,
     )
-    from barca.records import Result
+    from barca.records import Result, StateTable
     from barca.runs import Event, Plan, Request, RunReport
     from barca.values import Values
 
+T = TypeVar("T")
 Path = str | os.PathLike[str]
 Target = str | Callable[..., Any]
 Targets = Target | Sequence[Target]
@@ -420,23 +421,25 @@ class _Stored:
         return any(b.data is not None or artifacts.has(b.artifact, b.size) for b in blobs)
 
     def failed_keys(self) -> dict[str, dict[str, bool]]:
-        found: dict[str, dict[str, bool]] = {}
-        for name, failure in LAST_FAILURES.read(self._kernel.reader).items():
-            node, _, key = name.partition("\n")
-            found.setdefault(node, {})[key] = failure.was_refresh
-        return found
+        return {
+            node: {key: failure.was_refresh for key, failure in failures.items()}
+            for node, failures in self._by_node_and_key(LAST_FAILURES).items()
+        }
 
     def is_overwritten_by_a_trial(self, node: str) -> bool:
         current = self._kernel.reader.current([node]) if node in self._overwritten else ()
         return any(self._overwritten[node].get(result.key) == result.uid for result in current)
 
-    @cached_property
-    def _overwritten(self) -> dict[str, dict[str, int]]:
-        found: dict[str, dict[str, int]] = {}
-        for name, uid in OVERWRITTEN.read(self._kernel.reader).items():
-            node, _, key = name.partition("\n")
-            found.setdefault(node, {})[key] = uid
-        return found
-
     def pinned_nodes(self) -> set[str]:
         return {result.node for result in self._kernel.reader.pinned()}
+
+    @cached_property
+    def _overwritten(self) -> dict[str, dict[str, int]]:
+        return self._by_node_and_key(OVERWRITTEN)
+
+    def _by_node_and_key(self, table: StateTable[T]) -> dict[str, dict[str, T]]:
+        found: dict[str, dict[str, T]] = {}
+        for name, entry in table.read(self._kernel.reader).items():
+            node, _, key = name.partition("\n")
+            found.setdefault(node, {})[key] = entry
+        return found

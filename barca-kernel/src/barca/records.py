@@ -350,6 +350,9 @@ COMPUTED_KEYS = StateTable("keys", ComputedKeys, Subject.NODE)
 ENTRIES = StateTable("entries", StoredEntries, Subject.NODE)
 SUMMARIES = StateTable("seal", Summary, Subject.NODE)  # Stores of format 1 have that name.
 LAST_FAILURES = StateTable("failed", LastFailure, Subject.NODE)  # By node, a line break, and key.
+# By node, a line break, and key: the uid of a result whose tables or outputs a trial may have
+# overwritten, with no copy to put back. It counts for as long as that result is current.
+OVERWRITTEN = StateTable("overwritten", int, Subject.NODE)
 # The lines that a run's steps are still drawing: each is a `LogBlock`'s fields.
 LOG_DRAFTS: StateTable[Sequence[Sequence[Json]]] = StateTable("drafts", list, Subject.RUN)
 # By a node, a line break and another node: the first reads what the second writes, and waits for
@@ -368,7 +371,7 @@ HELPER_SOURCES = StateTable("source", str)
 SERVED = StateTable("served", Listing)
 ENGINE_TABLES: Sequence[StateTable[Any]] = (
     FILE_STATES, COMPUTED_KEYS, ENTRIES, SUMMARIES, LAST_FAILURES, LOG_DRAFTS, READ_SETS,
-    FOUND_DEPENDENCIES, RECORDED_GRAPH, HELPER_PARTS, HELPER_SOURCES, SERVED,
+    FOUND_DEPENDENCIES, RECORDED_GRAPH, HELPER_PARTS, HELPER_SOURCES, SERVED, OVERWRITTEN,
 )  # fmt: skip
 
 

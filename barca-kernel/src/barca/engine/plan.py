@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from barca.errors import NotFound, UsageError, did_you_mean
 from barca.model import Graph, NodeSpec
-from barca.records import StateTable, Subject
 from barca.runs import Plan, Request, Treatment, reach, refresh_command
 
 if TYPE_CHECKING:
@@ -26,11 +25,6 @@ if TYPE_CHECKING:
             """By node: the keys whose last attempt failed, and whether that was a refresh."""
 
         def is_overwritten_by_a_trial(self, node: str) -> bool: ...
-
-
-# By node, a line break, and key: the uid of a result whose tables or outputs a trial may have
-# overwritten, with no copy to put back. It counts for as long as that result is current.
-OVERWRITTEN = StateTable("overwritten", int, Subject.NODE)
 
 
 class _Need(IntEnum):

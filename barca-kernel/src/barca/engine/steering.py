@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.engine.decide import CHANGED, Decision, decide
 from barca.engine.inputs import inputs_of, shared_versions
-from barca.engine.plan import OVERWRITTEN
 from barca.protocols import Wanted
-from barca.records import StepStatus
+from barca.records import OVERWRITTEN, StepStatus
 from barca.runs import Treatment
 from barca.writes import Role, TablesWrite, file_writes
 

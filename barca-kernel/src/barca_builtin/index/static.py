@@ -26,7 +26,7 @@ _HELPERS = {
 } | {"barca.nodes.key_space": nodes.key_space, "barca.nodes.mapped": nodes.mapped}
 # These are imported only for a project that uses them.
 _LATER_HELPERS = {
-    f"barca.{name}": f"barca.helpers:{name}"
+    f"barca.{name}": f"barca:{name}"
     for name in "batches batches_by last_result periods previous select window within".split()
 } | {"datetime.date": "datetime:date", "datetime.datetime": "datetime:datetime"}
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set}

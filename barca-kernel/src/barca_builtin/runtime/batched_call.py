@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
-from barca import keys
+from barca import Failed, keys
 from barca.errors import StepFailed
-from barca.helpers import Failed
 from barca.jobs import Argument, Failure, Form, Job, JobStatus, Outcome
 from barca.records import Blob
 from barca.values import type_name

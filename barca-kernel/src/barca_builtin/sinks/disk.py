@@ -12,7 +12,7 @@ from functools import cache
 
 from barca.digests import digest_file, stamp
 from barca.errors import StepFailed
-from barca.files import copy_permissions, is_alive
+from barca.files import is_alive
 from barca_builtin.sinks.places import MACHINE, TEMPORARY, folders_above, temporary_beside
 
 
@@ -148,13 +148,13 @@ class Disk:
         final = os.path.realpath(target)  # A link stays, and what it leads to is replaced.
         os.makedirs(os.path.dirname(final), exist_ok=True)
         if _is_same_device(staged, os.path.dirname(final)):
-            copy_permissions(final, staged)
+            _copy_permissions(final, staged)
             os.replace(staged, final)
         else:
             import shutil
 
             with _free_path_beside(final) as near:
-                copy_permissions(final, shutil.copyfile(staged, near))
+                _copy_permissions(final, shutil.copyfile(staged, near))
                 os.replace(near, final)
 
     @contextmanager
@@ -163,7 +163,7 @@ class Disk:
         with _free_path_beside(os.path.realpath(dataset)) as staged:
             os.mkdir(staged)
             # New files then inherit the group and the ACL that they would get in place.
-            copy_permissions(folder if os.path.isdir(folder) else dataset, staged)
+            _copy_permissions(folder if os.path.isdir(folder) else dataset, staged)
             yield staged
 
     def put_all(
@@ -200,7 +200,7 @@ def _swap(staged: str, final: str, present: list[str], carried: Collection[str])
     """Between two renames the folder is missing. It never holds a mixture of old and new files."""
     for name in (*present, ""):
         if os.path.exists(new := os.path.join(staged, name)):
-            copy_permissions(os.path.join(final, name), new)
+            _copy_permissions(os.path.join(final, name), new)
     os.rename(final, old := os.path.join(os.path.dirname(staged), "old"))
     try:
         for name in carried:
@@ -211,3 +211,19 @@ def _swap(staged: str, final: str, present: list[str], carried: Collection[str])
         # Another program may have added a file since `present` was listed.
         for name in set(files_in(old)).difference(present):
             os.renames(os.path.join(old, name), os.path.join(final, name))
+
+
+def _copy_permissions(source: str, copy: str) -> None:
+    """Give a file or folder the owner, group, mode and ACL of the one that it replaces, if any."""
+    import shutil
+
+    try:
+        status = os.stat(source)
+    except FileNotFoundError:
+        return
+    # Only root may give a file away, and others may choose only a group of their own.
+    for owner, group in (status.st_uid, -1), (-1, status.st_gid):
+        with suppress(OSError):
+            os.chown(copy, owner, group)
+    shutil.copystat(source, copy)
+    os.utime(copy)  # It is new all the same.
