@@ -16,6 +16,7 @@ from barca.records import Blob, StepId, StepStatus
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
+    from barca.engine.admissions import Admissions
     from barca.engine.journal import Journal
     from barca.protocols import Admission, Executor, Session
     from barca.rules import Rules
@@ -61,18 +62,11 @@ class PendingCall(NamedTuple):
     subject: Step | None  # The step whose result it loads.
 
 
-class _Admitted:
-    """A batch that holds its node's admissions until its last job has ended."""
-
-    def __init__(self, node: Node, jobs: int) -> None:
-        self.node, self.jobs = node, jobs
-
-
 class _BatchedCall:
     """The keys of one call of a batched function. Those that go again go together."""
 
     def __init__(self, jobs: int) -> None:
-        self.jobs = jobs  # That are still out.
+        self.jobs = jobs  # How many have not ended yet.
         self.again: list[Step] = []
         self.due = 0.0
 
@@ -93,16 +87,19 @@ class Dispatcher:
         self.is_draining = False  # Nothing new starts, since the run is about to start over.
         self._run_id, self._executor, self._session = run_id, executor, session
         self._journal, self._rules, self._supervisor = journal, rules, supervisor
-        self._admissions, self._waits_for_leases = admissions, waits_for_leases
+        self._waits_for_leases = waits_for_leases
+        self._admissions: Admissions | None = None
+        if admissions:
+            from barca.engine.admissions import Admissions
+
+            self._admissions = Admissions(admissions)
         self._monotonic = monotonic
         self._queue: deque[Node] = deque()  # The nodes that have ready steps.
         self._calls: deque[PendingCall] = deque()
-        self._delayed: list[
-            tuple[float, Step]
-        ] = []  # Until a retry is due, or a lease may be free.
+        # Steps that wait until a retry is due, or until a lease may be free.
+        self._delayed: list[tuple[float, Step]] = []
         self._running: dict[int, Step | PendingCall] = {}  # By ticket.
-        self._admitted: dict[int, _Admitted] = {}
-        self._batched: dict[Node, dict[int, _BatchedCall]] = {}  # Those that are out, by number.
+        self._batched: dict[Node, dict[int, _BatchedCall]] = {}  # Running calls, by number.
         self._sent_ahead: set[Step] = set()  # Sent behind an input, and not yet asked for.
         self._postponed: dict[Step, int] = {}  # How often each has asked to be tried again.
         self._overlapping = False  # More than one batch has been out since there last was none.
@@ -126,8 +123,8 @@ class Dispatcher:
         try:
             self._session.close()
         finally:
-            for admission in self._admissions:
-                admission.close()
+            if self._admissions:
+                self._admissions.close()
 
     def _sizer(self, node: Node) -> BatchSizer:
         """Unpartitioned steps share one, since each has only itself to go by."""
@@ -168,7 +165,7 @@ class Dispatcher:
             self._send_calls()
         refused = []
         while self._queue and self._has_room(node := self._queue[0]):
-            if self._admissions and not self._admit(node):
+            if self._admissions and not self._admissions.admit(node.spec):
                 refused.append(self._queue.popleft())
             else:
                 self._send_steps(node)
@@ -177,22 +174,12 @@ class Dispatcher:
     def _has_room(self, node: Node) -> bool:
         return not self.is_draining and self._session.has_room(node.spec.options.weight)
 
-    def _admissions_of(self, node: Node) -> list[Admission]:
-        return [admission for admission in self._admissions if admission.concerns(node.spec)]
-
-    def _admit(self, node: Node) -> bool:
-        """All or none, so that two batches never each hold what the other waits for."""
-        admissions = self._admissions_of(node)
-        for place, admission in enumerate(admissions):
-            if not admission.admit(node.spec):
-                for granted in admissions[:place]:
-                    granted.release(node.spec)
-                return False
-        return True
+    def _is_limited(self, node: Node) -> bool:
+        return self._admissions is not None and self._admissions.concern(node.spec)
 
     def _release_admissions(self, node: Node) -> None:
-        for admission in self._admissions_of(node):
-            admission.release(node.spec)
+        if self._admissions:
+            self._admissions.release(node.spec)
 
     def _send_calls(self) -> None:
         first, spec, jobs = self._calls[0], for_worker(self._calls[0].node.spec), list[Job]()
@@ -220,7 +207,7 @@ class Dispatcher:
         steps = [node.ready.popleft() for _ in range(size)]
         if not node.ready:
             self._queue.popleft()
-        is_limited = bool(self._admissions and self._admissions_of(node))
+        is_limited = self._is_limited(node)
         if not (steps := steps if node.kind.polled else self._acquire(node, steps)):
             self._release_batched(node)
             return self._release_admissions(node)
@@ -239,10 +226,8 @@ class Dispatcher:
             follows = step in self._sent_ahead
             ticket, attempt = self._ticket_for(step), step.attempts + 1
             jobs.append(Job(ticket, its_spec, step.values, its_arguments, follows, None, attempt))
-        if is_limited:
-            self._admitted |= dict.fromkeys(
-                [job.ticket for job in jobs], _Admitted(node, len(jobs))
-            )
+        if self._admissions and is_limited:
+            self._admissions.hold(node.spec, [job.ticket for job in jobs])
         if node.grouping:
             out = self._batched.setdefault(node, {}).setdefault(call, _BatchedCall(0))
             out.jobs += len(jobs)
@@ -315,7 +300,7 @@ class Dispatcher:
         return self._keep_leased(chosen) if chosen else []
 
     def _can_join(self, node: Node) -> bool:
-        return can_share_a_batch(node) and not (self._admissions and self._admissions_of(node))
+        return can_share_a_batch(node) and not self._is_limited(node)
 
     def _is_to_run_with(self, step: Step) -> bool:
         """One that has a status waits only to have its outputs put back."""
@@ -323,7 +308,7 @@ class Dispatcher:
 
     def _can_go_ahead(self, step: Step) -> bool:
         """One that is still coming back from behind an earlier attempt must not be out twice."""
-        if step in self._sent_ahead or (self._admissions and self._admissions_of(step.node)):
+        if step in self._sent_ahead or self._is_limited(step.node):
             return False
         return self._supervisor.will_have_to_run(step)
 
@@ -371,10 +356,8 @@ class Dispatcher:
     def _ended(self, owner: Step | PendingCall, outcome: Outcome) -> None:
         del self._running[outcome.ticket]
         self._supervisor.job_ended(outcome.ticket)
-        if admitted := self._admitted.pop(outcome.ticket, None):
-            admitted.jobs -= 1
-            if not admitted.jobs:
-                self._release_admissions(admitted.node)
+        if self._admissions:
+            self._admissions.job_ended(outcome.ticket)
         if not isinstance(owner, Step):
             self._call_ended(owner, outcome)
         elif owner in self._sent_ahead:  # The walk has not come to want it, or not yet.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from barca import keys
@@ -11,17 +10,13 @@ from barca.axes import Listed
 from barca.digests import digest
 from barca.engine.key_layout import NoKeys
 from barca.engine.progress import Entries, Node, NotYet, Step
-from barca.errors import StepFailed, UsageError
-from barca.nodes import partitions
+from barca.errors import UsageError
 from barca.records import COMPUTED_KEYS, ENTRIES, ComputedKeys, StoredEntries
-from barca.rules import FUNCTION
 
 if TYPE_CHECKING:
     from barca.jobs import Outcome
     from barca.keys import KeyValue
-    from barca.model import NodeSpec
-    from barca.protocols import State, StepRuntime
-    from barca.records import Blob
+    from barca.protocols import State
 
 
 # Given a node, a function to call in a worker and its arguments, the step whose result those
@@ -42,14 +37,14 @@ class WorkerKeyFinder:
         self,
         node: Node,
         topic: str,
-        function: Callable[..., object],
+        function: str,
         arguments: Callable[[], Sequence[object]] = tuple,
         subject: Step | None = None,
     ) -> Any:
-        """What the function has returned. It is called once for each node and topic."""
+        """What a function of `key_calls` has returned. It is called once for each node and topic."""
         if (question := (node, topic)) not in self._outcomes:
             self._outcomes[question] = None
-            name = f"{__name__}:{function.__name__}"
+            name = f"barca.engine.key_calls:{function}"
             self._ask(
                 node, name, arguments(), subject, lambda o: self._outcomes.update({question: o})
             )
@@ -76,7 +71,7 @@ class WorkerKeyFinder:
         code = spec.code.steady_keys and digest(spec.code.steady_keys, repr(tuple(written)))
         if code and (known := COMPUTED_KEYS.get(self._state, spec.id)) and known.of == code:
             return {name: keys.from_json(found) for name, found in known.keys.items()}
-        computed: dict[str, tuple[KeyValue, ...]] = self._from_worker(node, "", computed_keys)
+        computed: dict[str, tuple[KeyValue, ...]] = self._from_worker(node, "", "computed_keys")
         if code:
             found = {name: keys.to_json(values) for name, values in computed.items()}
             self._state.put(COMPUTED_KEYS, spec.id, ComputedKeys(code, found))
@@ -89,7 +84,7 @@ class WorkerKeyFinder:
         stored = None if is_asked else ENTRIES.get(self._state, source.spec.id)
         if not stored or stored.of != of:
             found, versions = self._from_worker(
-                source, "", entries, lambda: [result.blob], source.only
+                source, "", "entries", lambda: [result.blob], source.only
             )
             stored = StoredEntries(of, keys.to_json(found), versions)
             self._state.put(ENTRIES, source.spec.id, stored)
@@ -101,101 +96,11 @@ class WorkerKeyFinder:
         self, node: Node, parameter: str, questions: Callable[[], Sequence[object]]
     ) -> Sequence[object]:
         arguments = lambda: [parameter, questions()]  # noqa: E731
-        return self._from_worker(node, f"input {parameter}", chosen_keys, arguments)  # type: ignore[no-any-return]
+        return self._from_worker(node, f"input {parameter}", "chosen_keys", arguments)  # type: ignore[no-any-return]
 
     def labels(self, node: Node, questions: Callable[[], Sequence[object]]) -> Sequence[str | int]:
         found: Sequence[str | int] = self._from_worker(
-            node, "batch", batch_labels, lambda: [questions()]
+            node, "batch", "batch_labels", lambda: [questions()]
         )
         del self._outcomes[node, "batch"]  # A node that takes its own keys asks again, for others.
         return found
-
-
-def computed_keys(runtime: StepRuntime, node: NodeSpec) -> Outcome | UsageError:
-    """In a worker."""
-
-    def find(options: Mapping[str, Any]) -> dict[str, tuple[KeyValue, ...]]:
-        wanted = [d.name for d in node.dimensions if d.keys is None and not (d.source or d.space)]
-        return {name: keys.checked(options["partitions"][name].value) for name in wanted}
-
-    return runtime.with_options(node, find)
-
-
-def chosen_keys(
-    runtime: StepRuntime, node: NodeSpec, parameter: str, questions: Sequence[object]
-) -> Outcome | UsageError:
-    """In a worker: for each question, the keys that an input's function gives, or its error as text."""
-
-    def ask(function: Callable[[Any], Any], question: object) -> list[list[KeyValue]] | str:
-        try:
-            chosen = function(question)
-            if isinstance(chosen, str | date) or not isinstance(chosen, Iterable):
-                chosen = [chosen]
-            items = partitions(chosen).value
-            parts = [item if isinstance(item, tuple) else [item] for item in items]
-            return [[keys.checked([part])[0] for part in each] for each in parts]
-        except Exception as error:
-            return (
-                error.error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-            )
-
-    def find(options: Mapping[str, Any]) -> list[object]:
-        function = _function_of(options["inputs"][parameter], node)
-        return [ask(function, question) for question in questions]
-
-    return runtime.with_options(node, find)
-
-
-def batch_labels(
-    runtime: StepRuntime, node: NodeSpec, questions: Sequence[object]
-) -> Outcome | UsageError:
-    """In a worker: what the function of `batches_by` gives for each key."""
-
-    def ask(function: Callable[[Any], Any], key: object) -> str | int:
-        remedy = "Have it return a string or an integer for every key."
-        try:
-            label = function(key)
-        except Exception as error:
-            problem = f"raised {type(error).__name__} for {key!r}: {error}"
-            raise UsageError(
-                f"{node.name}: the function of batches_by() {problem}", remedy
-            ) from None
-        if isinstance(label, bool) or not (isinstance(label, str) or hasattr(label, "__index__")):
-            problem = f"returned {label!r} for {key!r}"
-            raise UsageError(f"{node.name}: the function of batches_by() {problem}", remedy)
-        return str.__str__(label) if isinstance(label, str) else int(label)
-
-    def find(options: Mapping[str, Any]) -> list[str | int]:
-        function = _function_of(options["batch"], node)
-        return [ask(function, key) for key in questions]
-
-    return runtime.with_options(node, find)
-
-
-def _function_of(marker: Any, node: NodeSpec) -> Callable[[Any], Any]:
-    if not callable(function := marker.settings[FUNCTION]):
-        raise UsageError(
-            f"{node.name}: {function!r} is not a function", "Pass one that takes a key."
-        )
-    return function  # type: ignore[no-any-return]
-
-
-def entries(
-    runtime: StepRuntime, node: NodeSpec, blob: Blob
-) -> tuple[Sequence[KeyValue], list[str] | None]:
-    """In a worker: the keys in a source's value, and for a dict, the version of each one's item."""
-    value = runtime.load(node, blob)
-    try:
-        if isinstance(value, Mapping):
-            versions = [runtime.version_of(node, item) for item in value.values()]
-            return keys.checked(list(value)), versions
-        if isinstance(value, list | tuple | range | set | frozenset):
-            return keys.checked(partitions(value).value), None
-    except UsageError as error:
-        raise StepFailed(
-            f"in what {node.label} returned, {error.error}", error.remediation
-        ) from None
-    raise StepFailed(
-        f"{node.label} returned a {type(value).__name__}, which holds no partition keys",
-        "Return a list of keys, or a dict of keys to values.",
-    )

@@ -267,9 +267,9 @@ class Summaries:
         whole = (
             Places.of([p for p, found in by_place.items() if len(found) == grid.width]) - expiring
         )
-        # One key that has run may have read something new, and so spoils the place for the rest.
-        spoiled = whole | expiring | Places.of(doubted | account.replaced)
-        return self._still_covered(account) - spoiled, [r for p in whole for r in by_place[p]]
+        # One key that has run may have read something new, so its whole place loses the old cover.
+        uncovered = whole | expiring | Places.of(doubted | account.replaced)
+        return self._still_covered(account) - uncovered, [r for p in whole for r in by_place[p]]
 
 
 def _dicts(node: Node) -> list[Node]:

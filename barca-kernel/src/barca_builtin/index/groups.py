@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from barca.errors import UsageError, unknown
 from barca.model import NodeSpec
-from barca.protocols import Project
 from barca_builtin.index.codebase import Codebase
 from barca_builtin.index.modules import Statement
 from barca_views.groups import FACT, Group
+
+if TYPE_CHECKING:
+    from barca.protocols import Project
 
 _OPTIONS = ("members", "output", "description")
 _FORM = 'Write NAME = group("Title", members=[a, b], output=b), with nothing computed.'

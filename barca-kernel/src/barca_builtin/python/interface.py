@@ -146,8 +146,8 @@ class Interface:
     def _own_files(self, targets: Sequence[Any]) -> list[Path]:
         """If all targets are functions of the project's files, those files are enough."""
         kernel = self._kernel
-        homes = [declaration_of(target).file for target in targets if callable(target)]
-        paths = [kernel.absolute(home) for home in homes if home.endswith(".py")]
+        files = [declaration_of(target).file for target in targets if callable(target)]
+        paths = [kernel.absolute(file) for file in files if file.endswith(".py")]
         root = os.path.join(kernel.config.root, "")
         own = [p for p in paths if p.startswith(root) and not p.startswith(tuple(kernel.libraries))]
         return [*own] if len(own) == len(targets) else []

@@ -61,7 +61,7 @@ class Attempts:
         for step, current in writers.items():
             if current and current.writes_json:
                 self._save_edits(step, current)
-            marks.spoil(step)
+            marks.mark_dirty(step)
         if writers:
             marks.commit(durably=any(writers.values()))
         return True

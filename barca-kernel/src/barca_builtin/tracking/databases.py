@@ -241,7 +241,7 @@ class Databases:
             if gone:
                 return f"{_shown(gone[0], name)}, which it wrote, is gone"
             return f"database {name} does not hold its work"
-        if maker is None or max(map(self._marks.spoiled_at, {step, maker})) > write.attempt:
+        if maker is None or max(map(self._marks.dirtied_at, {step, maker})) > write.attempt:
             return f"database {name} holds the work of another attempt at it"
         for mark in self.later_writers(step.node, write):
             relation = self._relation(step.node, mark.node)

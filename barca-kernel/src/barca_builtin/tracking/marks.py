@@ -38,7 +38,7 @@ class FileMark(NamedTuple):
 
 _FILES = StateTable("files", FileMark)  # A part for each folder, by file and step.
 # A part for each node. By key: when an attempt began whose writes are not known.
-_SPOILED = StateTable("spoiled", int)
+_DIRTY = StateTable("dirty", int)
 _WRITING_NODES = StateTable("writing", bool)
 _CLOCK = StateTable("clock", int)
 
@@ -59,7 +59,7 @@ class Marks:
         self._is_dry = run.plan.request.is_dry
         self._tables: dict[str, dict[str, Any]] = {}
         self._folders: dict[str, dict[str, dict[StepId, FileMark]]] = {}
-        self._spoiled_before: dict[StepId, int | None] = {}  # For the attempts that are out.
+        self._dirty_before: dict[StepId, int | None] = {}  # For the attempts that are out.
         self._latest = 0
         self._may_have_news = False
         self.has_heard_from_others = False  # Another run has written while this one was going.
@@ -117,24 +117,24 @@ class Marks:
         if not self.writes(node):
             self.put(_WRITING_NODES, node, True)
 
-    def spoil(self, step: StepId) -> None:
+    def mark_dirty(self, step: StepId) -> None:
         """An attempt is about to start. Until its writes are known, it may have made any."""
-        spoiled = _SPOILED.part(step.node)
-        self._spoiled_before.setdefault(step, self.table(spoiled).get(step.key))
-        self.put(spoiled, step.key, self.tick())
+        dirty = _DIRTY.part(step.node)
+        self._dirty_before.setdefault(step, self.table(dirty).get(step.key))
+        self.put(dirty, step.key, self.tick())
 
     def attempt_ended(self, step: StepId, are_writes_known: bool) -> None:
-        if step in self._spoiled_before:
-            before = self._spoiled_before.pop(step)
+        if step in self._dirty_before:
+            before = self._dirty_before.pop(step)
             if are_writes_known:
-                self.put(_SPOILED.part(step.node), step.key, before)
+                self.put(_DIRTY.part(step.node), step.key, before)
 
-    def spoiled_at(self, step: StepId) -> int:
+    def dirtied_at(self, step: StepId) -> int:
         """What the step wrote before this may be half overwritten."""
-        return self.table(_SPOILED.part(step.node)).get(step.key, 0)
+        return self.table(_DIRTY.part(step.node)).get(step.key, 0)
 
-    def last_spoiled_at(self, node: str) -> int:
-        return max(self.table(_SPOILED.part(node)).values(), default=0)
+    def last_dirtied_at(self, node: str) -> int:
+        return max(self.table(_DIRTY.part(node)).values(), default=0)
 
     # Files
 

@@ -73,7 +73,7 @@ class Outputs:
             return True
         if not appended.is_new or marks.keys() - {step}:
             return False
-        if self._marks.spoiled_at(step) > appended.attempt:
+        if self._marks.dirtied_at(step) > appended.attempt:
             return True
         is_missing = not step.key and not path_stamp(self._files, appended.name)
         return is_missing and self._has_readers(step.node, [appended.name])
@@ -118,8 +118,8 @@ class Outputs:
 
     def is_intact(self, step: StepId, write: FileWrite) -> bool:
         """Whether no other attempt at the step has written to the path since, or may have."""
-        own, spoiled_at = self._marks.of_file(write.name).get(step), self._marks.spoiled_at(step)
-        return own.attempt == write.attempt and own.at > spoiled_at if own else not spoiled_at
+        own, dirtied_at = self._marks.of_file(write.name).get(step), self._marks.dirtied_at(step)
+        return own.attempt == write.attempt and own.at > dirtied_at if own else not dirtied_at
 
     def has_copy(self, step: StepId, write: FileWrite) -> bool:
         if not write.is_plain_file:
@@ -141,7 +141,7 @@ class Outputs:
         """What the step's other attempts have added to a folder that held only this one's files."""
         if self.is_intact(step, folder):
             return
-        wanted, spoiled_at = set(all_names), self._marks.spoiled_at(step)
+        wanted, dirtied_at = set(all_names), self._marks.dirtied_at(step)
         top = self._files.path(folder.name)
         for inside, folders, names in os.walk(top, topdown=False):
             for path in [os.path.join(inside, name) for name in (*names, *folders)]:
@@ -150,7 +150,7 @@ class Outputs:
                 if last := self.as_left(name):
                     is_stray = last.step == step
                 else:  # File times lag a little behind the clock.
-                    is_stray = 0 < spoiled_at < os.lstat(path).st_ctime_ns + 20_000_000
+                    is_stray = 0 < dirtied_at < os.lstat(path).st_ctime_ns + 20_000_000
                 if is_stray:
                     yield name
 

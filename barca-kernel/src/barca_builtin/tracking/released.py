@@ -117,6 +117,6 @@ class Released:
             LATEST.get(run.state, f"{step.node} {step.key} {checkout}") not in (None, result.uid)
             or step in self._marks.of_file(name)
             or step_key(step) in self._databases.attempts(name)
-            or self._marks.spoiled_at(step)
+            or self._marks.dirtied_at(step)
         )
         return f"file {name} was written by a later run of it" if is_overwritten else None

@@ -60,7 +60,7 @@ class Summarizer:
             relation = self._ordering.relation(node, mark.node)
             if mark.role != Role.APPENDED and relation in (Relation.ABOVE, Relation.SAME):
                 return False
-            if relation is Relation.SAME and marks.spoiled_at(mark.step) > mark.attempt:
+            if relation is Relation.SAME and marks.dirtied_at(mark.step) > mark.attempt:
                 return False
         return True
 
@@ -80,7 +80,7 @@ class Summarizer:
                 own.append(f"{mark.table} {mark.written_at}")
             elif mark.table in tables or (mark.table == ANY_TABLE and mark.replaced_at):
                 return None
-        state = digest(*sorted(own), str(marks.last_spoiled_at(node)))
+        state = digest(*sorted(own), str(marks.last_dirtied_at(node)))
         kept: Any = [epoch, sorted(tables)]
         return Read(reads.TABLES, name, state, kept)
 

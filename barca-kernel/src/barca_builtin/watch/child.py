@@ -111,9 +111,9 @@ class _NewPython(Child):
     """A child that has imported nothing yet, and has no Barca to run its imports."""
 
     def __init__(self, journal: Journal, briefing: Briefing) -> None:
-        homes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local", briefing.root}
+        prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local", briefing.root}
         packages = [folder for folder in sys.path if folder.endswith("-packages")]
-        own = [*homes, *packages, os.path.dirname(os.__file__), os.path.dirname(__file__)]
+        own = [*prefixes, *packages, os.path.dirname(os.__file__), os.path.dirname(__file__)]
         scope = Scope(briefing.root, briefing.libraries, [folder + os.sep for folder in own])
         super().__init__(journal, scope, ContextVar("paused", default=False))
         self.briefing = briefing
