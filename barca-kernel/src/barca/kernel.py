@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from barca.config import ENV_VARIABLE, FILE, Config
 from barca.digests import digest
-from barca.engine.plan import make_plan
-from barca.engine.run import Run
 from barca.errors import BarcaError, NotFound, UsageError, unknown
 from barca.plugins import Installed, Plugins
 from barca.reads import World
@@ -256,6 +254,9 @@ class Kernel:
             )
         if request.params or request.defer or request.retry_of:
             request = self.control.steer(graph, request)
+        # Only now, so that a worker that indexing has started gets ready meanwhile.
+        from barca.engine.plan import make_plan
+
         plan = make_plan(graph, request, self.plugins, _Stored(self), self._overrides_in(graph))
         self.plugins.hook("barca_check_plan")(kernel=self, plan=plan)
         return plan
@@ -282,6 +283,8 @@ class Kernel:
     def _execute(self, request: Request) -> RunReport:
         plan = self.prepare(request)
         ledger = self.reader if request.is_dry else self.ledger
+        from barca.engine.run import Run
+
         return Run(self, plan, ledger, self._listeners).execute()
 
     def context(
