@@ -256,3 +256,54 @@ def test_a_file_that_does_not_import_is_tried_once_for_all_keys(project):
     """)
     assert "No module named 'missing'" in project.error("get", code=1)
     assert project.calls() == ["import"]
+
+
+def test_keys_that_each_get_a_process_import_their_library_once_more_at_most(project, kernel):
+    project.pipeline("""
+        import sys
+        @asset(partitions={"k": partitions([1, 2, 3])})
+        def keys(k):
+            was_there = "psutil" in sys.modules
+            import psutil
+            return was_there and psutil.LINUX
+        @asset(inputs={"keys": collect(keys)})
+        def out(keys): return [sum(keys), "psutil" in sys.modules]
+    """)
+    assert kernel.get("out") == [2, False]
+
+
+def test_a_memo_that_a_factory_has_filled_counts_for_its_nodes(project, kernel):
+    project.pipeline("""
+        from functools import cache
+        def make():
+            @cache
+            def rate(): return open("rate").read()
+            rate()
+            @asset(name="out")
+            def node(): return rate()
+        make()
+    """)
+    for rate in "12":
+        project.write("rate", rate)
+        assert kernel.get("out") == rate
+
+
+def test_a_sensor_is_not_given_what_an_import_fetched_for_an_earlier_run(project, kernel):
+    project.pipeline("""
+        import subprocess
+        NOW = subprocess.check_output(["date", "+%s%N"], text=True)
+        @sensor
+        def now(): return NOW
+    """)
+    assert kernel.get("now") != kernel.get("now")
+
+
+def test_logging_without_a_handler_leaves_none(project, kernel):
+    project.pipeline("""
+        import logging, os
+        @asset(partitions={"k": partitions([1, 2])})
+        def first(k): logging.warning("said"); return os.getpid()
+        @asset(inputs={"pids": collect(first)})
+        def out(pids): return len(set(pids)), len(logging.getLogger().handlers)
+    """)
+    assert kernel.get("out") == (1, 0)

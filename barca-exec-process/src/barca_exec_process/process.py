@@ -224,7 +224,7 @@ def _fork(fds: list[int]) -> int:
         os.setsid()
         from barca_exec_process.worker import serve
 
-        serve(*fds)
+        serve(*fds, is_forked=True)
     finally:
         os._exit(1)
 

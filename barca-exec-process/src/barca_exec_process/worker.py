@@ -41,7 +41,13 @@ BATCH_SECONDS = 0.05  # After this long, the rest of a batch goes back to be sha
 
 
 def serve(
-    orders: int, replies: int, lifeline: int, tokens: int, deaths: int, *outputs: int
+    orders: int,
+    replies: int,
+    lifeline: int,
+    tokens: int,
+    deaths: int,
+    *outputs: int,
+    is_forked: bool = False,
 ) -> NoReturn:
     """`outputs` are the writing ends of stdout and stderr, and then their reading ends."""
     arm(lifeline)
@@ -57,7 +63,7 @@ def serve(
     streams = Streams(outputs[:2], outputs[2:])
     line = Line(replies, deaths, streams.terminal)
     try:
-        _Worker(Channel(orders, replies), tokens, streams, line).serve()
+        _Worker(Channel(orders, replies), tokens, streams, line, is_forked).serve()
     except EOFError:
         os._exit(0)
     except BaseException:
@@ -69,9 +75,11 @@ def serve(
 class _Worker:
     runtime: StepRuntime
 
-    def __init__(self, channel: Channel, tokens: int, streams: Streams, line: Line) -> None:
+    def __init__(
+        self, channel: Channel, tokens: int, streams: Streams, line: Line, is_forked: bool
+    ) -> None:
         self._channel, self._tokens, self._streams, self._line = channel, tokens, streams, line
-        self._pid = os.getpid()
+        self._pid, self._is_forked = os.getpid(), is_forked
         self._orders: deque[Message] = deque()  # They come before any from the pool.
         self._adopted: list[Message] = []  # The last context, if its parent has not had that.
         self._has_runtime = False
@@ -128,7 +136,13 @@ class _Worker:
 
     def _open(self, context: Context) -> None:
         atexit._clear()  # A forked worker has the coordinator's.
-        host = Host(True, fan_out=self._fan_out, on_start=self._started, report=self._report)
+        host = Host(
+            True,
+            fan_out=self._fan_out,
+            on_start=self._started,
+            report=self._report,
+            is_quick_to_replace=self._is_forked,
+        )
         self.runtime, self._has_runtime = open_runtime(context, host), True
         gc.freeze()
         gc.enable()
@@ -175,8 +189,10 @@ class _Worker:
         for outcome in self.runtime.run(batch):
             if os.getpid() != self._pid:  # The step forked, and its child returned too.
                 os._exit(0)
-            if outcome.status is JobStatus.RETURNED and self._line.has_parent:
-                if previous and not batch.in_one_call and (rest := _rest(batch, left, previous)):
+            if outcome.status is JobStatus.RETURNED and previous and not batch.in_one_call:
+                if (self._line.has_parent or self._is_forked) and (
+                    rest := _rest(batch, left, previous)
+                ):
                     self._orders.append(Message(order.kind, batch._replace(jobs=rest)))
                     break
             left, previous = left - 1, outcome

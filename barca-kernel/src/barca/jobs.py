@@ -193,6 +193,7 @@ class Host(NamedTuple):
     on_failure: Callable[[BaseException], None] | None = None  # Its frames are still there.
     # Makes an `Output` of a stream's name and bytes, ahead of all that the job prints afterwards.
     report: Callable[[str, bytes], None] | None = None
+    is_quick_to_replace: bool = False  # So nothing need be kept for after an edit.
 
 
 class Attempt:
@@ -220,7 +221,8 @@ class Preparation(StrEnum):
 class Lesson(NamedTuple):
     """What a process has found out that would save its parent's next fork some time."""
 
-    modules: Sequence[str] = ()  # They are worth importing before the fork.
+    modules: Sequence[str] = ()  # The libraries' that it has had to import.
+    has_watched_system_calls: bool = False
     forbids_importing_ahead: bool = False
 
 

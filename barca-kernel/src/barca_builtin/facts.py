@@ -42,7 +42,6 @@ class Facts(NamedTuple):
     # The rest is for a generated node: one that is not a function at a module's top level.
     closure: str = ""  # Its digest as a function object.
     roots: tuple[tuple[str, str], ...] = ()  # The file and name of each global that it uses.
-    places: tuple[tuple[str, int], ...] = ()  # The file and line of each function in it.
     is_generated: bool = False
 
     @classmethod

@@ -109,7 +109,7 @@ def _signature(function: Any) -> Signature:
 
 def _code(function: Any, describer: Describer) -> Code:
     body, roots, packages = describer.describe(function)
-    facts = Facts(closure=body, roots=roots, places=tuple(describer.places), is_generated=True)
+    facts = Facts(closure=body, roots=roots, is_generated=True)
     try:
         source = sys.intern(inspect.getsource(getattr(function, "func", function)))
     except (OSError, TypeError, SyntaxError):

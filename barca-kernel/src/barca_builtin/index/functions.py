@@ -31,13 +31,11 @@ class Describer(Canonical):
         self.live = live  # Follow module-level names to their present values.
         self.roots: dict[tuple[str, str], None] = {}
         self.packages: set[str] = set()
-        self.places: dict[tuple[str, int], None] = {}
         self.subject: Any = None
 
     def describe(self, function: Any) -> tuple[str, tuple[tuple[str, str], ...], tuple[str, ...]]:
         """(digest, roots, packages)."""
         self.roots, self.packages, self.subject = {}, set(), inspect.unwrap(function)
-        self.places = {}
         body = self.digest(function)
         packages = self.packages - {*sys.stdlib_module_names, "barca", "__main__"}
         return body, tuple(self.roots), tuple(sorted(packages))
@@ -97,7 +95,6 @@ class Describer(Canonical):
 
     def _function(self, function: FunctionType, file: str) -> str:
         code, chains = _read_code(function.__code__)
-        self.places[file, function.__code__.co_firstlineno] = None
         parts = [code, self._cells(function), function.__defaults__, function.__kwdefaults__]
         parts.append({name: repr(hint) for name, hint in function.__annotations__.items()})
         for chain in chains:

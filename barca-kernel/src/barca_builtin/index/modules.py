@@ -56,9 +56,6 @@ class Statement:
     creates: bool = False  # What it binds may be a new, mutable object.
     defers: bool = False  # It holds a function or a generator, which may run at any later time.
     ambient: bool = False  # It changes process-wide state, such as the environment.
-    keeps: bool = False  # It may remember values from one call to the next.
-    keeps_in: tuple[str, ...] = ()  # It does if one of these is an object of the project.
-    keeps_in_instance: bool = False  # A class whose instances may.
     drives: bool = False  # It calls `barca.get` or its kin itself.
     wild: bool = False  # It reaches names that it does not spell, as with `globals()`.
     reflects: tuple[str, ...] = ()  # Which of `__file__`, `__name__` and `__doc__` it uses.

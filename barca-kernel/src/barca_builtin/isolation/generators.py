@@ -50,8 +50,9 @@ def restore(saved: dict[str, Any], names: Iterable[str]) -> None:
 
 
 def reseed() -> None:
-    for name in states():
-        _GENERATORS[name].reseed(sys.modules[name])
+    for name in filter(sys.modules.__contains__, _GENERATORS):
+        with suppress(AttributeError):
+            _GENERATORS[name].reseed(sys.modules[name])
 
 
 def is_generator(cls: type) -> bool:

@@ -20,6 +20,14 @@ class Imports:
         return any(facts.tunes_libraries for facts in self._facts.values())
 
     @cached_property
+    def are_trivial(self) -> bool:
+        """Whether importing all of the project would bring in no library, and change nothing."""
+        return all(
+            facts.is_inert and not (facts.libraries or facts.late_libraries)
+            for facts in self._facts.values()
+        )
+
+    @cached_property
     def top_level_names(self) -> set[str]:
         """Those by which the project's modules might be imported."""
         return {part for file in self._facts for part in file.removesuffix(".py").split("/")}

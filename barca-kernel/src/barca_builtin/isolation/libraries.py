@@ -22,8 +22,8 @@ class Effect(IntEnum):
 # Importing one changes no other code's results, and the process can be forked afterwards.
 _HELD = _words("""
     PIL boto3 botocore dateutil duckdb fsspec h5py httpx jinja2 joblib lightgbm lxml matplotlib
-    networkx numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests scipy seaborn
-    shapely sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray xgboost yaml
+    networkx numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests scipy
+    seaborn shapely sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray xgboost yaml
 """)
 # Variables that those libraries read only as they are imported, and packages that replace parts of
 # them. Where a project uses one, the order of its imports matters.
@@ -34,21 +34,26 @@ _TUNING = r"""(?x) \b( MPLBACKEND | MPLCONFIGDIR | MATPLOTLIBRC | cudf | eventle
 
 # These keep nothing from one call to the next, except through the names that follow.
 _PLAIN = _words("""
-    abc array base64 binascii bisect builtins calendar codecs collections contextlib copy copyreg
-    csv dataclasses datetime decimal difflib enum errno fnmatch fractions functools genericpath glob
-    gzip hashlib heapq hmac html io itertools json math numbers operator os pathlib pickle posix
-    posixpath pprint re reprlib secrets shlex shutil stat statistics string struct tempfile textwrap
-    time tomllib types typing unicodedata uuid zipfile zlib zoneinfo barca
+    abc array ast barca base64 binascii bisect builtins bz2 calendar cmath codecs collections
+    colorsys configparser contextlib copy copyreg csv dataclasses datetime decimal difflib email
+    enum errno fnmatch fractions functools genericpath glob graphlib gzip hashlib heapq hmac html
+    io ipaddress itertools json lzma math numbers operator os pathlib pickle platform posix
+    posixpath pprint re reprlib secrets shlex shutil stat statistics string struct tarfile tempfile
+    textwrap time tomllib traceback types typing unicodedata uuid xml zipfile zlib zoneinfo
 """)
 # So do these, but they may start threads or use up random numbers, which a template must not.
 _HEAVY = _words("""
-    asyncio cloudpickle dateutil duckdb numpy orjson pandas polars pyarrow pydantic pytz random
-    scipy sqlite3 subprocess yaml
+    asyncio cloudpickle concurrent dateutil duckdb numpy orjson pandas polars pyarrow pydantic pytz
+    queue random scipy socket sqlite3 subprocess threading yaml
 """)
 _HARMLESS = (
     "logging.getLogger", "os.environ", "sys.executable", "sys.exit", "sys.maxsize", "sys.platform",
     "sys.stderr", "sys.stdout", "sys.version", "urllib.parse", "warnings.warn",
 )  # fmt: skip
+# Each adds a handler if there is none, which is taken away again.
+_LOGGING = frozenset(
+    f"logging.{name}" for name in "critical debug error exception info log warning".split()
+)
 _ALWAYS_CHANGE = _words("""
     atexit faulthandler gc importlib matplotlib pylab resource seaborn signal sys unittest warnings
 """)
@@ -96,6 +101,8 @@ def effect_of(member: str) -> Effect:
     package, names = package_of(member), member.split(".")[1:]
     if member.startswith(_HARMLESS) or member.startswith("builtins.set"):
         return Effect.CHANGES if member == "builtins.setattr" else Effect.NONE
+    if member in _LOGGING:
+        return Effect.NONE
     if package in _ALWAYS_CHANGE or any(map(_changes, names)):
         return Effect.CHANGES
     is_known = package in _PLAIN or package in _HEAVY

@@ -44,17 +44,19 @@ class Memo(NamedTuple):
 class _Kept:
     """What one memoised function has read in this process."""
 
-    def __init__(self, memo: Memo) -> None:
+    def __init__(self, memo: Memo, at_import: Iterable[Read]) -> None:
         self.memo = memo
-        self.reads: _Reads = {}
+        self.reads: _Reads = {repr(read): read for read in at_import}
         self.made: set[Key] = set()  # By the running step.
         self.counts: tuple[Any, ...] = ()  # As that step began.
 
 
 class Memos:
-    def __init__(self, watches_objects: bool) -> None:
+    def __init__(
+        self, watches_objects: bool, read_at_import: Callable[[CodeType], Iterable[Read]]
+    ) -> None:
         """With `watches_objects`, keys share a library's objects even if nothing is memoised."""
-        self._watches_objects = watches_objects
+        self._watches_objects, self._read_at_import = watches_objects, read_at_import
         self._kept: dict[object, _Kept] = {}  # By function.
         self._by_code: dict[CodeType, list[_Kept]] = {}  # Those that the running step can call.
         self._is_compared: Callable[[object], bool] | None = None  # While a step runs.
@@ -80,7 +82,8 @@ class Memos:
 
     def watch(self, memos: Iterable[Memo]) -> None:
         for memo in memos:
-            kept = self._kept.setdefault(memo.function, _Kept(memo))
+            if not (kept := self._kept.get(memo.function)):
+                kept = self._kept[memo.function] = _Kept(memo, self._read_at_import(memo.code))
             # The functions that a factory makes have the same code.
             alike = self._by_code.setdefault(memo.code, [])
             if kept not in alike:

@@ -6,35 +6,41 @@ be forked again for far less than it took to make it.
 
 from __future__ import annotations
 
-import gc
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from barca.jobs import Batch, Context, Job, Lesson, Preparation
-from barca.observe import untracked
+from barca import reads
+from barca.jobs import Batch, Context, Host, Job, Lesson, Preparation
 from barca_builtin.facts import Facts
 from barca_builtin.isolation import generators, libraries
+from barca_builtin.isolation.ahead import ImportsAhead, imported_since, suits_any_step
 from barca_builtin.isolation.footprint import Footprint
 from barca_builtin.isolation.imports import Imports
 from barca_builtin.runtime import leftovers
+from barca_builtin.runtime.inherited import all_import_reads
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
+    from barca_builtin.isolation.reach import Reach
     from barca_builtin.runtime.importer import Importer
     from barca_builtin.runtime.steps import Steps
 
+# What was got in one of these ways may be different a moment later, with nothing to show for it.
+_PERISHABLE = (reads.DATE, reads.HOST, reads.PROGRAM, reads.UNSEEN)
+
 
 class Stage(IntEnum):
-    """What a process is there to hold."""
+    """What a process is there to hold. A stage that would add nothing is left out."""
 
     BARE = 0
-    LIBRARIES = 1
+    LIBRARIES = 1  # Those that any step may find imported.
     PROJECT = 2
-    STEPS = 3
+    NODE = 3  # The other libraries that one node's function imports, for that node's keys.
+    STEPS = 4
 
 
 class Templates:
@@ -44,79 +50,78 @@ class Templates:
         self,
         importer: Importer,
         steps: Steps,
+        host: Host,
         on_adoption: Callable[[Context], None],
         preparing: Callable[[Batch], AbstractContextManager[None]],
     ) -> None:
-        self.stage = Stage.BARE
         self.imports = Imports(importer.sources)
         self._importer, self._steps, self._tenancy = importer, steps, steps.attempts.tenancy
-        self._on_adoption, self._preparing = on_adoption, preparing
-        self._seconds = 0.0  # Spent on preparing the job in hand.
+        self._host, self._on_adoption, self._preparing = host, on_adoption, preparing
+        self._stage = Stage.BARE
         self._is_in_use = False  # An executor that does not fork never calls `prepare`.
+        self._seconds = 0.0  # Spent on preparing the job in hand.
+        self._ahead = ImportsAhead()
+        self._held: set[str] = set()  # The packages that were imported ahead of the project.
         self._found_tuning = False
-        self._tried: set[str] = set()  # The libraries that it has imported ahead, or failed to.
-        self._to_learn: list[str] = []
-        self._inherited: set[str] = set()  # The modules that it was forked with.
-        self._added: set[str] = set()  # The packages that importing ahead has brought in.
+        self._lesson = Lesson()  # Its last fork's.
+        self._inherited = 0  # How many modules it was forked with.
         self._footprint: Footprint | None = None
-        self._forked_for: set[str] = set()  # The files that its template had imported.
-
-    @property
-    def _imports_ahead(self) -> bool:
-        return not (self._found_tuning or self.imports.tunes_libraries)
-
-    def _is_in_the_project_s_way(self) -> bool:
-        """Whether a library that is imported already would have come out otherwise afterwards."""
-        if not self._added:
-            return False
-        return not (self._imports_ahead and self._added.isdisjoint(self.imports.top_level_names))
-
-    def _has_tuned_libraries(self) -> bool:
-        return any(map(libraries.names_tuning, self._importer.environment.changed_by_the_project()))
+        self._imported_in = ""  # The id of the run for which it first imported the project.
+        # The last time that the project's process was forked:
+        self._files: set[str] = set()  # It had imported these,
+        self._node_id = ""  # and it was for this node,
+        self._is_as_it_was = False  # and it has done nothing since.
 
     # For the executor
 
     def prepare(self, batch: Batch) -> Iterator[Preparation]:
-        self._is_in_use, job = True, batch.jobs[0]
-        if self.stage is Stage.STEPS:
-            return
-        start = time.perf_counter()
-        if self.stage < Stage.PROJECT:
-            yield from self._prepare_libraries(job)
-        yield from self._prepare_project(batch)
+        self._is_in_use, job, start = True, batch.jobs[0], time.perf_counter()
+        if self._stage is not Stage.STEPS and not self._needs_no_template(batch):
+            if self._stage < Stage.PROJECT:
+                yield from self._prepare_libraries(job)
+            if self._import_the_project(batch):
+                yield from self._prepare_steps(job)
         self._seconds = time.perf_counter() - start
 
     def lesson(self) -> Lesson:
-        new = [name for name in list(sys.modules) if name not in self._inherited]
-        is_tuned = self._found_tuning or self._has_tuned_libraries()
+        names = [*imported_since(self._inherited), *self._lesson.modules]
+        if self._tenancy.has_undone_changes:  # The step may have made them for an import's sake.
+            names = list(filter(suits_any_step, names)) if self._imports_ahead else []
         return Lesson(
-            [] if is_tuned else list(filter(self._is_worth_holding, new)), self._found_tuning
+            [name for name in names if not self._importer.file_of(name.partition(".")[0])],
+            self._importer.observer.system_calls.is_installed,
+            self._found_tuning,
         )
 
     def learn(self, lesson: Lesson) -> None:
-        self._to_learn += lesson.modules
+        self._lesson = lesson
         self._found_tuning |= lesson.forbids_importing_ahead
 
     def adopt(self, context: Context) -> bool:
-        if self.stage > Stage.LIBRARIES or self._importer.modules or not self._is_in_use:
+        if self._stage > Stage.LIBRARIES or self._importer.modules or not self._is_in_use:
             return False
         self._on_adoption(context)
         self.imports = Imports(context.sources)
-        return not self._is_in_the_project_s_way()
+        return not self._holds_too_much()
 
     # For the runtime
 
-    def suits(self, job: Job, is_the_same_run: bool) -> bool:
+    def suits(self, run_id: str, job: Job, is_the_same_run: bool) -> bool:
         """False if one of the templates above this process would do better."""
-        if self.stage is not Stage.STEPS:
-            return not self._is_in_the_project_s_way()
-        # What the project imports is to be imported there, where it is kept.
-        is_known = not (job.node and _calls_its_function(job)) or job.node.file in self._forked_for
-        return is_the_same_run and is_known
+        node = job.node
+        if self._stage <= Stage.LIBRARIES and self._holds_too_much():
+            return False
+        if self._stage <= Stage.PROJECT:
+            return not self._has_gone_off_for(node, run_id)
+        if self._stage is Stage.NODE:
+            return is_the_same_run and node is not None and node.id == self._node_id
+        # What the project imports is to be imported in the template, where it is kept.
+        is_imported = not (node and _calls_its_function(job)) or node.file in self._files
+        return is_the_same_run and is_imported and not self._has_gone_off_for(node, run_id)
 
     def needs_preparing(self, job: Job) -> bool:
         """For a job in the middle of a batch."""
-        if self.stage is not Stage.PROJECT or not job.node:
+        if self._stage is Stage.STEPS or not (self._is_in_use and job.node):
             return False
         return job.node.file != self._importer.current or not self._can_run_in_place(job)
 
@@ -124,110 +129,142 @@ class Templates:
         seconds, self._seconds = self._seconds, 0.0
         return seconds
 
-    # The stages
+    # Libraries
 
-    def _fork(self, stage: Stage) -> Iterator[Preparation]:
-        """Only the child gets past the `yield`."""
-        leftovers.flush(self._importer.modules.values())
-        self._importer.observer.close()
-        yield Preparation.FORK
-        self.stage, self._inherited = stage, set(sys.modules)
-        generators.reseed()
-        self._footprint = self._importer.footprint = Footprint() if stage < Stage.STEPS else None
+    @property
+    def _imports_ahead(self) -> bool:
+        return not (self._found_tuning or self.imports.tunes_libraries)
+
+    def _holds_too_much(self) -> bool:
+        """Whether a library would have come out otherwise, had it been imported after the project."""
+        if not self._held:
+            return False
+        return not (self._imports_ahead and self._held.isdisjoint(self.imports.top_level_names))
+
+    def _learnt(self) -> list[str]:
+        return list(filter(suits_any_step, self._lesson.modules)) if self._imports_ahead else []
 
     def _prepare_libraries(self, job: Job) -> Iterator[Preparation]:
-        wanted = self.imports.held_libraries(job.node) if self._needs_the_project(job) else []
-        wanted = [*wanted, *self._to_learn] if self._imports_ahead else []
-        if self.stage is Stage.BARE and any(map(libraries.can_be_held, wanted)):
+        wanted = self._learnt()
+        if self._imports_ahead and (not job.call or job.call.imports):
+            wanted = self.imports.held_libraries(job.node) + wanted
+        if self._stage is Stage.BARE and any(map(libraries.can_be_held, wanted)):
             yield from self._fork(Stage.LIBRARIES)
-        if self.stage is Stage.LIBRARIES:
-            before = set(sys.modules)
-            self._import(wanted)
-            self._added |= {name for name in sys.modules.keys() - before if "." not in name}
-            if self._is_in_the_project_s_way():
+        if self._stage is Stage.LIBRARIES:
+            count = len(sys.modules)
+            self._ahead.make(wanted)
+            self._held.update(name for name in imported_since(count) if "." not in name)
+            if self._holds_too_much():
                 self._found_tuning = True
                 yield Preparation.GO_BACK
         if not self._footprint or self._footprint.is_safe_to_fork():
             yield from self._fork(Stage.PROJECT)
-        self.stage = Stage.PROJECT
+        self._stage = Stage.PROJECT
 
-    def _prepare_project(self, batch: Batch) -> Iterator[Preparation]:
-        job, importer = batch.jobs[0], self._importer
-        node = job.node
+    # The project
+
+    def _needs_no_template(self, batch: Batch) -> bool:
+        """To start again would then cost no more than a fork."""
+        is_first = self._stage is Stage.BARE and self._host.is_quick_to_replace
+        if not (is_first and self.imports.are_trivial):
+            return False
+        job = batch.jobs[0]
+        return not job.call and (not self._import_the_project(batch) or self._can_run_in_place(job))
+
+    def _import_the_project(self, batch: Batch) -> bool:
+        """As far as the first job needs it. False if that fails, as the job then will."""
+        job, self._imported_in = batch.jobs[0], self._imported_in or batch.run_id
         with self._preparing(batch):
-            if node and _calls_its_function(job):
-                try:
-                    self._steps.function(node)
-                except BaseException:  # The job fails with the same error.
-                    return
-        if self._imports_ahead and self._has_tuned_libraries():
-            self._found_tuning = True
-            if self._added:
-                yield Preparation.GO_BACK
-        if not (importer.modules and self._footprint) or self._can_run_in_place(job):
-            return
-        seeds = _seeds(node) if node else ()
-        self._steps.attempts.globals.remember(node.file if node else "", seeds)
-        importer.observer.close()
-        if self._footprint.is_safe_to_fork(seeds) and not self._has_own_generator(job):
-            self._import(self._to_learn if self._imports_ahead else ())
-            if node and importer.plugins.kind(node.kind).cached and not job.call:
-                importer.observer.watch_before_forking()
-            self._forked_for = set(importer.modules)
-            yield from self._fork(Stage.STEPS)
-        elif self._footprint.moved_generators(seeds):
-            self._tenancy.watch_generators(but=seeds)
+            try:
+                if job.node and _calls_its_function(job):
+                    self._steps.function(job.node)
+            except BaseException:
+                return False
+        return True
 
-    def _needs_the_project(self, job: Job) -> bool:
-        return _calls_its_function(job) or bool(job.call and job.call.imports)
+    def _has_gone_off_for(self, node: NodeSpec | None, run_id: str) -> bool:
+        """A sensor or a task is not given what an import fetched for an earlier run."""
+        if self._imported_in in ("", run_id) or not node or self._kind_is_cached(node):
+            return False
+        return any(read.kind in _PERISHABLE for read in all_import_reads(self._importer))
+
+    def _kind_is_cached(self, node: NodeSpec) -> bool:
+        return self._importer.plugins.kind(node.kind).cached
+
+    # Steps
+
+    def _prepare_steps(self, job: Job) -> Iterator[Preparation]:
+        importer, node = self._importer, job.node
+        tuned = map(libraries.names_tuning, importer.environment.changed_by_the_project())
+        if self._imports_ahead and any(tuned):
+            self._found_tuning = True
+            if self._held:
+                yield Preparation.GO_BACK
+        if not importer.modules or self._can_run_in_place(job) or not self._is_safe_to_fork(job):
+            self._is_as_it_was = False
+            return
+        self._ahead.make(self._learnt())
+        if node and self._kind_is_cached(node) and not job.call:
+            importer.observer.watch_before_forking(self._lesson.has_watched_system_calls)
+        own = self._own_libraries(node) if node and node.id == self._node_id else []
+        self._files, self._node_id = set(importer.modules), node.id if node else ""
+        self._is_as_it_was = True
+        if own and self._stage is Stage.PROJECT:
+            yield from self._fork(Stage.NODE)
+            self._ahead.make(own)
+            self._is_as_it_was = False
+            if not self._is_safe_to_fork(job):
+                return
+        is_for_one_node = self._stage is Stage.NODE
+        yield from self._fork(Stage.STEPS)
+        if is_for_one_node:
+            self._tenancy.tenant = self._node_id
+
+    def _own_libraries(self, node: NodeSpec) -> list[str]:
+        """Those that its last key has had to import, and that its next one would again."""
+        names = [name for name in self._lesson.modules if name not in sys.modules]
+        return [name for name in names if name.partition(".")[0] in node.code.packages]
 
     def _can_run_in_place(self, job: Job) -> bool:
         """A step that has no way to change anything leaves a template as good as it was."""
-        if not job.node or job.call:
+        if job.call or any(b.format != "json" for given in job.arguments for b in given.blobs):
             return False
-        if any(blob.format != "json" for argument in job.arguments for blob in argument.blobs):
-            return False
-        try:
-            return self._tenancy.reach_of(self._steps.function(job.node)).is_plain
-        except BaseException:
-            return True
+        reach = self._reach_of(job)
+        return not reach or reach.is_plain
 
-    def _has_own_generator(self, job: Job) -> bool:
-        """Each fork would draw the same numbers from it, even if it has no seed."""
+    def _reach_of(self, job: Job) -> Reach | None:
         if not (job.node and _calls_its_function(job)):
+            return None
+        try:
+            function = self._steps.function(job.node)
+        except BaseException:  # The job fails with the same error.
+            return None
+        return self._tenancy.reach_of(function)
+
+    def _is_safe_to_fork(self, job: Job) -> bool:
+        importer, node, reach = self._importer, job.node, self._reach_of(job)
+        seeds = Facts.of(node).seeds if node else ()
+        if node:
+            self._steps.attempts.globals.remember(node.file, seeds)
+        # Each fork would draw the same numbers from it, even if it has no seed.
+        if not self._footprint or (reach and any(map(generators.is_generator, reach.opaque))):
             return False
-        reach = self._tenancy.reach_of(self._steps.function(job.node))
-        return any(map(generators.is_generator, reach.opaque))
+        if self._is_as_it_was and len(self._files) == len(importer.modules):
+            return True
+        leftovers.flush(importer.modules.values())
+        importer.observer.close()
+        if self._footprint.moved_generators(seeds):
+            self._tenancy.watch_generators(but=seeds)
+        return self._footprint.is_safe_to_fork(seeds)
 
-    def _is_worth_holding(self, module: str) -> bool:
-        package = module.partition(".")[0]
-        is_ours = package.startswith("barca") or package in sys.stdlib_module_names
-        if not (is_ours or libraries.can_be_held(module)) or module in _NOT_QUIET:
-            return False
-        return not self._importer.file_of(package)
-
-    def _import(self, names: Iterable[str]) -> None:
-        """Each is a module, or a member of one. The project's own import will report any error."""
-        was_collecting = gc.isenabled()
-        gc.disable()
-        with untracked():
-            for name in names:
-                if name not in self._tried and name not in sys.modules:
-                    self._tried.add(name)
-                    module, _, member = name.rpartition(".")
-                    with suppress(Exception):
-                        __import__(module or member, fromlist=[member] * bool(module))
-        self._to_learn = []
-        if was_collecting:
-            gc.enable()
-
-
-_NOT_QUIET = ("antigravity", "readline", "this")  # To import one is to use it.
-
-
-def _seeds(node: NodeSpec) -> tuple[str, ...]:
-    return Facts.of(node).seeds
+    def _fork(self, stage: Stage) -> Iterator[Preparation]:
+        """Only the child gets past the `yield`."""
+        self._importer.observer.close()
+        yield Preparation.FORK
+        self._stage, self._inherited, self._lesson = stage, len(sys.modules), Lesson()
+        generators.reseed()
+        self._footprint = self._importer.footprint = Footprint() if stage < Stage.STEPS else None
 
 
 def _calls_its_function(job: Job) -> bool:
-    return bool(job.node and (not job.call or job.call.imports))
+    return not job.call or job.call.imports

@@ -19,17 +19,18 @@ from barca_builtin.isolation.chains import chains_of
 from barca_builtin.isolation.libraries import Effect
 from barca_builtin.isolation.memos import Memos
 from barca_builtin.isolation.reach import Reach
-from barca_builtin.layout import Layout
+from barca_builtin.runtime.shared import ImportReads
 
 
 class Tenancy:
-    def __init__(self, layout: Layout, modules: Mapping[str, object], host: Host) -> None:
-        """`modules` are the project's, as they come to be imported."""
-        self.memos = Memos(watches_objects=not host.owns_process)
+    def __init__(self, imports: ImportReads, host: Host) -> None:
+        self.memos = Memos(not host.owns_process, imports.beneath)
         self.tenant = ""  # The id of the only node that may run here.
         self.is_spent = False
+        self.has_undone_changes = False  # To the environment or to `sys.path`.
+        self._had_no_log_handler = False  # As the step began.
         self.classes: list[tuple[str, str]] = []  # Those that the step has unpickled, by module.
-        self._layout, self._modules, self._host = layout, modules, host
+        self._layout, self._modules, self._host = imports.layout, imports.modules, host
         self._known: dict[object, Reach] = {}
         self._have_generators_moved: Callable[[], bool] = bool
         self._known_with = 0  # That many of the project's modules.
@@ -73,6 +74,8 @@ class Tenancy:
     def begin(self, function: Callable[..., Any]) -> None:
         self._reaches, self.classes = [reach := self.reach_of(function)], []
         self.memos.begin(self._is_compared)
+        if self._host.owns_process and not reach.is_plain:
+            self._had_no_log_handler = not _log_handlers()
         if reach.memos:
             self.memos.watch(reach.memos)
 
@@ -94,10 +97,14 @@ class Tenancy:
     def end(self, node: NodeSpec, own: Sequence[Read], had_changes_undone: bool) -> list[Read]:
         """Returns the reads behind what the step has used of earlier steps' work.
 
-        `had_changes_undone` is about the environment, the working folder and `sys.path`.
+        `had_changes_undone` is about the environment and `sys.path`.
         """
         reaches, self._reaches, memos = self._reaches, [], self.memos
         charged = memos.finish(own) if memos.are_watched else []
+        self.has_undone_changes |= had_changes_undone
+        if self._had_no_log_handler and all(r.effect is not Effect.CHANGES for r in reaches):
+            _log_handlers().clear()  # `logging.info` and its like add one where there is none.
+        self._had_no_log_handler = False
         if self._host.runs_live_nodes:  # Their modules are the caller's, and cannot be renewed.
             return charged
         is_spent = (
@@ -126,3 +133,8 @@ class Tenancy:
         # Table libraries use fsspec, which remembers listings.
         is_unknown = reach.effect is Effect.UNKNOWN or "fsspec" in sys.modules
         return is_unknown and not self.memos.were_used
+
+
+def _log_handlers() -> list[object]:
+    logging = sys.modules.get("logging")
+    return logging.root.handlers if logging else []

@@ -26,7 +26,7 @@ class Attempts:
         self._importer, self._observer, self._host = importer, importer.observer, host
         self._plugins = importer.plugins
         self.globals = Globals()
-        self.tenancy = self._observer.tenancy = Tenancy(importer.layout, importer.modules, host)
+        self.tenancy = self._observer.tenancy = Tenancy(self._observer.shared, host)
         self._wraps = self._plugins.implemented("barca_wrap_step")
 
     def failed(self, error: BaseException) -> Outcome:

@@ -271,9 +271,9 @@ class Observer(Listener):
         if recording and (is_needed or calls.is_supervised):
             self._follow().watch(at_once=not self.is_importing)
 
-    def watch_before_forking(self) -> None:
+    def watch_before_forking(self, starts_programs: bool) -> None:
         """For a process whose forks are to be workers, so that they share one supervisor."""
-        if self._has_native_code:
+        if self._has_native_code or starts_programs:
             with self.quiet():
                 self.system_calls.install()
 

@@ -53,7 +53,7 @@ class Runtime:
         self._stack = stack = ExitStack()
         self.steps = Steps(self.importer, self.values, host, stack, context)
         self._tenancy = self.steps.attempts.tenancy
-        self.templates = Templates(self.importer, self.steps, self._adopt, self._preparing)
+        self.templates = Templates(self.importer, self.steps, host, self._adopt, self._preparing)
         self._failed_imports: dict[str, Outcome] = {}
         self._run_id: str | None = None
         self._node: NodeSpec | None = None  # Of the job that is running.
@@ -101,7 +101,7 @@ class Runtime:
 
     def _can_run(self, run_id: str, job: Job) -> bool:
         node, is_the_same_run = job.node, run_id == self._run_id
-        if not self.templates.suits(job, is_the_same_run):
+        if not self.templates.suits(run_id, job, is_the_same_run):
             return False
         if self._run_id is None:
             return True

@@ -6,7 +6,7 @@ import os
 import sys
 from _thread import get_ident
 from collections.abc import Iterable, Iterator
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 
 from barca.records import Read
 from barca_builtin.facts import Site
@@ -53,6 +53,15 @@ class ImportReads:
             for (_, line, top), kept in self.reads.get(file, {}).items():
                 if top and first <= line <= last:
                     yield from kept.values()
+
+    def beneath(self, code: CodeType) -> Iterator[Read]:
+        """Those that were made in a call of this code."""
+        lines = {line for _, _, line in code.co_lines()}
+        for (_, line, top), kept in self.reads.get(
+            self.layout.relative(code.co_filename), {}
+        ).items():
+            if line in lines and not top:
+                yield from kept.values()
 
     def in_file(self, file: str) -> Iterator[Read]:
         for kept in self.reads.get(file, {}).values():

@@ -87,7 +87,7 @@ class CodeReader(Tally):
         self._fields(node)
         self.scope.declared += tuple(node.names)
         self.mutates.add(self.when)
-        self.facts.update(keeps=True, creates=True)
+        self.facts["creates"] = True
         if type(node) is ast.Global:
             self.module.bound.update(dict.fromkeys(node.names))
             self.module.mentions += [(USE, name, self.when) for name in node.names]
@@ -151,9 +151,6 @@ class CodeReader(Tally):
                 lookup = name == "get" and "environ" in callee
                 if name not in words.FROZEN_RESULTS and not lookup:
                     self.facts["creates"] = True
-            self.shares |= self.scope.kind == CLASS_BODY and name in words.CONTAINERS
-            if words.is_memoiser(name):
-                self.facts["keeps"] = True
         if name in words.LOGGER_FACTORIES and [chain_of(a) for a in node.args] == ["__name__"]:
             self._each([node.func])
         else:
@@ -170,7 +167,6 @@ class CodeReader(Tally):
     def _display(self, node: ast.AST) -> None:
         if self.when == NOW:
             self.facts["creates"] = True
-            self.shares |= self.scope.kind == CLASS_BODY
         self._fields(node)
 
     def _comprehension(self, node: Any) -> None:

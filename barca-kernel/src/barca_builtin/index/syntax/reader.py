@@ -73,8 +73,6 @@ class Reader(CodeReader):
                 continue
             self._each([node])
             self._mention(CALL, callee)
-            if words.is_memoiser(callee):
-                self.facts["keeps_in_instance" if "property" in callee else "keeps"] = True
             if top_level:
                 start = min(self.facts["start"], node.lineno)
                 self.facts.update(wrapped=True, creates=True, start=start)
@@ -171,8 +169,6 @@ class Reader(CodeReader):
         self.scope = Scope(CLASS_BODY, self.scope)
         self._each(node.body)
         self._leave()
-        if self.shares and self.facts.get("keeps_in_instance"):
-            self.facts["keeps"] = True
 
 
 def _is_batched(node: Function) -> bool:

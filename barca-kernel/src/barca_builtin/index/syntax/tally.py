@@ -36,7 +36,6 @@ class Tally:
         self.scope = self.module = Scope(MODULE, None)
         self.when = NOW
         self.mutates: set[int] = set()
-        self.shares = False  # A class has a container that its instances share.
 
     def _finish(self) -> dict[str, Any]:
         facts, module = self.facts, self.module
@@ -65,8 +64,6 @@ class Tally:
         if any(when == WRAPPER for _, _, when in module.mentions):
             early = bool(self.mutates - {WRAPPER})
             facts["setup"] = chains(USE, LATER), chains(CALL, LATER), early
-        if kept := {chain for how, chain, when in module.mentions if how == KEEP and when != NOW}:
-            facts["keeps_in"] = tuple(sorted(kept))
         if any(self.api.target(chain) in self.api.decorators for chain in facts[USE]):
             facts["declares"] = True
         return facts
@@ -131,7 +128,6 @@ class Tally:
                 if scope.kind == FUNCTION:
                     outer.inner.append((how, chain))
             elif how == KEEP and root in scope.stateful:
-                self.facts["keeps_in_instance" if root == "self" else "keeps"] = True
                 self.facts["creates"] = True
             if root in scope.bound:
                 targets = [target for name, target in scope.imports if name == root]

@@ -58,11 +58,6 @@ LOGGER_FACTORIES = _words("getLogger get_logger")
 DRIVERS = _words("barca.get barca.run barca.Kernel barca.plan barca.history barca.stats")
 
 
-def is_memoiser(name: str) -> bool:
-    name = name.lower()
-    return "cache" in name or "memo" in name or "once" in name
-
-
 def is_ambient(name: str) -> bool:
     return name in AMBIENT or name.startswith("register_")
 
