@@ -38,3 +38,23 @@ def test_a_backfill_over_http(project, serve):
     found = api.run("recent", partition=exact)["outcome"]["final_output"]
     assert found == {"day=2026-05-29,shop=a": 1, "day=2026-05-31,shop=b": 2}
     assert api.http.post("/runs", json={"batch": "some"}).status_code == 400
+
+
+def test_pages_and_previews_do_not_wait_for_busy_workers(project, serve):
+    project.pipeline("""
+        @asset
+        def made(): return {1, 2}
+        @asset(partitions={"n": partitions([1, 2])})
+        def slow(n): called(n), wait_for("go")
+    """)
+    server = serve()
+    server.run("made")
+    run, started = server.post(targets=["slow"]), []
+    eventually(lambda: started.extend(project.calls()) or len(started) == 2)
+    computed = '@asset(partitions={"n": partitions(sorted(os.listdir("."))[:1])})\ndef late(n): ...'
+    project.pipeline(f"import os\n{computed}", "late.py")
+    states = {node["name"]: node for node in server.get("/state")}
+    assert (states["slow"]["state"], states["late"]["partitions"]["total"]) == ("running", 1)
+    assert server.get("/ui/api/preview", id="made")["text"] == "{1, 2}"
+    project.write("go", "")
+    assert server.finished(run)["status"] == "success"

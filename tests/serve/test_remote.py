@@ -56,11 +56,11 @@ def printed(project, words, root):
     process = project.start(*words)
     text = "\n".join(process.communicate(timeout=120))
     text = text.replace(f"{root}/", "").replace(str(root), "ROOT")
-    for pattern in (
+    for pattern in (  # Times go first, since their decimals may look like a run's id.
+        r'(?<=seconds": )[\d.e-]+|(?<="started": )[\d.]+',
         r"\b[0-9a-f]{16}\b",
         r"\d{4}-\d\d-\d\d[ T][\d:.]+",
         r"[\d.]+m?s\b *",
-        r'(?<=seconds": )[\d.e-]+|(?<="started": )[\d.]+',
         r'(?<="triggered_by": )"\w+"',
     ):
         text = re.sub(pattern, "_", text)

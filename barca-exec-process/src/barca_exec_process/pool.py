@@ -17,6 +17,8 @@ from barca_exec_process.session import Session
 if TYPE_CHECKING:
     from barca_exec_process.protocols import Worker
 
+_LEAST_SPARES = 3  # A server's two previews, and a call that a page needs meanwhile.
+
 
 class Pool:
     """A `barca.protocols.Executor`."""
@@ -33,6 +35,7 @@ class Pool:
         self._leaving: dict[Worker, float] = {}  # Those that are exiting, with their deadlines.
         self._running = 0
         self._load = 0
+        self._spares_in_use = 0
         self._queue: dict[object, None] = {}  # Sessions that were refused room, longest first.
 
     def prepare(self, warm_up: Call) -> None:
@@ -49,8 +52,15 @@ class Pool:
         return ProcessWorker(fork=self.config.may_fork and can_fork(), fixed_hashes=fixed_hashes)
 
     def reserve(self, session: object, weight: int) -> bool:
-        """A step that is heavier than the whole capacity runs alone."""
+        """A step that is heavier than the whole capacity runs alone.
+
+        A call with no weight has a spare place, so that no page of a server waits for a slow step.
+        """
         with self._lock:
+            if not weight:
+                has_spare = self._spares_in_use < max(self.size, _LEAST_SPARES)
+                self._spares_in_use += has_spare
+                return has_spare
             fits = self._load + weight <= self.capacity or not self._running
             if fits and self._running < self.size and next(iter(self._queue), session) is session:
                 self._queue.pop(session, None)
@@ -62,8 +72,11 @@ class Pool:
 
     def vacate(self, weight: int) -> None:
         with self._lock:
-            self._running -= 1
-            self._load -= weight
+            if weight:
+                self._running -= 1
+                self._load -= weight
+            else:
+                self._spares_in_use -= 1
 
     def stop_waiting(self, session: object) -> None:
         with self._lock:
@@ -89,7 +102,7 @@ class Pool:
     def give_back(self, worker: Worker) -> None:
         with self._lock:
             self._idle.append(worker)
-            # More than `size` exist only while steps wait in `parallel()`.
+            # More than `size` exist only while steps wait in `parallel()`, and for spare places.
             extra = [self._idle.pop(0)] if len(self._idle) > 2 * self.size else []
         self.retire(extra)
 

@@ -19,8 +19,9 @@ PATIENCE = 0.03  # Seconds for which a batch may keep jobs that it has not start
 class _Assignment:
     """A batch on a worker."""
 
-    def __init__(self, batch: Batch, worker: Worker, fork: _Fork | None) -> None:
+    def __init__(self, batch: Batch, weight: int, worker: Worker, fork: _Fork | None) -> None:
         self.batch = batch
+        self.weight = weight  # Of the room that was reserved for it.
         self.worker = worker
         self.fork = fork  # The `parallel()` call that these jobs are branches of.
         self.jobs = deque(batch.jobs)  # Those with no outcome yet; the first is running.
@@ -67,7 +68,7 @@ class Session:
         self.assignments: list[_Assignment] = []
         self.forks: list[_Fork] = []
         self.news: list[Outcome | Output] = []
-        self.reserved = 0
+        self.reserved: int | None = None  # The weight that `has_room` has promised.
         self.refused = False
 
     def _reserve(self, weight: int) -> bool:
@@ -75,23 +76,23 @@ class Session:
         return not self.refused
 
     def _unreserve(self) -> None:
-        if self.reserved:
+        if self.reserved is not None:
             self.pool.vacate(self.reserved)
-            self.reserved = 0
+            self.reserved = None
 
     def has_room(self, weight: int) -> bool:
         if self.reserved != weight:
             self._unreserve()
             if self._serve_forks() and self._reserve(weight):
                 self.reserved = weight
-        return bool(self.reserved)
+        return self.reserved is not None
 
     def submit(self, batch: Batch) -> None:
-        self._start(batch, None)
-        self.reserved = 0
+        self._start(batch, batch.weight if self.reserved is None else self.reserved, None)
+        self.reserved = None
 
-    def _start(self, batch: Batch, fork: _Fork | None) -> None:
-        assignment = _Assignment(batch, self.pool.take(self.context), fork)
+    def _start(self, batch: Batch, weight: int, fork: _Fork | None) -> None:
+        assignment = _Assignment(batch, weight, self.pool.take(self.context), fork)
         self.assignments.append(assignment)
         assignment.send()
 
@@ -104,12 +105,12 @@ class Session:
                     return False
                 count = fork.sizer.next(len(fork.waiting), self.pool.size)
                 jobs = [fork.waiting.popleft() for _ in range(count)]
-                self._start(fork.batch._replace(jobs=jobs), fork)
+                self._start(fork.batch._replace(jobs=jobs), weight, fork)
             if len(fork.outcomes) == len(fork.batch.jobs):
                 if not self._reserve(weight):
                     return False
                 self.forks.remove(fork)
-                fork.caller.has_room = True
+                fork.caller.has_room, fork.caller.weight = True, weight
                 fork.caller.worker.send(
                     Say.RESUME, [fork.outcomes[job.ticket] for job in fork.batch.jobs]
                 )
@@ -209,7 +210,7 @@ class Session:
     def _leave_room(self, assignment: _Assignment) -> None:
         if assignment.has_room:
             assignment.has_room = False
-            self.pool.vacate(assignment.batch.weight)
+            self.pool.vacate(assignment.weight)
 
     def _end(self, assignment: _Assignment) -> None:
         self._leave_room(assignment)

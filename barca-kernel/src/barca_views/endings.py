@@ -71,7 +71,7 @@ def ending(kernel: Kernel, report: RunReport, printout: Printout) -> Document:
             for id, node in report.nodes.items()
             if node.status is StepStatus.CACHED and not node.is_forecast
         ]
-    if show in ("brief", "preview") or (show and not report.error):
+    if show == "preview" or (show and not report.error):
         found["shown"] = {
             name: _shown(kernel, report, id, show)
             for name, id in _targets(report).items()
@@ -91,10 +91,10 @@ def _shown(kernel: Kernel, report: RunReport, id: str, show: Show) -> Any:
         return final_output(kernel, report, id, "value")
     if show == "path":
         return [kernel.path_of(result) for result in report.results(id).values()]
-    return _preview(kernel, report, id, opens_value=show == "preview")
+    return _preview(kernel, report, id)
 
 
-def _preview(kernel: Kernel, report: RunReport, id: str, opens_value: bool) -> Document:
+def _preview(kernel: Kernel, report: RunReport, id: str) -> Document:
     """Some of: how many `keys`, the final `output`, a `table`'s first rows, a small value's `text`."""
     node = report.nodes[id]
     if node.returned_count > MANY_KEYS:
@@ -106,7 +106,7 @@ def _preview(kernel: Kernel, report: RunReport, id: str, opens_value: bool) -> D
     is_pointer = isinstance(output, dict) and "_barca_artifact" in output
     # The format of last resort holds any object, whose libraries may take seconds to import.
     is_costly = result.blob.data is None and result.blob.format in kernel.config.last_formats
-    if is_costly or not (opens_value and is_pointer):
+    if is_costly or not is_pointer:
         return {"output": output}
     from barca_views.previews import preview
 

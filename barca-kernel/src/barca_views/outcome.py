@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 # How to show results. None gives small values, and pointers to large ones.
 Output = Literal["value", "path"] | None
-# What to give of each target. A preview takes a worker, and what is brief does not.
-Show = Literal["value", "path", "brief", "preview"] | None
+# What to give of each target.
+Show = Literal["value", "path", "preview"] | None
 MANY_KEYS = 1000  # Past this, `final_output` is a count unless values were asked for.
 
 

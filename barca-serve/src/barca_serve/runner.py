@@ -262,8 +262,6 @@ class Runner:
             targets = [{"id": id, "status": "cancelled"} for id in run.targets]
             ending = ending_of_record(record, run.error) if printout else None
             return RunSummary(targets, status, ending=ending)
-        if printout and printout.show == "preview" and not self._has_idle_worker():
-            printout = printout._replace(show="brief")
         summary = self.archive.summarize(report, run.output, printout)
         outcome, ending = summary.outcome, summary.ending
         if record is not report.record:
@@ -272,9 +270,6 @@ class Runner:
             counts = {"steps_executed": total.steps_executed, "elapsed_seconds": total.elapsed}
             outcome, ending = {**outcome, **counts}, ending and {**ending, **counts_of(record)}
         return summary._replace(outcome=outcome, ending=ending)
-
-    def _has_idle_worker(self) -> bool:
-        return sum(len(run.steps) for run in list(self.running)) < self.kernel.config.pool_size
 
     def _keep(self, run: Accepted, record: RunRecord, report: RunReport | None) -> None:
         summary = self._summary(run, record, report)

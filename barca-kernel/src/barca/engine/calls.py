@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from barca.model import NodeSpec
     from barca.protocols import Executor
 
+_NO_WEIGHT = 0  # Someone is waiting, so an executor may give the call a spare worker.
+
 
 def call_and_wait(executor: Executor, context: Context, node: NodeSpec | None, call: Call) -> Any:
     batch = Batch(os.urandom(6).hex(), [Job(0, node, call=call)])
     session = executor.open(context)
     try:
-        while not session.has_room(batch.weight):
+        while not session.has_room(_NO_WEIGHT):
             session.poll(0.02)
         session.submit(batch)
         while not (outcomes := [item for item in session.poll(1) if isinstance(item, Outcome)]):

@@ -60,6 +60,11 @@ class PendingCall(NamedTuple):
     call: Call
     then: Callable[[Outcome], None]
     subject: Step | None  # The step whose result it loads.
+    is_for_a_look: bool = False  # Of a dry run, which is not to wait for the steps of real ones.
+
+    @property
+    def weight(self) -> int:
+        return 0 if self.is_for_a_look else self.node.spec.options.weight
 
 
 class _BatchedCall:
@@ -161,18 +166,18 @@ class Dispatcher:
             now, delayed, self._delayed = self._monotonic(), self._delayed, []
             for due, step in delayed:
                 self.add(step) if due <= now else self._delayed.append((due, step))
-        while self._calls and self._has_room(self._calls[0].node):
+        while self._calls and self._has_room(self._calls[0].weight):
             self._send_calls()
         refused = []
-        while self._queue and self._has_room(node := self._queue[0]):
+        while self._queue and self._has_room((node := self._queue[0]).spec.options.weight):
             if self._admissions and not self._admissions.admit(node.spec):
                 refused.append(self._queue.popleft())
             else:
                 self._send_steps(node)
         self._queue.extendleft(reversed(refused))
 
-    def _has_room(self, node: Node) -> bool:
-        return not self.is_draining and self._session.has_room(node.spec.options.weight)
+    def _has_room(self, weight: int) -> bool:
+        return not self.is_draining and self._session.has_room(weight)
 
     def _is_limited(self, node: Node) -> bool:
         return self._admissions is not None and self._admissions.concern(node.spec)

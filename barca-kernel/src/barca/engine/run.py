@@ -391,7 +391,8 @@ class Run:
             self._planning_reads += outcome.reads
             then(outcome)
 
-        self._dispatch().add_call(PendingCall(node, Call(function, arguments), ended, subject))
+        call, is_dry = Call(function, arguments), self._plan.request.is_dry
+        self._dispatch().add_call(PendingCall(node, call, ended, subject, is_dry))
 
     def call_for(self, step: StepId, call: jobs.Call, then: Callable[[jobs.Outcome], None]) -> None:
         from barca.engine.dispatch import PendingCall

@@ -47,7 +47,7 @@ def routes(kernel: Kernel, service: Service) -> APIRouter:
     router = APIRouter(prefix="/ui", include_in_schema=False)
     files = StaticFiles(directory=Path(__file__).with_name("static"))
     load = service.source.load
-    # A preview waits for a free worker. Waiting ones must not use up the server's threads.
+    # A preview needs a worker. Many must use up neither the spare ones nor the server's threads.
     previews = CapacityLimiter(2)
 
     @router.get("")
