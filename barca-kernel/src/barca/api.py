@@ -5,11 +5,24 @@ from __future__ import annotations
 import atexit
 import os
 from _thread import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from barca.config import FILE, find_root
-from barca.kernel import Kernel, Path, Target, Targets
+from barca.kernel import Kernel
 from barca.plugins.installed import modified
+
+if TYPE_CHECKING:
+    from barca.api_types import (
+        AcceptOptions,
+        ChangeOptions,
+        CompareOptions,
+        Document,
+        Path,
+        PinOptions,
+        RunOptions,
+        Target,
+        Targets,
+    )
 
 _lock = RLock()
 _kernels: dict[str, Kernel] = {}  # By root.
@@ -52,27 +65,27 @@ def _disown() -> None:
 os.register_at_fork(after_in_child=_disown)
 
 
-def get(target: Targets = (), *files: Path, **options: Any) -> Any:
+def get(target: Targets = (), *files: Path, **options: Unpack[RunOptions]) -> Any:
     """Bring assets up to date and return their values. See `Kernel.get`."""
     return _kernel().get(target, *files, **options)
 
 
-def run(target: Targets, *files: Path, **options: Any) -> Any:
+def run(target: Targets, *files: Path, **options: Unpack[RunOptions]) -> Any:
     """Run tasks and return what they return. See `Kernel.run`."""
     return _kernel().run(target, *files, **options)
 
 
-def plan(target: Targets = (), *files: Path, **options: Any) -> dict[str, Any]:
+def plan(target: Targets = (), *files: Path, **options: Unpack[RunOptions]) -> Document:
     """What `get` or `run` would do. See `Kernel.plan`."""
     return _kernel().plan(target, *files, **options)
 
 
-def history(limit: int | None = 10) -> list[dict[str, Any]]:
+def history(limit: int | None = 10) -> list[Document]:
     """Past runs, newest first."""
     return _kernel().history(limit)
 
 
-def stats(target: str, *files: Path) -> dict[str, Any]:
+def stats(target: str, *files: Path) -> Document:
     """How often and how long a node has run."""
     return _kernel().stats(target, *files)
 
@@ -82,26 +95,26 @@ def retry(run_id: str | None = None) -> Any:
     return _kernel().retry(run_id)
 
 
-def compare(target: Target, **options: Any) -> dict[str, Any]:
+def compare(target: Target, **options: Unpack[CompareOptions]) -> Document:
     """A node's results side by side. See `Kernel.compare`."""
     return _kernel().compare(target, **options)
 
 
-def pin(target: Target, **options: Any) -> dict[str, Any]:
+def pin(target: Target, **options: Unpack[PinOptions]) -> Document:
     """Hold an asset at the results of a run. See `Kernel.pin`."""
     return _kernel().pin(target, **options)
 
 
-def unpin(target: Target, **options: Any) -> dict[str, Any]:
+def unpin(target: Target, **options: Unpack[ChangeOptions]) -> Document:
     """Lift a pin."""
     return _kernel().unpin(target, **options)
 
 
-def accept(target: Target, **options: Any) -> dict[str, Any]:
+def accept(target: Target, **options: Unpack[AcceptOptions]) -> Document:
     """Keep a node's results through an edit. See `Kernel.accept`."""
     return _kernel().accept(target, **options)
 
 
-def forget(target: Target, **options: Any) -> dict[str, Any]:
+def forget(target: Target, **options: Unpack[ChangeOptions]) -> Document:
     """Drop a node's results."""
     return _kernel().forget(target, **options)

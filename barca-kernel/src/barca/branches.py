@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,13 +23,13 @@ class BranchResultError(StepFailed):
 
 
 def parallel_map(
-    function: Callable[..., Any], items: Iterable[Any], /, **options: Any
+    function: Callable[..., object], items: Iterable[object], /, **options: object
 ) -> list[Any]:
     """`function(item, **options)` for each item, in parallel. Results are in order."""
     return parallel(*[partial(function, item, **options) for item in items])
 
 
-def parallel(*calls: Callable[[], Any]) -> list[Any]:
+def parallel(*calls: Callable[[], object]) -> list[Any]:
     """Run calls such as `partial(f, x)` on the workers, and return their results in order."""
     if not all(map(callable, calls)):
         raise TypeError("parallel() takes calls that are not made yet, such as partial(f, x)")
@@ -41,7 +41,7 @@ def parallel(*calls: Callable[[], Any]) -> list[Any]:
     return results
 
 
-def _in_turn(calls: Sequence[Callable[[], Any]]) -> list[Any]:
+def _in_turn(calls: Sequence[Callable[[], object]]) -> list[object]:
     from inspect import iscoroutine
     from traceback import format_exc
 
@@ -55,7 +55,7 @@ def _in_turn(calls: Sequence[Callable[[], Any]]) -> list[Any]:
     return results
 
 
-def _await(coroutine: Any) -> Any:
+def _await(coroutine: Coroutine[object, object, object]) -> object:
     """On a thread of its own, since this one may be running a loop."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

@@ -79,9 +79,8 @@ class Config:
         self.is_scratch = False  # The store keeps nothing, so nothing is written to the project.
         self.scratch_store = ""  # It stands in for a store that does not exist yet.
         self.in_process_executor = ""  # For nodes that exist only in this process.
-        self.first_formats: list[
-            str
-        ] = []  # These serializers are offered a value before the others.
+        # These serializers are offered a value before the others, and these after them.
+        self.first_formats: list[str] = []
         self.last_formats: list[str] = []
 
     @property

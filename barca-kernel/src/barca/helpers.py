@@ -24,7 +24,7 @@ def periods(
     """
     from datetime import date, tzinfo
 
-    def text(given: Any) -> Any:
+    def text(given: object) -> object:
         return given.isoformat() if isinstance(given, date) else given
 
     zone = str(timezone) if isinstance(timezone, tzinfo) else timezone
@@ -32,17 +32,19 @@ def periods(
     return key_space("periods", every=every, partial=partial, **times)
 
 
-def window(node: Any, first: int, last: int, *, dimension: str | None = None) -> Marker:
+def window(node: object, first: int, last: int, *, dimension: str | None = None) -> Marker:
     """An input with the keys at these offsets from the step's own, both included."""
     return mapped("window", node, first=first, last=last, dimension=dimension)
 
 
-def within(node: Any) -> Marker:
+def within(node: object) -> Marker:
     """An input with the finer periods that lie inside the step's own."""
     return mapped("within", node)
 
 
-def select(node: Any, function: Callable[[Any], Any], *, dimension: str | None = None) -> Marker:
+def select(
+    node: object, function: Callable[[Any], object], *, dimension: str | None = None
+) -> Marker:
     """An input with the keys that `function` returns for the step's own."""
     return mapped("select", node, function=function, dimension=dimension)
 
@@ -57,12 +59,12 @@ def last_result() -> Marker:
     return Marker("last_result", None)
 
 
-def batches(groups: Iterable[Iterable[Any]], /, *, strict: bool = False) -> Marker:
+def batches(groups: Iterable[Iterable[object]], /, *, strict: bool = False) -> Marker:
     """For `batch=`: the keys of a group share a call. With `strict`, each key has to be in one."""
     return Marker("batches", groups, settings={"strict": strict})
 
 
-def batches_by(function: Callable[[Any], Any], /, *, max_size: int | None = None) -> Marker:
+def batches_by(function: Callable[[Any], object], /, *, max_size: int | None = None) -> Marker:
     """For `batch=`: the keys for which `function` returns the same label share a call."""
     return Marker("batches_by", None, settings={"function": function, "max_size": max_size})
 

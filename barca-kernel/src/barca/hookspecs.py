@@ -78,7 +78,7 @@ def barca_hash_definition(node: NodeSpec) -> str | None:
 
 
 @hookspec(firstresult=True)
-def barca_hash_value(value: Any, digest: Callable[[Any], str]) -> str | None:
+def barca_hash_value(value: object, digest: Callable[[object], str]) -> str | None:
     """Return a digest that is equal for equal values. `digest` gives that of any inner value."""
 
 
@@ -206,12 +206,12 @@ def barca_step_runtime(
 
 
 @hookspec
-def barca_wrap_step(node: NodeSpec) -> AbstractContextManager[Any] | None:
+def barca_wrap_step(node: NodeSpec) -> AbstractContextManager[object] | None:
     """Return a context manager that surrounds loading the inputs, the call and storing."""
 
 
 @hookspec(firstresult=True)
-def barca_read_as(artifact: Artifact, annotation: Any, parameter: str) -> Any:
+def barca_read_as(artifact: Artifact, annotation: object, parameter: str) -> Any:
     """Return an input in the form that its annotation asks for, or None to load it as it is."""
 
 
@@ -219,14 +219,14 @@ def barca_read_as(artifact: Artifact, annotation: Any, parameter: str) -> Any:
 def barca_read_table(
     artifacts: Sequence[Artifact],
     columns: Mapping[str, Sequence[object]],
-    annotation: Any,
+    annotation: object,
     parameter: str,
 ) -> Any:
     """Return several keys' values as one table, if the annotation asks for one, or else None."""
 
 
 @hookspec(firstresult=True)
-def barca_split_table(value: Any, columns: Sequence[str]) -> Any:
+def barca_split_table(value: object, columns: Sequence[str]) -> Any:
     """Return a table's parts by the keys in these columns, or None if the value is no table."""
 
 

@@ -9,7 +9,7 @@ from _thread import RLock
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from barca.config import ENV_VARIABLE, FILE, Config
 from barca.digests import digest
@@ -19,6 +19,17 @@ from barca.reads import World
 from barca.records import LAST_FAILURES, OVERWRITTEN
 
 if TYPE_CHECKING:
+    from barca.api_types import (
+        AcceptOptions,
+        ChangeOptions,
+        CompareOptions,
+        Document,
+        Path,
+        PinOptions,
+        RunOptions,
+        Target,
+        Targets,
+    )
     from barca.jobs import Call, Context
     from barca.model import Graph, NodeSpec, SourceFile
     from barca.protocols import (
@@ -35,9 +46,6 @@ if TYPE_CHECKING:
     from barca.values import Values
 
 T = TypeVar("T")
-Path = str | os.PathLike[str]
-Target = str | Callable[..., Any]
-Targets = Target | Sequence[Target]
 _COMMANDS = ("get", "run", "tick", "status")
 # What the shell changes from one command to the next, and no step depends on.
 _SHELL_STATE = ("_", "OLDPWD", "PYTEST_CURRENT_TEST")
@@ -59,7 +67,7 @@ class Kernel:
         artifacts: str | ArtifactStore | None = None,
         executor: str | Executor | None = None,
         env: str | None = None,
-        overrides: Mapping[Any, Any] | None = None,
+        overrides: Mapping[Any, object] | None = None,
         clock: Callable[[], float] = time.time,
         tolerant: bool = False,
     ) -> None:
@@ -261,7 +269,7 @@ class Kernel:
         self.plugins.hook("barca_check_plan")(kernel=self, plan=plan)
         return plan
 
-    def _overrides_in(self, graph: Graph) -> dict[str, Any]:
+    def _overrides_in(self, graph: Graph) -> dict[str, object]:
         by_id = {}
         for target, value in self.overrides.items():
             try:
@@ -350,7 +358,7 @@ class Kernel:
     def _python(self) -> PythonInterface:
         return self.plugins.hook("barca_python_interface")(kernel=self)  # type: ignore[no-any-return]
 
-    def get(self, target: Targets = (), *files: Path, **options: Any) -> Any:
+    def get(self, target: Targets = (), *files: Path, **options: Unpack[RunOptions]) -> Any:
         """Bring assets and sensors up to date, and return their values.
 
         The options are `refresh`, `refresh_all`, `cascade`, `partition`, `failed`, `batch`,
@@ -358,23 +366,23 @@ class Kernel:
         """
         return self._python.values("get", target, files, options)
 
-    def run(self, target: Targets, *files: Path, **options: Any) -> Any:
+    def run(self, target: Targets, *files: Path, **options: Unpack[RunOptions]) -> Any:
         """Run tasks, and return what they return. The options are those of `get`."""
         return self._python.values("run", target, files, options)
 
-    def plan(self, target: Targets = (), *files: Path, **options: Any) -> dict[str, Any]:
+    def plan(self, target: Targets = (), *files: Path, **options: Unpack[RunOptions]) -> Document:
         """What `get` or `run` would do, step by step and why, as `--dry-run` prints it."""
         return self._python.plan(target, files, options)
 
-    def status(self, target: Targets = (), *files: Path) -> dict[str, Any]:
+    def status(self, target: Targets = (), *files: Path) -> Document:
         """Each node's state, and why."""
         return self._python.status(target, files)
 
-    def history(self, limit: int | None = None) -> list[dict[str, Any]]:
+    def history(self, limit: int | None = None) -> list[Document]:
         """Past runs, newest first."""
         return self._python.history(limit)
 
-    def stats(self, target: str, *files: Path) -> dict[str, Any]:
+    def stats(self, target: str, *files: Path) -> Document:
         """How often and how long a node has run."""
         return self._python.stats(target, files)
 
@@ -386,25 +394,25 @@ class Kernel:
         """Run what a run left undone, and return what its `get` or `run` would have."""
         return self._python.retry(run_id)
 
-    def compare(self, target: Target, **options: Any) -> dict[str, Any]:
+    def compare(self, target: Target, **options: Unpack[CompareOptions]) -> Document:
         """A node's results side by side. The options are `partition` and `limit`."""
         return self.control.compare(*self._python.locate(target), **options)
 
-    def pin(self, target: Target, **options: Any) -> dict[str, Any]:
+    def pin(self, target: Target, **options: Unpack[PinOptions]) -> Document:
         """Hold an asset at the results that it had in the run `at`, or at those that it has.
 
         This and the next three take `partition`, `reason` and `dry_run`.
         """
         return self.control.pin(*self._python.locate(target), **options)
 
-    def unpin(self, target: Target, **options: Any) -> dict[str, Any]:
+    def unpin(self, target: Target, **options: Unpack[ChangeOptions]) -> Document:
         return self.control.unpin(*self._python.locate(target), **options)
 
-    def accept(self, target: Target, **options: Any) -> dict[str, Any]:
+    def accept(self, target: Target, **options: Unpack[AcceptOptions]) -> Document:
         """Keep a node's results through an edit, or with `from_id`, through a move or a rename."""
         return self.control.accept(*self._python.locate(target), **options)
 
-    def forget(self, target: Target, **options: Any) -> dict[str, Any]:
+    def forget(self, target: Target, **options: Unpack[ChangeOptions]) -> Document:
         """Drop all of a node's results."""
         return self.control.forget(*self._python.locate(target), **options)
 

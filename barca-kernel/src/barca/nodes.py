@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     class Options(TypedDict, total=False):
         name: str | None
-        inputs: Mapping[str, Any] | None
-        partitions: Mapping[str, Any] | None
+        inputs: Mapping[str, object] | None
+        partitions: Mapping[str, object] | None
         freshness: Freshness | type[Freshness]
         serializer: str | None
         timeout_seconds: float | None
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
         env: Sequence[str] | None
         weight: int
         description: str | None
-        tags: Mapping[str, Any] | Sequence[str] | None
+        tags: Mapping[str, object] | Sequence[str] | None
         cutoff: bool
         deterministic: bool
         max_age: str | float | timedelta | None
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
         outputs: Sequence[str | PathLike[str]] | Literal[False] | None
 
 
-F = TypeVar("F", bound="Callable[..., Any]")
+F = TypeVar("F", bound="Callable[..., object]")
 MAX_KEYS = 1_000_000
 MAX_NODES = 100_000
 
@@ -106,7 +106,9 @@ class Group:
         return f"the group {self.name!r}"
 
 
-def group(name: str, /, *, members: Sequence[Any], output: Any, description: str = "") -> Group:
+def group(
+    name: str, /, *, members: Sequence[object], output: object, description: str = ""
+) -> Group:
     """Show these nodes and groups together. It changes nothing about what runs.
 
     Assign it to a name at the top level of a file: it is read from the source.
@@ -138,13 +140,14 @@ def partitions(keys: Iterable[Any], /) -> Marker:
     return Marker("partitions", list(islice(keys, MAX_KEYS + 1)))
 
 
-def partitions_from(source: Any, /) -> Marker:
+def partitions_from(source: object, /) -> Marker:
     """A dimension with the keys of a partitioned node, or of a node's list or dict."""
-    is_keys = isinstance(source, list | tuple | range)
-    return partitions(source) if is_keys else Marker("partitions_from", source)
+    if isinstance(source, list | tuple | range):
+        return partitions(source)
+    return Marker("partitions_from", source)
 
 
-def collect(source: Any, /) -> Marker:
+def collect(source: object, /) -> Marker:
     """An input that receives the values of all keys of a partitioned node, as a list."""
     return Marker("collect", source)
 
@@ -154,7 +157,7 @@ def asset_ref(reference: str, /) -> str:
     return reference
 
 
-def mapped(mapping: str, source: Any, /, **settings: Any) -> Marker:
+def mapped(mapping: str, source: object, /, **settings: object) -> Marker:
     """For plugins: an input that takes the keys which a registered key mapping chooses.
 
     A source of None stands for the node itself.
@@ -162,7 +165,7 @@ def mapped(mapping: str, source: Any, /, **settings: Any) -> Marker:
     return Marker("mapped", source, mapping, settings)
 
 
-def key_space(space: str, /, **settings: Any) -> Marker:
+def key_space(space: str, /, **settings: object) -> Marker:
     """For plugins: a dimension whose keys a registered key space makes."""
     return Marker("key_space", None, space, settings)
 
@@ -240,7 +243,7 @@ class Sink:
 
 # What this process has declared so far: nodes by file, and sinks by the function's identity.
 DECLARED: dict[str, list[Declaration]] = {}
-SINKS: dict[int, tuple[Any, list[Sink]]] = {}
+SINKS: dict[int, tuple[Callable[..., object], list[Sink]]] = {}
 
 
 def sink(

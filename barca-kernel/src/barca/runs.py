@@ -82,7 +82,7 @@ class Request(NamedTuple):
     unpin: bool = False  # Bring `Manual` targets up to date, rather than serve them as they are.
     skip_blocked: bool = False  # Run what can run, although a `Manual` node has no result.
     dry_run: bool = False
-    params: Mapping[str, Any] | Sequence[str] = ()  # Values by name, or texts such as "lr=0.5".
+    params: Mapping[str, object] | Sequence[str] = ()  # Values by name, or texts such as "lr=0.5".
     defer: str = ""  # The environment whose results stand in where this one has none.
     at: str | None = None  # Run nothing, and give what the run with this id had.
     retry_of: str = ""  # Leave out what that run and its other retries have done.
@@ -146,7 +146,7 @@ class Plan(NamedTuple):
     selection: Selection = {}
     narrowed: Collection[str] = ()  # These run only the selected keys, and those that they need.
     left_out: Sequence[str] = ()  # These would need keys that are not selected.
-    overrides: Mapping[str, Any] = {}
+    overrides: Mapping[str, object] = {}
     keys: KeyRequest | None = None
     groupings: Mapping[str, Grouping] = {}  # By node, in place of its `batch=`.
     advisory: Collection[str] = ()  # The gates that nothing waits for.

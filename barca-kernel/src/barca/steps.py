@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barca import jobs, observe
 from barca.config import ENV_VARIABLE, Config, duration
@@ -78,7 +78,7 @@ class StepContext:
             counts = [_count(done), None if total is None else _count(total)]
             attempt.host.report(jobs.PROGRESS, json.dumps(counts).encode())
 
-    def note(self, /, **notes: Any) -> None:
+    def note(self, /, **notes: object) -> None:
         """Keep these with the step's result. A name that is given again takes the new value."""
         if jobs.attempt:
             jobs.attempt.notes.update(notes)

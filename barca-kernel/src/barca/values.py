@@ -195,7 +195,7 @@ class Values:
     def serializer(self, name: str) -> Serializer:
         return self.plugins.named("barca_serializers", name)  # type: ignore[no-any-return]
 
-    def dump(self, value: Any, format: str | None = None) -> Blob:
+    def dump(self, value: object, format: str | None = None) -> Blob:
         for name in [format] if format else self.formats:
             try:
                 if format or self.serializer(name).accepts(value):
@@ -207,7 +207,7 @@ class Values:
                     raise _unstorable(value, name, error) from error
         raise _unstorable(value, "any format", Unsuited("no serializer accepts it"))
 
-    def _dump(self, value: Any, format: str) -> Blob:
+    def _dump(self, value: object, format: str) -> Blob:
         writer = Writer(self.store)
         try:
             self.serializer(format).dump(value, writer)
@@ -267,13 +267,13 @@ class Values:
             return path
 
 
-def type_name(value: Any) -> str:
+def type_name(value: object) -> str:
     """As a user would write it: `dict`, `pandas.DataFrame`."""
     package = str(type(value).__module__).partition(".")[0].lstrip("_")
     return f"{package}.{type(value).__qualname__}".removeprefix("builtins.")
 
 
-def _unstorable(value: Any, format: str, error: Exception) -> BarcaError:
+def _unstorable(value: object, format: str, error: Exception) -> BarcaError:
     if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
         return StorageError(
             f"cannot write the result: {error.strerror}",

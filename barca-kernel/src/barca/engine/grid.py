@@ -13,9 +13,8 @@ from barca.axes import Axis, Listed, Places
 if TYPE_CHECKING:
     from barca.keys import KeyValue
 
-Keys = dict[
-    str, "tuple[int, tuple[KeyValue, ...]]"
-]  # By id: its place on the lead, and its values.
+# By a key's id: its place on the lead axis, and its value in each dimension.
+Keys = dict[str, "tuple[int, tuple[KeyValue, ...]]"]
 
 
 class Grid:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Axis, Listed
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from barca.values import Values
 
 
-def give(node: Node, value: Any, values: Values, rules: Rules, now: float) -> None:
+def give(node: Node, value: object, values: Values, rules: Rules, now: float) -> None:
     spec, given = node.spec, {"": value}
     if spec.dimensions:
         if not isinstance(value, Mapping):
@@ -53,7 +53,7 @@ def give(node: Node, value: Any, values: Values, rules: Rules, now: float) -> No
 
 
 def _as_declared(
-    given: list[Any], dimension: Dimension, rules: Rules, now: float
+    given: list[object], dimension: Dimension, rules: Rules, now: float
 ) -> list[KeyValue]:
     """A period may be written as text, as a date or as a time."""
     found = [keys.checked([key])[0] for key in given]

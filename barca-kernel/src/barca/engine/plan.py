@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from barca.errors import NotFound, UsageError, did_you_mean
 from barca.model import Graph, NodeSpec
@@ -34,7 +34,7 @@ class _Need(IntEnum):
 
 
 def make_plan(
-    graph: Graph, request: Request, rules: Rules, stored: Stored, overrides: Mapping[str, Any]
+    graph: Graph, request: Request, rules: Rules, stored: Stored, overrides: Mapping[str, object]
 ) -> Plan:
     """Raises `UsageError` if the request cannot be carried out."""
     planner = _Planner(graph, request, rules, stored, overrides)
@@ -64,7 +64,7 @@ class _Planner:
         request: Request,
         rules: Rules,
         stored: Stored,
-        overrides: Mapping[str, Any],
+        overrides: Mapping[str, object],
     ) -> None:
         self.graph, self.request, self.rules = graph, request, rules
         self.stored, self.overrides = stored, overrides

@@ -45,21 +45,22 @@ class Step:
         self.node = node
         self.key = key
         self.values = values
-        self.place = place  # On its node's lead axis.
+        self.place = place  # Its index on its node's lead axis: see `Grid`.
         self.call = 0  # Under `batch=`, the steps that share a call have the same number.
         self.current: Result | None = None  # Its current result when it was decided.
-        self.epoch = 0  # The journal's when `current` was read, if that was later than the node's.
+        # The journal's epoch when `current` was read, if that was later than the node's.
+        self.epoch = 0
         # For each of `Node.mapped`, the steps that this one needs.
         self.sources: tuple[Sequence[Step], ...] = ()
-        self.waiting = 0  # For so many of those.
+        self.waiting = 0  # How many of its sources are not settled yet.
         self.followers: list[Step] | None = None  # The steps that wait for this one.
         self.decision = _UNDECIDED
-        self.status: StepStatus | None = None  # Until it is settled.
+        self.status: StepStatus | None = None  # None until it is settled.
         self.result: Result | None = None
-        self.outcome: Outcome | None = None  # After a success, only if it wrote something.
+        self.outcome: Outcome | None = None  # A success is kept only if it wrote something.
         self.attempts = 0
         self.elapsed = 0.0
-        self.is_recorded = False  # As a success, in this pass or an earlier one.
+        self.is_recorded = False  # Its success is in the history, from any pass.
 
     @property
     def id(self) -> StepId:
@@ -87,7 +88,7 @@ class Link(NamedTuple):
     upstream: Node
     lookup: Lookup
     span: Span | None
-    dimensions: Sequence[int]  # The input's that tell the keys of one step apart.
+    dimensions: Sequence[int]  # The input's dimensions in which one step's sources differ.
     gives_one: bool
     identity: str  # Equal while it maps the same keys in the same way.
 
@@ -96,7 +97,7 @@ class Entries(NamedTuple):
     """What a `partitions_from` source holds."""
 
     axis: Listed
-    versions: Mapping[KeyValue, str] | None  # Of each key's item, if it is a dict.
+    versions: Mapping[KeyValue, str] | None  # The version of each item, if it is a dict.
 
 
 class Node:
@@ -104,26 +105,26 @@ class Node:
 
     has_keys = True
     is_laid_out = False  # Its grid and its links are known, or it has no keys.
-    step_count = 1  # Of the keys that it has in the run. Only some may have a `Step`.
+    step_count = 1  # How many keys it has in the run. Only some may have a `Step`.
     grid: Grid | None = None
     axes: Sequence[Axis] = ()
-    lead = 0
+    lead = 0  # Which of `axes` its steps' places are on.
     mapped: Sequence[Input] = ()  # The inputs that have a key mapping.
-    links: Sequence[Link] = ()  # One for each of those.
+    links: Sequence[Link] = ()  # One for each input in `mapped`.
     last_results: Sequence[str] = ()  # The parameters that take its own last value.
     vouched: Places | None = None  # A summary has shown that the keys at these places are cached.
     asked: Sequence[str] | None = None  # The keys that a selection names, beside those they need.
     forced: Mapping[str, int] = {}  # The selected keys of a refresh, with their places.
     grouping: Grouping | None = None
-    calls: int | None = None  # How many its keys that have to run come to, under `batch=`.
+    calls: int | None = None  # Under `batch=`, how many calls it takes to run its stale keys.
     pins: Mapping[str, Result] = {}  # By key.
     trial: Trial | None = None
     refreshed: Collection[str] = ()  # The keys whose refresh an earlier run has done.
-    is_steered: bool = False  # It may have a result that its current ones say nothing of.
+    is_steered: bool = False  # A trial, a retry or `--defer` may find it results: see `Steerer`.
     replaces_current = True  # False where a trial would change what other runs serve.
     listing = ""  # It has the versions of the vouched keys: see `barca.engine.listings`.
     entries: Entries | None = None
-    summarized_version = ""  # Of all of its keys, if a summary has that.
+    summarized_version = ""  # The version of all of its keys together, if a summary has it.
     followup_failed = False
     causes: Mapping[str, Sequence[Cause]] = {}  # By key: see `Request.all_causes`.
     ready: deque[Step] | None = None  # Its steps that wait for a worker.
@@ -131,10 +132,10 @@ class Node:
     def __init__(self, planned: PlannedNode, epoch: int = 0) -> None:
         self.planned = planned
         self.spec, self.kind, self.treatment, self.is_forecast, _, _ = planned
-        self.epoch = epoch  # The journal's when its current results were read.
-        self.status: StepStatus | None = None  # Until all of its steps are settled.
-        self.waiting = 0  # For so many inputs, before it can be opened.
-        self.unsettled = 0
+        self.epoch = epoch  # The journal's epoch when its current results were read.
+        self.status: StepStatus | None = None  # None until all of its steps are settled.
+        self.waiting = 0  # How many inputs it still waits for, before it can be opened.
+        self.unsettled = 0  # How many of its steps have no status yet.
         self._version = ""
         self.inputs: list[Input] = []
         self.consumers: list[Node] = []  # These wait for all of it.

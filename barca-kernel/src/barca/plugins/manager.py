@@ -8,7 +8,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -40,7 +40,7 @@ def resolve(target: str) -> Any:
 def lazy(target: str) -> Callable[..., Any]:
     """A function that imports `module:function` when it is first called."""
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> Any:
         try:
             function = resolve(target)
         except (ImportError, AttributeError, SyntaxError) as error:
@@ -56,10 +56,12 @@ def lazy(target: str) -> Callable[..., Any]:
 class _Manager(pluggy.PluginManager):
     """pluggy examines every attribute, and those that all objects have take most of that time."""
 
-    def parse_hookimpl_opts(self, plugin: Any, name: str) -> pluggy.HookimplOpts | None:
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
         return None if name.endswith("__") else super().parse_hookimpl_opts(plugin, name)
 
-    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
+    def parse_hookspec_opts(
+        self, module_or_class: ModuleType | type, name: str
+    ) -> pluggy.HookspecOpts | None:
         return None if name.endswith("__") else super().parse_hookspec_opts(module_or_class, name)
 
 
@@ -68,7 +70,7 @@ class _Objects(list[object]):
 
     entries: list[PluginEntry]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if not self:
             return list, ()
         from barca.plugins.objects import pack
@@ -152,7 +154,7 @@ class Plugins:
         if not (caller and caller.has_spec()):
             manager.add_hookspecs(SimpleNamespace(**{hook: resolve(f"{_SPECS}:{hook}")}))  # type: ignore[arg-type]
 
-    def _load(self, entry: PluginEntry) -> Any:
+    def _load(self, entry: PluginEntry) -> object:
         with self._lock:
             if (plugin := self._manager.get_plugin(entry.name)) is None:
                 try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from pluggy import HookimplMarker
 
@@ -14,7 +14,7 @@ from barca.errors import BarcaError
 _REMEDY = "Define it in a module that can be imported, and keep only data that pickles in it."
 
 
-def pack(plugins: dict[str, object]) -> tuple[Any, ...]:
+def pack(plugins: dict[str, object]) -> tuple[object, ...]:
     """What `__reduce__` returns for them."""
     import cloudpickle  # They may be instances of local classes.
 

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
     from contextlib import AbstractContextManager
 
+    from barca.api_types import (
+        ChangeOptions,
+        Document,
+        Path,
+        RunOptions,
+        Target,
+        Targets,
+    )
     from barca.keys import SelectionText
     from barca.model import Graph
-    from barca.observe import StrPath
     from barca.protocols.participants import Fallback, RunContext
     from barca.records import (
         Result,
@@ -52,36 +59,34 @@ class Control(Protocol):
     ) -> dict[str, Result]:
         """By key, the results of a node that a run had."""
 
-    def parameters(self, graph: Graph, name: str) -> list[dict[str, Any]]: ...
+    def parameters(self, graph: Graph, name: str) -> list[Document]: ...
     def compare(
         self, graph: Graph, name: str, partition: SelectionText = None, limit: int = 10
-    ) -> dict[str, Any]: ...
+    ) -> Document: ...
     def pin(
-        self, graph: Graph, name: str, at: str | None = None, **options: Any
-    ) -> dict[str, Any]: ...
-    def unpin(self, graph: Graph, name: str, **options: Any) -> dict[str, Any]: ...
+        self, graph: Graph, name: str, at: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> Document: ...
+    def unpin(self, graph: Graph, name: str, **options: Unpack[ChangeOptions]) -> Document: ...
     def accept(
-        self, graph: Graph, name: str, from_id: str | None = None, **options: Any
-    ) -> dict[str, Any]: ...
-    def forget(self, graph: Graph, name: str, **options: Any) -> dict[str, Any]: ...
+        self, graph: Graph, name: str, from_id: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> Document: ...
+    def forget(self, graph: Graph, name: str, **options: Unpack[ChangeOptions]) -> Document: ...
 
 
 class PythonInterface(Protocol):
     """What is behind the methods of `Kernel` that take functions and give values or documents."""
 
     def values(
-        self, command: str, target: Any, files: Sequence[StrPath], options: Mapping[str, Any]
+        self, command: str, target: Targets, files: Sequence[Path], options: RunOptions
     ) -> Any: ...
-    def plan(
-        self, target: Any, files: Sequence[StrPath], options: Mapping[str, Any]
-    ) -> dict[str, Any]: ...
-    def status(self, target: Any, files: Sequence[StrPath]) -> dict[str, Any]: ...
-    def history(self, limit: int | None) -> list[dict[str, Any]]: ...
-    def stats(self, target: str, files: Sequence[StrPath]) -> dict[str, Any]: ...
-    def tick(self, target: Any, files: Sequence[StrPath]) -> RunReport: ...
+    def plan(self, target: Targets, files: Sequence[Path], options: RunOptions) -> Document: ...
+    def status(self, target: Targets, files: Sequence[Path]) -> Document: ...
+    def history(self, limit: int | None) -> list[Document]: ...
+    def stats(self, target: str, files: Sequence[Path]) -> Document: ...
+    def tick(self, target: Targets, files: Sequence[Path]) -> RunReport: ...
     def retry(self, run_id: str | None) -> Any: ...
-    def locate(self, target: Any) -> tuple[Graph, str]:
+    def locate(self, target: Target) -> tuple[Graph, str]:
         """A graph that has the node, and its name there."""
 
-    def identify(self, target: Any, graph: Graph) -> str:
+    def identify(self, target: Target, graph: Graph) -> str:
         """The id of the node that a name or a function stands for."""
