@@ -40,6 +40,21 @@ IN_THE_PROCESS = {
     ),
     "logging": ("import logging", "len(logging.getLogger().handlers) + (logging.basicConfig() or 0)"),
     "logger": ("log = logging.getLogger('a')", "log.level + (log.setLevel(10) or 0)"),
+    "named_logger": (
+        "def mute():\n    was = logging.getLogger('b').disabled\n"
+        "    logging.getLogger('b').disabled = True\n    return int(was)",
+        "mute()",
+    ),
+    "resolver": (
+        "import re, yaml\nNULL = 'tag:yaml.org,2002:null', re.compile('^NA$'), 'N'",
+        "int(yaml.safe_load('NA') is None) + (yaml.SafeLoader.add_implicit_resolver(*NULL) or 0)",
+    ),
+    "library_table": ("import sqlite3", "sqlite3.converters.get('X', 0) + (sqlite3.converters.update(X=1) or 0)"),
+    "lock": ("import threading\nLOCK = threading.Lock()", "1 - LOCK.acquire(False)"),
+    "context": (
+        "import contextvars\nVAR = contextvars.ContextVar('v', default=[])",
+        "len(VAR.get()) + (VAR.get().append(1) or 0)",
+    ),
     "patch": (
         "import json\ndef patch():\n    was = hasattr(json, 'x')\n    json.x = 1\n    return int(was)",
         "patch()",

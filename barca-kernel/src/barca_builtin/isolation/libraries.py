@@ -58,11 +58,11 @@ _ALWAYS_CHANGE = _words("""
     atexit faulthandler gc importlib matplotlib pylab resource seaborn signal sys unittest warnings
 """)
 _CHANGING_NAMES = _words("""
-    Config DefaultContext Kernel add_constructor add_multi_constructor add_representer basicConfig
+    Config DefaultContext Kernel basicConfig
     captureWarnings chroot closerange config dup2 extensions field_size_limit install_opener nice
     options plotting putenv sched_setaffinity tzset umask unsetenv use
 """)
-_CHANGING_STARTS = ("set", "reset", "register", "unregister", "enable", "disable", "plot")
+_CHANGING_STARTS = ("add_", "set", "reset", "register", "unregister", "enable", "disable", "plot")
 _ONLY_LOOK_LIKE_THEM = ("setdiff", "setxor", "setitem")
 _UNKNOWN_NAMES = _words("fork manual_seed seed")
 _UNKNOWN_MEMBERS = (
@@ -72,9 +72,10 @@ _UNKNOWN_MEMBERS = (
 # Of any object. They draw on the current figure, configure a logger, or lead to any state at all.
 CHANGING_ATTRIBUTES = _words("""
     __builtins__ __closure__ __code__ __defaults__ __globals__ __kwdefaults__ __subclasses__
-    addFilter addHandler boxplot cache_clear f_globals handlers hist plot propagate removeFilter
+    addFilter addHandler boxplot cache_clear f_globals model_rebuild handlers hist plot propagate removeFilter
     removeHandler setLevel
 """)
+LOGGER_SETTINGS = _words("disabled filters level")  # To assign one may be to configure a logger.
 
 
 def package_of(name: str) -> str:
@@ -103,7 +104,7 @@ def effect_of(member: str) -> Effect:
         return Effect.CHANGES if member == "builtins.setattr" else Effect.NONE
     if member in _LOGGING:
         return Effect.NONE
-    if package in _ALWAYS_CHANGE or any(map(_changes, names)):
+    if package in _ALWAYS_CHANGE or member == "copyreg.pickle" or any(map(_changes, names)):
         return Effect.CHANGES
     is_known = package in _PLAIN or package in _HEAVY
     # A module that is handed on whole may be put to any use.

@@ -17,7 +17,7 @@ _CONSTANT_PACKAGES = frozenset(
 )
 _CONSTANT_CLASSES = frozenset("""
     builtins.getset_descriptor builtins.member_descriptor builtins.method_descriptor
-    builtins.wrapper_descriptor collections._tuplegetter contextvars.ContextVar decimal.Decimal
+    builtins.wrapper_descriptor collections._tuplegetter decimal.Decimal
     logging.Logger logging.RootLogger numpy.dtype numpy.generic os._Environ pandas.Timedelta
     pandas.Timestamp polars.Expr thread.RLock thread.lock types.GenericAlias types.UnionType
 """.split())  # fmt: skip
@@ -27,7 +27,8 @@ _TRANSPARENT_CLASSES = frozenset("""
     builtins.classmethod builtins.dict builtins.frozenset builtins.int builtins.list
     builtins.mappingproxy builtins.method builtins.object builtins.property builtins.set
     builtins.staticmethod builtins.str builtins.tuple collections.Counter collections.OrderedDict
-    collections.defaultdict collections.deque enum.Enum enum.Flag enum.IntEnum enum.ReprEnum
+    collections.defaultdict collections.deque contextvars.ContextVar
+    enum.Enum enum.Flag enum.IntEnum enum.ReprEnum
     enum.StrEnum functools.cached_property functools.partial pydantic.BaseModel
     pydantic_settings.BaseSettings types.SimpleNamespace typing.Generic
 """.split())  # fmt: skip
@@ -63,6 +64,13 @@ def name_in_its_library(value: Any) -> str | None:
         names = (name for name, member in vars(sys.modules[package]).items() if member is value)
         return next((f"{package}.{name}" for name in names), None)
     return None
+
+
+def member_of(owner: Any, name: str) -> object:
+    """What a module or a class holds under that name, or None."""
+    kind = type(owner)
+    holders = owner.__mro__ if issubclass(kind, type) else [owner] * issubclass(kind, ModuleType)
+    return next((vars(holder)[name] for holder in holders if name in vars(holder)), None)
 
 
 def size_of(value: Any) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import gc
 import sys
+from _thread import LockType
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import _lru_cache_wrapper, partial
@@ -103,6 +104,8 @@ class Reach:
             self._use(f"{value.__module__ or 'builtins'}.{value.__name__}")
         elif name := objects.name_in_its_library(value):
             self._use(name)
+        elif kind is LockType:
+            self._watch(lambda: [value.locked()])
         elif not objects.is_constant(value):
             self._visit_holder(value)
 
@@ -153,7 +156,7 @@ class Reach:
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         for chain in self._without_its_memo(function, chains_of(code)):
             self.is_plain &= not chain.is_assigned
-            if not libraries.CHANGING_ATTRIBUTES.isdisjoint(chain.names[1:]):
+            if _changes_the_process(chain):
                 self.effect, self.is_plain = Effect.CHANGES, False
             if chain.start is Start.GLOBAL:
                 self._follow_global(chain, namespace)
@@ -199,11 +202,21 @@ class Reach:
             else:
                 self._use(".".join([name, *chain.names[1:]]), chain.is_assigned)
 
+    def _watch_library_table(self, owner: object, names: Sequence[str]) -> None:
+        """Such as `sqlite3.adapters`, if the names lead to one."""
+        for name in names:
+            owner = objects.member_of(owner, name)
+            if type(owner) in (dict, list, set):
+                self.is_plain = False
+                return self._watch(partial(_contents, owner), follows=False)
+        return None
+
     def _follow(self, chain: Chain, value: Any) -> None:
         """`value` is what the chain's first name stands for."""
         rest = chain.names[1:]
         while rest and issubclass(type(value), ModuleType):
             if not self._is_project(namespace := vars(value)):
+                self._watch_library_table(value, rest)
                 return self._use(".".join([value.__name__, *rest]), chain.is_assigned)
             if rest[0] == "__dict__" or (rest[0] not in namespace and "__getattr__" in namespace):
                 self._pending.append(namespace.get("__getattr__"))
@@ -212,10 +225,21 @@ class Reach:
         is_library_class = issubclass(type(value), type) and not self._is_ours(value)
         if rest and (is_library_class or (chain.is_assigned and objects.is_constant(value))):
             owner = value if is_library_class else type(value)
+            self._watch_library_table(owner, rest)
             self._use(".".join([owner.__module__, owner.__name__, *rest]), chain.is_assigned)
         elif value is not _UNSET and type(value) not in objects.ATOMS:
             self._pending.append(value)
         return None
+
+
+def _changes_the_process(chain: Chain) -> bool:
+    if (
+        chain.start is Start.OBJECT
+        and chain.is_assigned
+        and chain.names[-1] in libraries.LOGGER_SETTINGS
+    ):
+        return True
+    return not libraries.CHANGING_ATTRIBUTES.isdisjoint(chain.names[1:])
 
 
 def _assigns_a_global(chain: Chain) -> bool:

@@ -110,7 +110,9 @@ class Tenancy:
         is_spent = (
             self._known_with != len(self._modules)
             # A memoised function would not make those changes a second time.
-            or (memos.have_grown and had_changes_undone)
+            or (had_changes_undone and memos.have_grown)
+            # And a library may have kept what it found meanwhile, as `tempfile` does.
+            or (had_changes_undone and self._host.owns_process and not memos.were_used)
             or self._have_generators_moved()
         )
         is_taken = memos.were_used
