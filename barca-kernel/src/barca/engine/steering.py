@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from barca import reads
 from barca.engine.decide import CHANGED, Decision, decide
 from barca.engine.inputs import inputs_of, shared_versions
 from barca.protocols import Wanted
 from barca.records import OVERWRITTEN, StepStatus
 from barca.runs import Treatment
-from barca.writes import Role, TablesWrite, file_writes
 
 if TYPE_CHECKING:
     from barca.engine.evidence import StoredEvidence
@@ -97,8 +95,11 @@ class Steerer:
     def _note_overwritten(self, node: Node, steps: Sequence[Step]) -> None:
         """Another node's tick would serve a scheduled asset as it is, with the trial's tables."""
         for step in steps:
-            if step.current and _lacks_copies(step.current):
+            if step.current and not self._can_be_put_back(step.current):
                 self._journal.put(OVERWRITTEN, f"{node.spec.id}\n{step.key}", step.current.uid)
+
+    def _can_be_put_back(self, result: Result) -> bool:
+        return not result.writes_json or self._evidence.tracker.can_put_back(result)
 
     def _fall_back(self, fallback: Fallback, node: Node, wanted: dict[str, Wanted]) -> None:
         if not wanted:
@@ -122,15 +123,6 @@ class Steerer:
             step.decision = step.decision._replace(
                 status=StepStatus.CACHED, result=result, cause=cause, held_by=None
             )
-
-
-def _lacks_copies(result: Result) -> bool:
-    """Whether some of what it wrote can be brought back only by running its step."""
-    writes = result.writes
-    outputs = [write for write in file_writes(writes) if write.role is Role.OUTPUT]
-    return any(output.is_plain_file and not output.artifact for output in outputs) or any(
-        write.kind == reads.TABLES and TablesWrite.of(write).written for write in writes
-    )
 
 
 def _cache_key(decided: Callable[[Variable], Decision], variable: Variable) -> str:

@@ -133,6 +133,9 @@ class Tracker(Protocol):
     def has_to_put_back(self, result: Result) -> bool:
         """The result is about to be served. Whether anything that its step wrote is out of place."""
 
+    def can_put_back(self, result: Result) -> bool:
+        """False if some of what its step wrote can be brought back only by running it again."""
+
     def put_back(self, result: Result) -> str:
         """The step's lease is held now. Returns why it could not be done, or ""."""
 

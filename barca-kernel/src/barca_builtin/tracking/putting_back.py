@@ -9,9 +9,10 @@ from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING
 
+from barca import reads
 from barca.digests import digest_file
-from barca.records import StepId
-from barca.writes import FOLDER, LINK_TO, FileWrite
+from barca.records import Result, StepId
+from barca.writes import FOLDER, LINK_TO, FileWrite, Role, TablesWrite, file_writes
 from barca_builtin.sinks.places import temporary_beside
 from barca_builtin.tracking.marks import Marks
 from barca_builtin.tracking.ordering import Ordering
@@ -127,3 +128,12 @@ class Restorer:
             f"{self._files.name(place if not others else folder)}",
         )
         return place
+
+
+def lacks_copies(result: Result) -> bool:
+    """Whether it wrote a table, or an output of which no copy was kept."""
+    writes = result.writes
+    outputs = [write for write in file_writes(writes) if write.role is Role.OUTPUT]
+    return any(output.is_plain_file and not output.artifact for output in outputs) or any(
+        write.kind == reads.TABLES and TablesWrite.of(write).written for write in writes
+    )

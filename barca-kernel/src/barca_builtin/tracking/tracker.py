@@ -82,6 +82,11 @@ class Tracker:
     def has_to_put_back(self, result: Result) -> bool:
         return self._parts.serving.differs(result)
 
+    def can_put_back(self, result: Result) -> bool:
+        from barca_builtin.tracking.putting_back import lacks_copies
+
+        return not lacks_copies(result)
+
     def put_back(self, result: Result) -> str:
         from barca_builtin.tracking.putting_back import NotPutBack
 
