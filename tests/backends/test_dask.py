@@ -144,6 +144,22 @@ def test_a_step_that_missed_an_unsent_file_or_variable_fails(new_project, config
                 kernel.get(name)
 
 
+def test_a_chain_stops_at_the_step_that_missed_a_file(new_project, configure, tmp_path):
+    """Quick steps go out together, and the one that missed it fails only once it is back."""
+    new_project.write("data/a.txt", "")
+    links = [f"@asset(inputs={{'x': n{n}}})\ndef n{n + 1}(x): return x + 1\n" for n in range(30)]
+    with Kernel(configure()) as kernel:
+        write(kernel, "@asset\ndef n0(): return 0\n" + "".join(links) + f"""
+@asset(inputs={{'x': n30}})
+def asks(x): return os.path.exists("data/a.txt")
+@asset(inputs={{'x': asks}})
+def below(x): os.mkdir({str(tmp_path / "ran")!r})
+""")  # fmt: skip
+        with pytest.raises(StepFailed, match="which was not sent"):
+            kernel.get("below")
+        assert (kernel.get("n30"), (tmp_path / "ran").exists()) == (30, False)
+
+
 def test_a_file_that_changes_after_it_was_sent_is_not_read_as_it_was(new_project, configure):
     new_project.write("out.json", "0")
     with Kernel(configure('include = ["out.json"]')) as kernel:

@@ -36,6 +36,7 @@ from barca_exec_process.tokens import take
 
 if TYPE_CHECKING:
     from barca.protocols import StepRuntime
+    from barca.records import Blob
 
 BATCH_SECONDS = 0.05  # After this long, the rest of a batch goes back to be shared out again.
 
@@ -190,9 +191,9 @@ class _Worker:
             if os.getpid() != self._pid:  # The step forked, and its child returned too.
                 os._exit(0)
             if outcome.status is JobStatus.RETURNED and previous and not batch.in_one_call:
-                if (self._line.has_parent or self._is_forked) and (
-                    rest := _rest(batch, left, previous)
-                ):
+                value = None if self.runtime.context.is_vetted else previous.blob
+                can_switch = self._line.has_parent or self._is_forked
+                if can_switch and (rest := _rest(batch, left, value)):
                     self._orders.append(Message(order.kind, batch._replace(jobs=rest)))
                     break
             left, previous = left - 1, outcome
@@ -223,9 +224,9 @@ class _Worker:
         return self._channel.receive_one().body  # type: ignore[no-any-return]
 
 
-def _rest(batch: Batch, count: int, previous: Outcome) -> list[Job]:
+def _rest(batch: Batch, count: int, previous: Blob | None) -> list[Job]:
     """The batch's last jobs, as a batch of their own. None of them, if the first is not to run."""
     first, *others = batch.jobs[-count:]
     if not first.follows:
         return [first, *others]
-    return [first.after(previous.blob), *others] if previous.blob else []
+    return [first.after(previous), *others] if previous else []

@@ -142,7 +142,7 @@ class Runtime:
             yield from self._run_in_one_call(batch)
             return
         for job in batch.jobs:
-            if job.follows and previous and previous.blob:
+            if job.follows and previous and previous.blob and not self._may_yet_fail(previous):
                 job = job.after(previous.blob)
             if job.follows or (previous and not self._can_go_on(batch.run_id, job)):
                 previous = Outcome(job.ticket, JobStatus.RETURNED)
@@ -150,6 +150,10 @@ class Runtime:
                 self._run_id, self._node = batch.run_id, job.node
                 previous = self._timed(batch.run_id, job)
             yield previous
+
+    def _may_yet_fail(self, outcome: Outcome) -> bool:
+        others = (read for read in outcome.reads if read.kind != reads.PACKAGE)
+        return self.context.is_vetted and bool(outcome.writes or any(others))
 
     def _can_go_on(self, run_id: str, job: Job) -> bool:
         """With a job in the middle of a batch."""

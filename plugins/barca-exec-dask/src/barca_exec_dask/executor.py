@@ -23,7 +23,6 @@ class DaskExecutor:
     """A `barca.protocols.Executor`."""
 
     in_process = False
-    mixes_nodes = False  # What is sent to a remote worker depends on the node.
 
     def __init__(self, config: Config) -> None:
         self.settings = Settings(config)
@@ -33,6 +32,12 @@ class DaskExecutor:
     @property
     def size(self) -> int:
         return self.there.size
+
+    @property
+    def mixes_nodes(self) -> bool:
+        """No job follows one that has reads to vet, so such a project's would all come back."""
+        shipment = self.there.latest
+        return not (shipment and shipment.has_returned_jobs)
 
     def prepare(self, warm_up: Call) -> None:
         """The cluster is not started on a hint."""
@@ -66,7 +71,7 @@ class _Slots(Pool):
         self.cluster = Cluster(settings, self._resize)
         # By token. Each lasts while a session or a worker uses it, and the latest for the next run.
         self._shipments: WeakValueDictionary[str, Shipment] = WeakValueDictionary()
-        self._latest: Shipment | None = None
+        self.latest: Shipment | None = None
         self.outputs: WeakValueDictionary[str, RunOutputs] = WeakValueDictionary()  # By run.
         self._resize(1)
 
@@ -81,7 +86,7 @@ class _Slots(Pool):
             return super().open(context)
         shipment = Shipment(context, self.settings)
         with self._lock:
-            self._latest = shipment = self._shipments.setdefault(shipment.context.token, shipment)
+            self.latest = shipment = self._shipments.setdefault(shipment.context.token, shipment)
         return _ShippingSession(self, shipment)
 
     def start_worker(self, fixed_hashes: bool = False) -> RemoteWorker:

@@ -69,6 +69,7 @@ def settle(parcel: Context | Parcel, scratch: str) -> tuple[Context, Site | None
         extra_plugins=[*parcel.extra_plugins, WatchEveryStep()],
         env=parcel.env,
         largest_outputs=parcel.largest_outputs,
+        is_vetted=True,
     )
     return context, Site(prefix, {name: installed.version(name) for name in installed.packages})
 

@@ -6,14 +6,16 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import suppress
+from functools import cache
+from itertools import groupby
 
 from barca.errors import BarcaError
 from barca.jobs import Batch, Context
-from barca.model import NodeSpec
 from barca.plugins import Plugins
+from barca.writes import FileWrite
 from barca_exec_dask import host
 from barca_exec_dask.cluster import Cluster, Slot, SlotLost
 from barca_exec_dask.outputs import RunOutputs
@@ -165,9 +167,9 @@ class _Relay:
                 self._give_back()
         return await self.orders.get()
 
-    async def _prepare(self, node: NodeSpec | None) -> Slot:
-        """A slot whose process has the project, and the variables that the node declares."""
-        declared = node.options.env if node else ()
+    async def _prepare(self, batch: Batch) -> Slot:
+        """A slot whose process has the project, and the variables that the nodes declare."""
+        declared = sorted({name for job in batch.jobs if job.node for name in job.node.options.env})
         if self.slot and self.slot.ended.done():
             self._give_back()
         if self.slot and (not self.vetting or self.vetting.variables.issuperset(declared)):
@@ -187,40 +189,42 @@ class _Relay:
         return self.slot
 
     async def _run_batch(self, batch: Batch) -> None:
-        node = batch.jobs[0].node
         try:
-            slot = await self._prepare(node)
+            slot = await self._prepare(batch)
         except SlotLost:  # Nothing has started, so one other worker may try.
             if self.aborted:
                 raise
-            slot = await self._prepare(node)
-        if node and self.vetting and (outputs := self.outputs.get(batch.run_id)):
-            if unsent := self.vetting.unsent(outputs.above(node.id)):
-                await slot.order(host.LayOut(unsent))
+            slot = await self._prepare(batch)
         is_retiring = False
-        for place, part in enumerate(self._parts(batch)):
+        for place, (outputs, part) in enumerate(self._parts(batch)):
             if is_retiring:
                 self._deliver([Message(Say.PAUSED)])
                 return
+            if self.vetting and (unsent := self.vetting.unsent(outputs)):
+                await slot.order(host.LayOut(unsent))
             said = await self._run_part(slot, part, is_first=not place)
             if self.aborted or not said.isdisjoint((Say.REFUSED, Say.PAUSED, Say.DIED)):
                 return
             is_retiring = Say.RETIRING in said
 
-    def _parts(self, batch: Batch) -> list[Batch]:
-        """When a machine dies, the jobs after the first unanswered one are sent again.
+    def _parts(self, batch: Batch) -> Iterator[tuple[Sequence[FileWrite], Batch]]:
+        """The jobs that go out together, with the outputs that they need.
 
-        One that has effects must then not have started, so those go out one by one. The jobs of
-        one call all fail together.
+        When a machine dies, the jobs after the first unanswered one are sent again. One that has
+        effects must then not have started, so those go out one by one. The jobs of one call all
+        fail together.
         """
-        node = batch.jobs[0].node
-        if batch.in_one_call or not (node and self.plugins.kind(node.kind).acts):
-            return [batch]
-        return [batch._replace(jobs=[job]) for job in batch.jobs]
+        node, outputs = batch.jobs[0].node, self.outputs.get(batch.run_id)
+        goes_alone = not batch.in_one_call and node and self.plugins.kind(node.kind).acts
+        above = cache(lambda id: outputs.above(id) if outputs else [])
+        for needed, jobs in groupby(batch.jobs, lambda job: job.node and above(job.node.id)):
+            for part in [[job] for job in jobs] if goes_alone else [list(jobs)]:
+                yield needed or (), batch._replace(jobs=part)
 
     async def _run_part(self, slot: Slot, part: Batch, is_first: bool) -> set[Say]:
         """Relay in both directions until the process is idle. Returns the kinds of its messages."""
         said: set[Say] = set()
+        nodes = {job.ticket: job.node for job in part.jobs}
         message: Message | None = Message(Say.RUN, part)
         while True:
             heard, has_more = await slot.order(host.Relay(message))
@@ -228,7 +232,7 @@ class _Relay:
             said |= kinds
             if Say.REFUSED in kinds and not is_first:  # Some of the batch has run.
                 heard = [Message(Say.PAUSED)]
-            self._deliver(self.vetting.vet(part.jobs[0].node, heard) if self.vetting else heard)
+            self._deliver(self.vetting.vet(nodes, heard) if self.vetting else heard)
             waits_for_branches = Say.FORK in kinds and Say.DIED not in kinds
             if not (has_more or waits_for_branches):
                 return said

@@ -75,6 +75,7 @@ class Shipment:
         # A worker has copies of the files, so it is no good once one of them has changed.
         stamps = [path + stamp(status) for path, status in self.files.items()]
         self.context = context._replace(token=digest(context.token, *stamps))
+        self.has_returned_jobs = False  # A worker has sent back some that were to follow another.
         self._lock = Lock()
         self._declared: frozenset[str] = frozenset()  # The `env=` of the nodes that have run.
         self._archive = ""

@@ -8,7 +8,7 @@ fails: it would have given another answer here.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from barca import reads
 from barca.digests import stamp
@@ -70,13 +70,20 @@ class Vetting:
         self._note_sent(self.world.files.path(write.name) for write in lacking)
         return lacking
 
-    def vet(self, node: NodeSpec | None, messages: Iterable[Message]) -> list[Message]:
+    def vet(
+        self, nodes: Mapping[int, NodeSpec | None], messages: Iterable[Message]
+    ) -> list[Message]:
+        """`nodes` are those of the jobs, by ticket."""
         vetted: list[Message] = []
         for message in messages:
-            if message.kind is Say.OUTCOME:
+            if message.kind is Say.OUTCOME and message.body.status is JobStatus.RETURNED:
+                self.shipment.has_returned_jobs = True
+            elif message.kind is Say.OUTCOME:
                 lines = self._left_there(message.body)
                 vetted += [Message(Say.OUTPUT, ("stderr", line)) for line in lines]
-                message = Message(Say.OUTCOME, self._vet_outcome(node, message.body))
+                message = Message(
+                    Say.OUTCOME, self._vet_outcome(nodes[message.body.ticket], message.body)
+                )
             vetted.append(message)
         return vetted
 
