@@ -118,7 +118,7 @@ def test_a_server_outlives_its_steps(project, serve, kernel):
         @task()
         def crash(): os.kill(os.getpid(), 9)
         @task()
-        def leave(): threading.Thread(target=chatter).start(); sys.exit(0)
+        def leave(): threading.Thread(target=chatter, daemon=True).start(); sys.exit(0)
         @task()
         def fine(): called("fine")
     """)

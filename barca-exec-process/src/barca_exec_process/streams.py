@@ -32,8 +32,11 @@ class Streams:
             streams.append(io.TextIOWrapper(raw, "utf-8", "backslashreplace", line_buffering=True))
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__ = streams  # type: ignore[misc]
 
-    def hand_over(self) -> bool:
-        """Wait until the pool has taken the output. False if something keeps on printing."""
+    def hand_over(self, is_last: bool = False) -> bool:
+        """Wait until the pool has taken the output. False if something keeps on printing.
+
+        After its last job, no thread of this process is to print in another job's name.
+        """
         try:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -43,8 +46,11 @@ class Streams:
             self._look_for_native_code()
         if self._flush_c:
             self._flush_c(None)
-        for number, fd in enumerate(self._outputs, 1):  # The step may have redirected them.
-            os.dup2(fd, number)
+        if is_last:
+            self.silence()
+        else:
+            for number, fd in enumerate(self._outputs, 1):  # The step may have redirected them.
+                os.dup2(fd, number)
         for _ in range(5000):
             if not self._unread.poll(0):
                 return True
@@ -69,6 +75,8 @@ class Streams:
     def silence() -> None:
         os.dup2(null := os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(null, 2)
+        if null > 2:  # The step may have closed one of those.
+            os.close(null)
 
 
 def _copy_of_stderr() -> int:

@@ -197,7 +197,7 @@ class _Worker:
                     self._orders.append(Message(order.kind, batch._replace(jobs=rest)))
                     break
             left, previous = left - 1, outcome
-            is_quiet = self._streams.hand_over()
+            is_quiet = self._streams.hand_over(is_last=not self.runtime.is_reusable)
             can_go_on = is_quiet and (self._line.has_parent or self.runtime.is_reusable)
             if not can_go_on:
                 send(Say.RETIRING)
