@@ -98,7 +98,7 @@ def test_the_reference_names_every_command_and_flag(parsers):
         ("--env x get", "barca COMMAND --env"),
         ("state backups", "barca backup"),
         ("get --refersh a", "Did you mean '--refresh'"),
-        ("get --server", "not supported"),
+        ("get --server", "BARCA_SERVER"),
         ("get --no-cascade", "needs --refresh"),
         ("get --refresh a --refresh-all", "one of the two"),
         ("get --refresh a b c", "commas"),

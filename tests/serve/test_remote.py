@@ -58,7 +58,7 @@ def printed(project, words, root):
     text = text.replace(f"{root}/", "").replace(str(root), "ROOT")
     for pattern in (  # Times go first, since their decimals may look like a run's id.
         r'(?<=seconds": )[\d.e-]+|(?<="started": )[\d.]+',
-        r"\b[0-9a-f]{16}\b",
+        r"(?<!\d\.)\b[0-9a-f]{16}\b",  # A run's id, and not a number's decimals.
         r"\d{4}-\d\d-\d\d[ T][\d:.]+",
         r"[\d.]+m?s\b *",
         r'(?<="triggered_by": )"\w+"',
@@ -77,7 +77,8 @@ def test_it_prints_what_a_local_command_would(project, spawn, laptop, tmp_path):
         def compare(*lines):
             for line in lines:
                 there = printed(laptop, [*line.split(), "--server"], project.root)
-                assert there == printed(local, line.split(), local.root), line
+                here = printed(local, line.split(), local.root)
+                assert there == here, f"{line}\n{there}\n{here}"
 
         compare(
             "get rows --dry-run --pretty",
