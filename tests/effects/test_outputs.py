@@ -222,6 +222,25 @@ def test_unwatched_a_file_that_a_program_wrote_is_an_output_if_the_value_names_i
     assert (project.read("model"), project.calls()) == ("depth 2\n", [])
 
 
+def test_a_kernel_imports_again_once_what_the_import_set_up_is_gone(project):
+    (project.root / "out").mkdir()
+    project.pipeline("""
+        import os, sqlite3
+        os.makedirs("out", exist_ok=True)
+        database = sqlite3.connect("runs.db")
+        database.execute("create table if not exists runs (n)")
+        @asset
+        def load():
+            with open("out/n", "w") as file, database:
+                file.write(open("n").read()), database.execute("insert into runs values (1)")
+    """)
+    with Kernel(project.root) as kernel:
+        project.write("n", "1"), kernel.get()
+        shutil.rmtree(project.root / "out"), project.write("n", "2"), kernel.get()
+        (project.root / "runs.db").unlink(), project.write("n", "3"), kernel.get()
+    assert project.read("out/n") == "3"
+
+
 def test_a_file_that_a_step_below_consumes_is_there_when_that_runs_again(project, kernel):
     project.pipeline("""
         import os

@@ -52,6 +52,8 @@ PORTABLE = {
         "from_a_descriptor": "os.read(os.open('n', os.O_RDONLY, dir_fd=folder()), 9).decode()",
         "entry": "next(e for e in os.scandir('data') if e.name == 'n').stat().st_size",
         "size_from_a_descriptor": "os.stat('n', dir_fd=folder()).st_size",
+        "staged_by_a_link": "staged(os.symlink)",
+        "staged_by_a_hard_link": "staged(os.link)",
         "hidden_at_home": "(Path.home() / '.config/n').read_text()",
         "bytes_variable": "os.environb[b'NUMBER'].decode()",
         "shell_variable": "sh('echo $NUMBER')",

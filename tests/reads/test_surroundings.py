@@ -17,6 +17,7 @@ ASKING = {
     "at_import": "TODAY",
     "in_sqlite": "sqlite3.connect('').execute(\"select date('now')\").fetchall()",
     "in_duckdb": "str(duckdb.connect().sql('select current_date').fetchall())",
+    "sqlite_today": "sqlite3.connect(':memory:').execute('select date()').fetchone()[0]",
     "subclass": "str(Day.today())",
 }
 NOT_ASKING = {

@@ -20,8 +20,10 @@ _ATTACH = re.compile(
     re.IGNORECASE,
 )
 _ASKS_THE_DATE = re.compile(
-    r"\(\s*'now'|,\s*'now'\s*[,)]|(?<!default )\bcurrent_(date|timestamp)\b"
+    r"""\(\s*['"]now['"]|,\s*'now'\s*[,)]|(?<!default )\bcurrent_(date|timestamp)\b"""
+    r"|\b(date|datetime|julianday)\(\)"
 )
+_HINTS_OF_THE_DATE = ("now", "current_", "()")  # Searching for these first is quicker.
 
 _STATEMENT_METHODS = ("execute", "executemany", "executescript")
 _DISGUISE = {"__module__": "sqlite3", "_barca_watched": True}
@@ -81,7 +83,7 @@ def _running(method: Any) -> Any:
         connection = self.connection
         files: dict[str, str] = getattr(connection, "_barca_files", {})
         lowered = sql.lower()
-        if ("'now'" in lowered or "current_" in lowered) and _ASKS_THE_DATE.search(lowered):
+        if any(hint in lowered for hint in _HINTS_OF_THE_DATE) and _ASKS_THE_DATE.search(lowered):
             observe.read(reads.DATE, "local" if "'localtime'" in lowered else "0")
         attached = _ATTACH.findall(sql) if "attach" in lowered else []
         for quote, name, alias in attached:

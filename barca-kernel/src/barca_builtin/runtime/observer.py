@@ -128,7 +128,9 @@ class Observer(Listener):
             return
         if (name := self.name(path)) is not None:
             self._catch_up(name)
-            if recording.counts(kind, name):
+            if source := recording.source_of(kind, name):
+                name = self.name(source)
+            if name is not None and recording.counts(kind, name):
                 self.read(kind, name)
 
     def opened(self, path: Any, flags: int) -> None:
@@ -201,6 +203,14 @@ class Observer(Listener):
                 before = recording.written.stamp(name) if before is None else before
                 replaces = replaces and (is_new or not os.path.isdir(path))
                 recording.written.add(name, replaces, appends, before)
+
+    def linked(self, source: str, link: str) -> None:
+        if self._recording and (name := self.name(link)):
+            self._recording.written.links[name] = source
+
+    def ensured_folder(self, path: Any) -> None:
+        if self.is_importing and (name := self.name(path)):
+            self.shared.ensured.add(name)
 
     def made_temporary(self, path: Any) -> None:
         if self._recording and (name := self.name(path)):
@@ -362,6 +372,7 @@ class Observer(Listener):
                 self.pause()
             if not nested:
                 self.finish(recording)
+                shared.note_footing(recording)
 
 
 def watching() -> Observer | None:

@@ -116,6 +116,8 @@ class Runtime:
             return False
         if node and self.templates.imports.get_in_the_way(self.importer.modules, node.file):
             return False
+        if not is_the_same_run and self._observer.shared.has_lost_its_footing(self._world.files):
+            return False
         return self._has_read_what_is_there_now(node if is_the_same_run else None)
 
     def _has_read_what_is_there_now(self, node: NodeSpec | None) -> bool:

@@ -8,6 +8,8 @@ from _thread import get_ident
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 
+from barca.observe import untracked
+from barca.reads import Files
 from barca.records import Read
 from barca_builtin.facts import Site
 from barca_builtin.layout import Layout
@@ -22,6 +24,8 @@ class ImportReads:
         self.modules: dict[str, ModuleType] = {}  # The project's, by file.
         self.unhashed: set[str] = set()  # Project modules that no slice covers.
         self.reads: dict[str, dict[Place, dict[Key, Read]]] = {}  # By file, then by place.
+        self.ensured: set[str] = set()  # The folders that imports made, or would have made.
+        self._footing: dict[str, int] = {}  # The inodes of those, and of the databases they opened.
 
     def places(self) -> list[Place]:
         """The project's code on the stack, up to the top-level statement that is running."""
@@ -47,6 +51,21 @@ class ImportReads:
             kept = self.reads.setdefault(place[0], {}).setdefault(place, {})
             for key in keys.intersection(final).difference(kept):
                 kept[key] = final[key]
+
+    def note_footing(self, recording: Recording) -> None:
+        """An import has ended."""
+        for name in {*self.ensured, *recording.written.databases} - self._footing.keys():
+            with untracked():
+                if status := recording.world.files.status(name):
+                    self._footing[name] = status.st_ino
+
+    def has_lost_its_footing(self, files: Files) -> bool:
+        """Whether a folder or a database that the imports set up has been removed or replaced."""
+        for name, inode in self._footing.items():
+            with untracked():
+                if not (status := files.status(name)) or status.st_ino != inode:
+                    return True
+        return False
 
     def at_sites(self, sites: Iterable[Site]) -> Iterator[Read]:
         for file, first, last in sites:
