@@ -189,3 +189,43 @@ def test_a_secret_is_masked_in_a_header_for_basic_authentication(user):
     header = b64encode(f"{user}:{VALUE}\n".encode()).decode()
     before, _, after = Mask([VALUE]).text(header).partition("***")
     assert len(before + after) <= len(b64encode(f"{user}:\n".encode())) + 4
+
+
+def test_a_child_process_may_be_the_first_to_ask_for_a_secret(project):
+    project.pipeline("""
+        import multiprocessing, subprocess, sys, barca
+        def fetch(method):
+            print("child has", token := barca.secret(method.upper()))
+            raise ConnectionError(token)
+        @asset(partitions={"method": partitions(["fork", "spawn"])})
+        def pooled(method):
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                pool.apply(fetch, [method])
+        @asset
+        def profile():
+            code = "import barca; print(barca.secret('PRO' + 'GRAM'))"
+            printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+            print("program has", printed)
+            with open("profile.yml", "w") as file:
+                file.write(printed)
+    """)
+    project.env.update({name: name + VALUE for name in ("FORK", "SPAWN", "PROGRAM")})
+    done = project.barca("get", "--agent", code=1)
+    assert done.stderr.count(" has ***") == 3 and "PROGRAM" + VALUE in project.read("profile.yml")
+    assert not betrayed((done.stdout + done.stderr).encode())
+    assert leaks(project) == []
+
+
+def test_a_generated_node_may_close_over_a_secret(project, kernel, monkeypatch):
+    project.pipeline("""
+        import barca, os
+        def make(name, url):
+            @asset(name=name)
+            def fetched(): called(url.partition("?")[0])
+        for name in ["orders"]:
+            make(name, os.environ["HOST"] + "?key=" + barca.secret("API_KEY"))
+    """)
+    for host, key in ("one", VALUE), ("one", "another-value"), ("two", "another-value"):
+        monkeypatch.setenv("HOST", host), monkeypatch.setenv("API_KEY", key)
+        kernel.get("orders")
+    assert project.all_calls() == ["one", "two"]

@@ -10,7 +10,7 @@ import time
 from _pickle import dumps as plain_dumps
 from contextlib import suppress
 
-from barca.jobs import Context
+from barca.jobs import SECRET, SECRETS_PIPE, Context
 from barca_exec_process.channel import Channel, Message, Say
 from barca_exec_process.tokens import StartTokens
 
@@ -63,7 +63,9 @@ class ProcessWorker:
             os.dup(out[0]),
             os.dup(err[0]),
         ]
+        secrets = os.pipe()  # A step's children open it by its name, which it has on Linux.
         self._fds = [
+            *secrets,
             orders[1],
             replies[0],
             lifeline[1],
@@ -76,7 +78,8 @@ class ProcessWorker:
         _ours.update(self._fds)
         self.channel = Channel(replies[0], orders[1])
         self.streams = {out[0]: "stdout", err[0]: "stderr"}
-        self.watched = [replies[0], *self.streams]
+        self._secrets = secrets[0]
+        self.watched = [replies[0], *self.streams, self._secrets]
         self._deaths = deaths[0]  # It has the exit status of a fork that died, if one did.
         for fd in *self.watched, self._deaths:
             os.set_blocking(fd, False)
@@ -111,6 +114,8 @@ class ProcessWorker:
             dumps = plain_dumps
             if context.extra_plugins:  # These may be instances of local classes.
                 from cloudpickle import dumps  # type: ignore[no-redef]
+            pipe = f"{os.fstat(self._secrets).st_ino} /proc/{os.getpid()}/fd/{self._secrets}"
+            context = context._replace(environ={**context.environ, SECRETS_PIPE: pipe})
             self.send(Say.CONTEXT, (context.path, dumps(context)))
 
     def read(self, readable: set[int]) -> list[Message]:
@@ -127,8 +132,15 @@ class ProcessWorker:
                 while streams:
                     messages += self.channel.receive()
         except EOFError:
-            return messages + self.last_words()
-        return messages + self._output(streams) if streams else messages
+            return self._after_secrets(messages) + self.last_words()
+        return self._after_secrets(messages + self._output(streams) if streams else messages)
+
+    def _after_secrets(self, messages: list[Message]) -> list[Message]:
+        """Secrets are read last and given first, so that none comes after a text that holds it."""
+        try:
+            return [Message(Say.OUTPUT, (SECRET, os.read(self._secrets, 65536))), *messages]
+        except BlockingIOError:
+            return messages
 
     def _output(self, streams: list[int]) -> list[Message]:
         found: list[Message] = []
@@ -148,7 +160,7 @@ class ProcessWorker:
             status = os.waitpid(self.pid, 0)[1]
         with suppress(BlockingIOError, IndexError):
             status = int(os.read(self._deaths, 64).split()[0])
-        output = self._output(list(self.streams))
+        output = self._after_secrets(self._output(list(self.streams)))
         self._release()
         code = os.waitstatus_to_exitcode(status)
         why = f"exited with code {code}"

@@ -21,7 +21,9 @@ INSIDE_STEP = "BARCA_INSIDE_STEP"  # Set in workers, and so in any command that 
 # Set in a step that has limits: JSON for a name of each place that it lends, by root and limit.
 HELD_LIMITS = "BARCA_HELD_LIMITS"
 # The streams of `Host.report`.
-SECRET = "secret"  # Each item is a value that is to be masked.
+SECRET = "secret"  # Each item has values that are to be masked, with NULs between them.
+# The inode and the path of a pipe on which a step's children write such values.
+SECRETS_PIPE = "BARCA_SECRETS_PIPE"
 PROGRESS = "progress"  # Each is JSON for `[done, total]`.
 
 

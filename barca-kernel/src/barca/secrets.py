@@ -7,6 +7,8 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from stat import S_ISFIFO
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -31,7 +33,20 @@ def secret(name: str) -> str:
         jobs.secrets.add(value)
         if jobs.attempt and jobs.attempt.host.report:
             jobs.attempt.host.report(jobs.SECRET, os.fsencode(value))
+        with observe.untracked():
+            if address := os.environ.get(jobs.SECRETS_PIPE):
+                _write_to_pipe(address, os.fsencode(value) + b"\0")
     return value
+
+
+def _write_to_pipe(address: str, data: bytes) -> None:
+    """This may be a step's child, which has no other way to tell of a secret before it prints."""
+    inode, _, path = address.partition(" ")
+    with suppress(OSError):
+        status = os.stat(path)  # After its run has ended, the path may be that of any other file.
+        if S_ISFIFO(status.st_mode) and str(status.st_ino) == inode:
+            with open(path, "wb") as pipe:
+                pipe.write(data)
 
 
 def _forms(value: str) -> set[bytes]:

@@ -20,7 +20,8 @@ _UNNAMEABLE = Read(reads.ONCE, "it used a file whose name holds a secret")
 def masked(mask: Mask, news: Sequence[Outcome | Output]) -> Iterator[Outcome | Output]:
     for item in news:
         if isinstance(item, Output) and item.stream == SECRET:
-            mask.add(os.fsdecode(item.data))
+            for value in filter(None, item.data.split(b"\0")):
+                mask.add(os.fsdecode(value))
     for item in news:
         if isinstance(item, Outcome):
             for stream in ("stdout", "stderr"):

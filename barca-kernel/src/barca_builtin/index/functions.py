@@ -12,14 +12,18 @@ import os
 import sys
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from barca import jobs
 from barca.digests import digest
 from barca_builtin.canonical import Canonical, ValueHook
 from barca_builtin.index.slices import EVERYTHING
 from barca_builtin.index.syntax import vocabulary as words
 from barca_builtin.index.syntax.forms import IMPORTED, VARIABLE
 from barca_builtin.layout import Layout
+
+if TYPE_CHECKING:
+    from barca.secrets import Mask
 
 _PROCESS = os.urandom(8).hex()
 
@@ -39,6 +43,13 @@ class Describer(Canonical):
         body = self.digest(function)
         packages = self.packages - {*sys.stdlib_module_names, "barca", "__main__"}
         return body, tuple(self.roots), tuple(sorted(packages))
+
+    def text(self, value: Any) -> str:
+        """A new value of a secret that it closes over is not new code."""
+        if jobs.secrets and type(value) is str:
+            if (mask := _mask_of(frozenset(jobs.secrets))).betrays(value):
+                value = mask.text(value)
+        return super().text(value)
 
     def _file(self, namespace: dict[str, Any]) -> str | None:
         """The project file behind a module's names; "" for a cell, and None for a library."""
@@ -131,6 +142,13 @@ class Describer(Canonical):
         self.roots[self._file(namespace) or "", EVERYTHING] = None
         self.roots["", EVERYTHING] = None
         return type(value).__qualname__
+
+
+@cache
+def _mask_of(secrets: frozenset[str]) -> Mask:
+    from barca.secrets import Mask
+
+    return Mask(secrets)
 
 
 @cache
