@@ -1,4 +1,4 @@
-"""Charges each key of a node with the reads behind what an earlier key has loaded."""
+"""Has each key of a node inherit the reads behind what an earlier key has loaded."""
 
 from __future__ import annotations
 
@@ -121,22 +121,22 @@ class Memos:
     def finish(self, own: Sequence[Read]) -> list[Read]:
         """Keep what later keys may rest on, and return what this one does."""
         watched = [kept for alike in self._by_code.values() for kept in alike]
-        charged, grown = dict(self._held_elsewhere), []
+        inherited_reads, grown = dict(self._held_elsewhere), []
         for kept in watched:
             hits, misses, *_ = now = kept.memo.counts()
             if hits != kept.counts[0]:
-                charged |= kept.reads
+                inherited_reads |= kept.reads
             if misses != kept.counts[1]:
                 grown.append(kept)
             self.were_used |= now != kept.counts
         self.have_grown = bool(grown)
         for kept in grown:  # It may have been made from what the others gave.
-            kept.reads = charged | _chosen(own, kept.made | self._unplaced) | kept.reads
+            kept.reads = inherited_reads | _chosen(own, kept.made | self._unplaced) | kept.reads
             kept.made = set()
         if self._by_object and (self.were_used or self._watches_objects):
             self._held_elsewhere = _chosen(own, self._lasting()) | self._held_elsewhere
         self._by_code, self._is_compared, self._unplaced, self._by_object = {}, None, set(), []
-        return list(charged.values())
+        return list(inherited_reads.values())
 
     def _lasting(self) -> set[Key]:
         if any(holder() is not None for holder, _ in self._by_object):

@@ -100,13 +100,13 @@ class Tenancy:
         `had_changes_undone` is about the environment and `sys.path`.
         """
         reaches, self._reaches, memos = self._reaches, [], self.memos
-        charged = memos.finish(own) if memos.are_watched else []
+        inherited_reads = memos.finish(own) if memos.are_watched else []
         self.has_undone_changes |= had_changes_undone
         if self._had_no_log_handler and all(r.effect is not Effect.CHANGES for r in reaches):
             _log_handlers().clear()  # `logging.info` and its like add one where there is none.
         self._had_no_log_handler = False
         if self._host.runs_live_nodes:  # Their modules are the caller's, and cannot be renewed.
-            return charged
+            return inherited_reads
         is_spent = (
             self._known_with != len(self._modules)
             # A memoised function would not make those changes a second time.
@@ -125,7 +125,7 @@ class Tenancy:
             self.is_spent = True
         elif is_taken:
             self.tenant = node.id
-        return charged
+        return inherited_reads
 
     def _may_have_left_more(self, reach: Reach) -> bool:
         """Keys that share a model are trusted with a library that is merely not known."""
