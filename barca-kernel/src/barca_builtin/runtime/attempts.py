@@ -77,8 +77,8 @@ class Attempts:
             observer.recording = outer
             for read in recording.adopted if self.tenancy.memos.are_watched else ():
                 self.tenancy.memos.note(read[:2], is_by_the_caller=False)
-            if charged := self.tenancy.end(node, found, is_changed):
-                found = [*found, *charged] if everything else found
+            if from_memos := self.tenancy.end(node, found, is_changed):
+                found = [*found, *from_memos] if everything else found
         if failure := observer.system_calls.failure():
             observer.retire_worker()
             outcome = Outcome(0, JobStatus.FAILED, failure=failure)
