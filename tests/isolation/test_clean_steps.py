@@ -50,6 +50,12 @@ IN_THE_PROCESS = {
         "int(yaml.safe_load('NA') is None) + (yaml.SafeLoader.add_implicit_resolver(*NULL) or 0)",
     ),
     "library_table": ("import sqlite3", "sqlite3.converters.get('X', 0) + (sqlite3.converters.update(X=1) or 0)"),
+    "memory_database": (
+        "def grow():\n    db = sqlite3.connect('file:m?mode=memory&cache=shared', uri=True)\n"
+        "    db.executescript('create table if not exists t(a); insert into t values (1)')\n"
+        "    return db.execute('select count(*) - 1 from t').fetchall()[0][0]",
+        "grow()",
+    ),
     "lock": ("import threading\nLOCK = threading.Lock()", "1 - LOCK.acquire(False)"),
     "context": (
         "import contextvars\nVAR = contextvars.ContextVar('v', default=[])",

@@ -36,6 +36,7 @@ class Reach:
         self.is_complete = True  # Otherwise it may get at any state of the project's.
         self.is_plain = True  # It has nothing that could change, and no library that is not plain.
         self.opaque: list[type] = []  # Of the objects whose state cannot be compared.
+        self.packages: set[str] = set()  # The libraries that it uses.
         self.memos: list[Memo] = []
         self._is_project = is_project
         self._watched: list[tuple[Look, Sequence[object]]] = []
@@ -79,6 +80,7 @@ class Reach:
     def _use(self, member: str, is_assigned: bool = False) -> None:
         effect = Effect.CHANGES if is_assigned else libraries.effect_of(member)
         self.effect = max(self.effect, effect)
+        self.packages.add(libraries.package_of(member))
         self.is_plain &= effect is Effect.NONE and libraries.is_plain(member)
         if member.startswith(("importlib", "sys.modules", "barca_builtin.pickling")):
             self._lose_track()

@@ -6,6 +6,7 @@ memoised, it is for the other keys of that node. Otherwise it is spent.
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FunctionType
@@ -118,6 +119,8 @@ class Tenancy:
         is_taken = memos.were_used
         for reach in reaches:
             is_spent = is_spent or not reach.is_complete or reach.has_changed()
+            if "sqlite3" in reach.packages:
+                gc.collect(1)  # A connection refers to itself, so one that is dropped stays open.
             if not reach.is_plain:
                 is_spent = is_spent or (self._host.owns_process and self._may_have_left_more(reach))
                 is_taken = is_taken or bool(reach.opaque)
