@@ -83,6 +83,7 @@ def test_notes_are_plotted_over_all_days_with_a_line_for_each_shop(page, server,
     """)
     server.run("takings")
     visit("node", id="takings", tab="results")
+    see(page.locator("main .notice").last, "It has no result yet (day=2024-01-09,shop=b)")
     see(plot := page.get_by_role("img", name="rows: 1 to 31"))
     expect(plot.locator("circle")).to_have_count(61)
     expect(plot.locator("line")).to_have_count(59)

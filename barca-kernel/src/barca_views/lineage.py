@@ -156,7 +156,7 @@ def _relatives(ledger: Ledger, graph: Graph, id: str, own: Sequence[Snapshot]) -
     """The lineages that this one seems to have moved from or to.
 
     A node with no `name=` gets a new id when it moves. Of the two, only one is live, and they have
-    the same code or the same function name.
+    the same function name or, if none has that, the same code.
     """
     definitions = {snapshot.definition for snapshot in own}
     names = {snapshot.location.rpartition(":")[2] for snapshot in own}
@@ -164,12 +164,13 @@ def _relatives(ledger: Ledger, graph: Graph, id: str, own: Sequence[Snapshot]) -
         others = {other: at for other, at in ledger.lineages().items() if other not in graph.nodes}
     else:
         others = {n.id: (n.definition, n.location) for n in graph.nodes.values()}
-    alike = [
-        {"id": other, "location": location, "relation": "moved_from" if is_live else "moved_to"}
-        for other, (definition, location) in others.items()
-        if definition in definitions or location.rpartition(":")[2] in names
+    same_name = [other for other, (_, at) in others.items() if at.rpartition(":")[2] in names]
+    same_code = [other for other, (definition, _) in others.items() if definition in definitions]
+    relation = "moved_from" if is_live else "moved_to"
+    return [
+        {"id": other, "location": others[other][1], "relation": relation}
+        for other in (same_name or same_code)[:_MOST_RELATIVES]
     ]
-    return alike[:_MOST_RELATIVES]
 
 
 def past(kernel: Kernel, graph: Graph, id: str, limit: int, node: NodeReport | None) -> Document:

@@ -36,7 +36,7 @@ function cause({ detail, keys, steps }) {
 /** How its results stand, with every cause. */
 function results({ cache, on_request, pinned, last_materialization }) {
   const causes = cache.causes ?? [];
-  const only = causes[0]?.steps > 1 ? cause(causes[0]) : sentence(cache.detail);
+  const only = causes[0]?.keys.length > 0 ? cause(causes[0]) : sentence(cache.detail);
   const isHeld = on_request && !pinned && last_materialization && causes.length > 0;
   return notice(
     look(cache.state).tone,
