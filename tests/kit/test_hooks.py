@@ -674,6 +674,30 @@ def test_a_node_may_not_take_a_key_of_its_own_that_is_not_earlier(new_project, k
         kernel_with(barca_key_mappings=MAPPINGS).get("balance")
 
 
+def test_a_span_may_move_with_the_number_of_keys(new_project, kernel_with):
+    class Newest(KeyMapping):
+        gives_one = True
+
+        def lookup(self, settings, node, upstream):
+            return lambda *_: [key_id(["day"], upstream.axes[0][-1:])]
+
+        def span(self, settings, node, upstream):
+            return lambda _: range(len(upstream.axes[0]))[-1:]
+
+    new_project.pipeline("""
+        from barca import periods
+        from barca.nodes import mapped
+        @asset(partitions={"day": periods("day", "2025-01-01", "2025-01-05")})
+        def rate(day): return day.day
+        @asset(partitions={"n": partitions([1])}, inputs={"rate": mapped("newest", rate)})
+        def price(n, rate): return rate
+    """)
+    kernel = kernel_with(barca_key_mappings={"newest": Newest()})
+    assert kernel.get("price") == {"n=1": 5}
+    new_project.edit("01-05", "01-04")
+    assert kernel.get("price") == {"n=1": 4}
+
+
 def test_barca_read_table(new_project, kernel_with):
     def barca_read_table(artifacts, columns, annotation):
         if annotation == list[tuple]:

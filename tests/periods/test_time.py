@@ -107,7 +107,46 @@ def test_days_hold_their_hours_when_the_clocks_change(start):
     assert (short, long) == ([0, 1, *range(3, 24)], [0, 1, 2, *range(2, 24)])
 
 
+def test_days_in_another_zone_are_made_of_other_hours(start, project):
+    kernel = start("""
+        @asset(partitions={"hour": periods("hour", "2025-03-01", "2025-03-02")})
+        def meter(hour): return hour.hour
+        @asset(partitions={"day": periods("day", "2025-03-02", "2025-03-02", "UTC")}, inputs={"hours": within(meter)})
+        def opening(day, hours): return next(iter(hours.values()))
+    """)
+    assert kernel.get("opening") == {"day=2025-03-02": 0}
+    project.edit('"UTC"', '"Asia/Tokyo"')
+    assert kernel.get("opening") == {"day=2025-03-02": 15}
+
+
 # Mappings
+
+
+def test_a_node_that_outlives_its_input_fails_only_in_the_later_keys(start, clock):
+    kernel = start("""
+        @asset(partitions={"day": periods("day", "2026-01-09", "2026-01-10")})
+        def old(day): return 1
+        @asset(partitions={"day": periods("day", "2026-01-09")}, inputs={"x": old})
+        def new(day, x): return x
+    """)
+    kernel.get("new"), clock.set("2026-01-12T00:00")
+    with pytest.raises(StepFailed, match="after that node's end"):
+        kernel.get("new")
+    summary = kernel.status("new")["nodes"][-1]["partitions"]["summary"]
+    assert summary == "2026-01-09..2026-01-10 fresh, 1 failed"
+
+
+def test_a_step_is_told_when_it_takes_another_key_with_an_equal_value(start, project):
+    kernel = start("""
+        BOTH = partitions([1, 2])
+        @asset(partitions={"a": BOTH, "b": BOTH}, cutoff=True)
+        def same(a, b): return 0
+        @asset(partitions={"a": BOTH, "b": BOTH}, inputs={"x": select(same, lambda a: [a], dimension="a")})
+        def taken(a, b, x): return list(x)
+    """)
+    assert list(kernel.get("taken").values()) == [[1], [1], [2], [2]]
+    project.edit("[a]", "[3 - a]")
+    assert list(kernel.get("taken").values()) == [[2], [2], [1], [1]]
 
 
 def test_a_late_day_reruns_only_the_keys_that_take_it(start, project, clock):

@@ -21,5 +21,5 @@ def zone_named(name: str) -> tzinfo:
         raise UsageError(
             f"unknown time zone '{name}'",
             did_you_mean(name, available_timezones())
-            + "Give local, utc, or an IANA name such as America/New_York.",
+            + "Give an IANA name, such as America/New_York or UTC.",
         ) from None

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from barca.digests import digest
 from barca.engine import make
 from barca.engine.decide import Culprit, Inputs, Obstacle
-from barca.model import Role, Take
+from barca.model import SAME_KEY, Role, Take
 from barca.runs import BASIS, USABLE
 
 if TYPE_CHECKING:
     from barca.engine.progress import Node, Step
     from barca.keys import KeyValue
+    from barca.model import Edge
 
 _BY_KEY = ""  # In place of a version that differs from key to key.
 _GATES, _MAPPED, _ENTRY = Role.GATES, Take.MAPPED, Take.ENTRY
@@ -55,23 +56,19 @@ def inputs_of(step: Step, shared: list[str], worst: Step | None) -> Inputs:
         if edge.take is _MAPPED:
             sources = next(all_sources)
             if edge.role is not _GATES:
-                own.append(_version_of(sources, upstream, step))
+                own.append(_version_of(sources, edge, upstream))
         elif edge.take is _ENTRY and upstream.entries and upstream.entries.versions is not None:
             own.append(upstream.entries.versions[key_from(step, upstream)])
     rest = iter(own)
     return make(Inputs, ([version or next(rest) for version in shared], None))
 
 
-def _version_of(sources: Sequence[Step], upstream: Node, step: Step) -> str:
+def _version_of(sources: Sequence[Step], edge: Edge, upstream: Node) -> str:
     versions = [upstream.version_of(source.result) for source in sources if source.result]
     # A result's version covers its key. Its content does not, and the step may be told the key.
-    if len(versions) == 1 and (not upstream.spec.options.cutoff or _is_own_key(sources[0], step)):
+    if len(versions) == 1 and (not upstream.spec.options.cutoff or edge.mapping == SAME_KEY):
         return versions[0]
     return digest(*[source.key for source in sources], *versions)
-
-
-def _is_own_key(source: Step, step: Step) -> bool:
-    return all(value in step.values for value in source.values)
 
 
 def key_from(step: Step, source: Node) -> KeyValue:

@@ -108,13 +108,16 @@ class KeyLayout:
                 node, str(parameter), lambda: mapping.questions(choice.settings, *parties)
             )
             settings, answered = {**settings, ANSWERS: answers}, digest(repr(answers))  # type: ignore[dict-item]
+        lookup, span = mapping.lookup(settings, *parties), mapping.span(settings, *parties)
+        # A span that counts from the input's end moves whenever that gains or loses a key.
+        first_span = span(0) if span and node.step_count else None
         return Link(
             upstream,
-            mapping.lookup(settings, *parties),
-            mapping.span(settings, *parties),
+            lookup,
+            span,
             mapping.dimensions(settings, *parties),
             mapping.gives_one,
-            f"{upstream.spec.id} {upstream.spec.options.cutoff} {choice} {answered}",
+            f"{upstream.spec.id} {upstream.spec.options.cutoff} {choice} {answered} {first_span}",
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from barca import keys
-from barca.axes import Places
+from barca.axes import Listed, Places
 from barca.engine.decide import Decision
 from barca.engine.progress import Node, Restart, Step
 from barca.errors import StepFailed, UsageError
@@ -150,7 +150,7 @@ class Partitions:
                 sources = [theirs[id] for id in needs.pop(step)]
             except KeyError as error:
                 sources = []
-                self._fail_alone(step, _too_early(step, upstream, error.args[0]))
+                self._fail_alone(step, _lacking_key(step, link, error.args[0]))
             step.sources = (*step.sources, sources)
             if upstream is node:
                 _check_earlier(step, sources, earlier)
@@ -207,14 +207,19 @@ def _check_earlier(step: Step, sources: Iterable[Step], earlier: set[Step]) -> N
     earlier.add(step)
 
 
-def _too_early(step: Step, upstream: Node, key: str) -> StepFailed:
-    """For a key that is only late, as in a zone further west. Any other is a mistake, and raises."""
+def _lacking_key(step: Step, link: Link, key: str) -> StepFailed:
+    """A key that time has left without its input fails alone. Any other is a mistake, and raises."""
+    upstream = link.upstream
     spec, grid, name = step.node.spec, upstream.grid, upstream.spec.label
     if grid and (value := keys.values_of(key).get(grid.names[grid.lead])) is not None:
-        if grid.axis.is_to_come(value):
+        if grid.axis.is_to_come(value):  # As in a zone further west.
             problem = f"it needs {keys.step_name(name, key)}, whose period has not ended"
             remedy = f"Give both the same periods, or give those of {name} partial=True."
             return StepFailed(problem, remedy)
+        grows = not isinstance(step.node.axes[step.node.lead], Listed)
+        if grows and link.span and link.span(step.place).start >= grid.length:
+            problem = f"it needs {keys.step_name(name, key)}, which is after that node's end"
+            return StepFailed(problem, "Give both the same end.")
     raise UsageError(
         f"{name} has no key {keys.label(key)}, which a node below it needs",
         f"Give both the same keys, for example with partitions_from({upstream.spec.name}).",

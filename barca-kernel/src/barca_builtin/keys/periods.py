@@ -69,7 +69,8 @@ class PeriodAxis(Axis):
         return is_later and (self._last is None or (number or 0) <= self._last)
 
     def identity(self, count: int) -> str:
-        return f"{self._steps} from {self.first}"
+        # A day has the same key in every zone, but holds other hours.
+        return f"{self._steps} from {self.first} in {self.calendar.zone}"
 
     @property
     def _steps(self) -> str:
