@@ -195,7 +195,7 @@ def test_a_child_process_may_be_the_first_to_ask_for_a_secret(project):
     project.pipeline("""
         import multiprocessing, subprocess, sys, barca
         def fetch(method):
-            print("child has", token := barca.secret(method.upper()))
+            print("child has", token := barca.secret(method.upper()), flush=True)
             raise ConnectionError(token)
         @asset(partitions={"method": partitions(["fork", "spawn"])})
         def pooled(method):
