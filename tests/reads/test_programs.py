@@ -1,6 +1,5 @@
 """What a program writes is its step's work, and a project that uses programs settles."""
 
-import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -33,11 +32,12 @@ def deploy(site): return (site / "index").read_text()
     assert project.read("log") == "ran\nran\n"
 
 
-def test_a_folder_that_a_program_empties_is_put_back_and_settles(project):
-    project.pipeline(SETUP + """
+@pytest.mark.parametrize("empty", ["rm -rf site/*", "rm -f site/*/*"])
+def test_a_folder_that_a_program_empties_is_put_back_and_settles(project, empty):
+    project.pipeline(SETUP + f"""
 @asset
 def site():
-    called("site"), sh("rm -rf site/*; mkdir -p site/v1; touch site/v1/index")
+    called("site"), sh("{empty}; mkdir -p site/v1; touch site/v1/index")
     return "site"
 """)  # fmt: skip
     project.barca("get"), project.edit("v1; touch site/v1", "v2; touch site/v2")
@@ -45,7 +45,10 @@ def site():
     for old, new in ("v2", "v1"), ("v1", "v2"):
         project.edit(f"{old}; touch site/{old}", f"{new}; touch site/{new}"), project.barca("get")
     project.barca("get"), shutil.rmtree(project.root / "site"), project.barca("get")
-    assert (os.listdir(project.root / "site"), project.calls()) == (["v2"], [])
+    assert ([*project.root.glob("site/*/*")], project.calls()) == (
+        [project.root / "site/v2/index"],
+        [],
+    )
 
 
 @pytest.mark.parametrize("library", ["sqlite3", "duckdb"])

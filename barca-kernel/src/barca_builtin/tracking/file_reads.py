@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 _AFTER = Relation.SAME, Relation.BELOW  # A run from nothing does not show it the work of these.
 _FOLDERS_KEPT = 16
+
+
+def _leads_to(folder: str, names: Iterable[str]) -> bool:
+    return any(f"{name}/".startswith(f"{folder}/") for name in names)
 
 
 class FileReads:
@@ -49,8 +53,10 @@ class FileReads:
             return is_folder and self.is_made_later(step.node, read.name)
         if read.kind == reads.EXISTS and read.fingerprint == FOLDER:
             outputs = [write.name for write in own if write.role is Role.OUTPUT]
-            if any(f"{name}/".startswith(f"{read.name}/") for name in outputs):
+            if _leads_to(read.name, outputs):
                 return True  # As `mkdir -p` asks. Putting the output back makes the folder.
+            if self.is_made_later(step.node, read.name):
+                return True
         if not last or last.step == step:
             return False
         relation = self._relation(step.node, last.node)
@@ -71,7 +77,8 @@ class FileReads:
             return False
         mine = {write.name for write in own if write.fingerprint}
         if now is None:  # The folder itself has gone.
-            if not (read.name in mine or self._is_removed_later(node, read.name)):
+            is_own = _leads_to(read.name, mine) or self.is_made_later(node, read.name)
+            if not (is_own or self._is_removed_later(node, read.name)):
                 return False
         elif read.fingerprint == ABSENT and not self.is_made_later(node, read.name):
             return False
