@@ -157,6 +157,7 @@ class Story:
             ("start", rng.choice([START, START - timedelta(days=2)])),
             ("end", rng.choice([None, self.now.date() - timedelta(days=3)])),
             ("zone", rng.choice(["UTC", "Pacific/Auckland"])),
+            ("partial", rng.random() < 0.5),
             ("option", rng.choice(["", "freshness=Manual", "cutoff=True", "max_age='1h', lookback=4"])),
         ])  # fmt: skip
         for each in [node] if setting in ("code", "option") or rng.random() < 0.2 else self.nodes:
@@ -176,7 +177,11 @@ class Story:
                 Request("get", targets, every_key=every_key, verify=every_key, **options)
             )
 
+        def recall():
+            return kernel.get(target, at=get(target).run_id)
+
         commands = {
+            "recall": recall,
             "get all": lambda: get(skip_blocked=True),
             "get": lambda: get(target),
             "get again": lambda: get(target),

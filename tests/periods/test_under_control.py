@@ -32,6 +32,15 @@ def test_each_run_of_a_growing_node_is_recalled_with_its_own_keys(project, start
     assert list(kernel.get("sales").values()) == ["0", "0", "0", "1", "3", "3"]
 
 
+def test_a_run_is_not_recalled_with_keys_that_its_node_had_lost(project, start):
+    kernel = start("""
+        @asset(partitions={"day": periods("day", "2026-01-01", "2026-01-05")})
+        def sales(day): return day.day
+    """)
+    kernel.get("sales"), project.edit("01-05", "01-02"), kernel.get("sales")
+    assert list(kernel.get("sales", at=last_run(kernel)).values()) == [1, 2]
+
+
 def test_a_period_that_has_ended_since_is_not_accepted(project, start, clock):
     kernel = start("""
         TIMEOUT = 10

@@ -107,7 +107,9 @@ def _refuse_unknown_keys(plan: Plan, nodes: Sequence[Node]) -> None:
 def _add_own_earlier_keys(node: Node, grid: Grid, wanted: Wanted) -> None:
     """In a loop, since a chain of keys is as deep as it is long."""
     links = [link for link in node.links if link.upstream is node]
-    for last in wanted.places.ranges[-1][-1:] if wanted.places else ():
+    if wanted.places:
+        # Where each key takes the one before it, all up to the last are needed: that saves the loop.
+        last = wanted.places.ranges[-1][-1]
         if any(link.span and last - 1 in link.span(last) for link in links):
             wanted.places = Places(range(last + 1))
     new = Wanted(wanted.places, dict(wanted.others))

@@ -51,8 +51,10 @@ class _Account:
         self.node, self.grid = node, grid
         self.seen, self.epoch = stored, epoch  # What the ledger had, or was last given.
         self.is_ours = True  # Nobody else has changed the node's results since.
-        goes_on = stored and stored.lineage and stored.keys == digest(*grid.identity(stored.length))
-        self.earlier = stored if stored and goes_on else _NONE._replace(lineage=os.urandom(8).hex())
+        if stored and _is_continued_by(stored, grid):
+            self.earlier = stored
+        else:  # To the nodes below, a new lineage says that any key may have changed.
+            self.earlier = _NONE._replace(lineage=os.urandom(8).hex())
         self.basis = ""
         self.items = _item_digests(node)
         self.covered = Places()  # As of the results that the run began with.
@@ -78,7 +80,7 @@ class _Account:
         if lineage != self.earlier.lineage or generation < self.earlier.log_start:
             return None
         logged = [range(start, stop) for at, start, stop in self.earlier.log if at > generation]
-        grown = range(*sorted((length, self.grid.length)))
+        grown = range(length, self.grid.length)
         return Places(*logged, grown) | Places.of(self.replaced)
 
 
@@ -111,8 +113,8 @@ class Summaries:
         account.covered -= account.changed_items()
         if not (account.covered and self._evidence_holds(account)):
             account.covered = Places()
-        is_few_files = earlier.has_files and node.step_count <= MOST_FILES_CHECKED
-        if node.treatment is Treatment.RUN or is_few_files:
+        checks_each_file = earlier.has_files and node.step_count <= MOST_FILES_CHECKED
+        if node.treatment is Treatment.RUN or checks_each_file:
             return Places()
         vouched = self._still_covered(account) - self._expiring(account)
         vouched -= Places.of(node.forced.values())
@@ -231,10 +233,8 @@ class Summaries:
             reads, fresh = (reads, []) if found is None else (list(found), fresh)
         steps = [node.steps[result.key] for result in fresh]
         covered = kept | Places.of([step.place for step in steps])
-        is_same = not account.has_changed and (earlier.of, earlier.length) == (
-            account.basis,
-            grid.length,
-        )
+        has_grown = grid.length != earlier.length
+        is_same = earlier.of == account.basis and not (account.has_changed or has_grown)
         is_whole = len(node.steps) == grid.length * grid.width and node.status in USABLE
         replaced = _coarse(Places.of(account.replaced)).ranges
         log = [*earlier.log, *[[account.generation, part.start, part.stop] for part in replaced]]
@@ -270,6 +270,13 @@ class Summaries:
         # One key that has run may have read something new, so its whole place loses the old cover.
         uncovered = whole | expiring | Places.of(doubted | account.replaced)
         return self._still_covered(account) - uncovered, [r for p in whole for r in by_place[p]]
+
+
+def _is_continued_by(summary: Summary, grid: Grid) -> bool:
+    """Whether the grid has all of the summary's keys at their places, and perhaps more after them."""
+    if not summary.lineage or grid.length < summary.length:
+        return False
+    return summary.keys == digest(*grid.identity(summary.length))
 
 
 def _dicts(node: Node) -> list[Node]:

@@ -53,20 +53,21 @@ class PeriodAxis(Axis):
             return None
         number = self.calendar.around(key)
         if isinstance(key, datetime):  # Python says that a repeated hour equals no other time.
-            return (
-                number if key.tzinfo and self.calendar.start_of(number) == key.timestamp() else None
-            )
+            is_its_start = key.tzinfo and self.calendar.start_of(number) == key.timestamp()
+            return number if is_its_start else None
         return number if self.calendar.key(number) == key else None
 
     def place(self, key: KeyValue) -> int | None:
-        number = self._number(key)
-        is_there = number is not None and 0 <= number - self.first < self._length
-        return number - self.first if number is not None and is_there else None
+        if (number := self._number(key)) is None:
+            return None
+        place = number - self.first
+        return place if 0 <= place < self._length else None
 
     def is_to_come(self, key: KeyValue) -> bool:
-        number = self._number(key)
-        is_later = number is not None and number >= self.first + self._length
-        return is_later and (self._last is None or (number or 0) <= self._last)
+        if (number := self._number(key)) is None:
+            return False
+        is_later = number >= self.first + self._length
+        return is_later and (self._last is None or number <= self._last)
 
     def identity(self, count: int) -> str:
         # A day has the same key in every zone, but holds other hours.
@@ -81,8 +82,9 @@ class PeriodAxis(Axis):
         )
 
     def offset_in(self, other: Axis) -> int | None:
-        is_alike = isinstance(other, PeriodAxis) and other._steps == self._steps
-        return self.first - other.first if isinstance(other, PeriodAxis) and is_alike else None
+        if isinstance(other, PeriodAxis) and other._steps == self._steps:
+            return self.first - other.first
+        return None
 
     def places_of(self, numbers: range) -> range:
         """Those that are on the axis."""
