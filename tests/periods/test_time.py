@@ -410,6 +410,30 @@ def test_two_runs_at_once_compute_each_key_once(start, project):
     assert ran(project) == {key: [*range(1, 31)] for key in ["sales", "recent", "balance", "sizes"]}
 
 
+def test_a_key_that_another_run_has_just_made_reaches_the_windows_below(start, project):
+    start("""
+        DAYS = periods("day", "2025-01-01", "2025-01-03")
+        @asset(partitions={"day": DAYS})
+        def sales(day):
+            called("sales"), wait_for("go")
+            return open(f"day{day.day}").read()
+        @sensor
+        def started(): called("started")
+        @asset(inputs={"_sales": collect(sales), "_started": started}, cutoff=True)
+        def later(_sales, _started): pass
+        @asset(partitions={"day": DAYS}, inputs={"near": window(sales, -1, 0), "_later": later})
+        def recent(day, near, _later): return "".join(near.values())
+    """)
+    for name in "go", "day1", "day2", "day3":
+        project.write(name, "a")
+    project.get("recent"), project.calls()
+    (project.root / "go").unlink(), project.write("day1", "b")
+    project.start("get", "sales"), eventually(lambda: "sales" in project.calls())
+    second = project.start("get", "recent", "-o", "value")
+    eventually(lambda: "started" in project.calls()), project.write("go", "")
+    assert list(json.loads(second.communicate()[0]).values()) == ["b", "ba", "aa"]
+
+
 def test_an_override_gives_some_periods(start, project):
     given = {"2026-01-02": 20, date(2026, 1, 1): 10}
     kernel = start(DAILY, overrides={"sales": given}, store="memory")

@@ -94,6 +94,20 @@ def test_a_trial_or_a_branch_adds_nothing_to_an_incremental_asset(project, start
     assert kernel.get("log") == "abd"
 
 
+def test_a_deferred_key_reaches_the_windows_below(project, start):
+    kernel = start("""
+        DAYS = periods("day", "2025-01-01", "2025-01-03")
+        @asset(partitions={"day": DAYS})
+        def sales(day): return open("amount").read()
+        @asset(partitions={"day": DAYS}, inputs={"near": window(sales, -1, 0)})
+        def recent(day, near): return "".join(near.values())
+    """)
+    project.write("amount", "a"), kernel.get("recent"), project.write("amount", "b")
+    with Kernel(project.root, executor="inline", env="prod") as prod:
+        prod.get("sales")
+    assert list(kernel.get("recent", defer="prod").values()) == ["b", "bb", "bb"]
+
+
 def test_keys_that_another_consumer_has_loaded_are_collected_in_order(start):
     kernel = start("""
         @asset(partitions={"n": partitions(list("abcdefghijkl"))})

@@ -79,6 +79,8 @@ class _Account:
         assert isinstance(length, int)
         if lineage != self.earlier.lineage or generation < self.earlier.log_start:
             return None
+        if not self.is_ours:  # What another run has replaced is in no log that this one has read.
+            return None
         logged = [range(start, stop) for at, start, stop in self.earlier.log if at > generation]
         grown = range(length, self.grid.length)
         return Places(*logged, grown) | Places.of(self.replaced)
@@ -114,8 +116,11 @@ class Summaries:
         if not (account.covered and self._evidence_holds(account)):
             account.covered = Places()
         checks_each_file = earlier.has_files and node.step_count <= MOST_FILES_CHECKED
-        if node.treatment is Treatment.RUN or checks_each_file:
+        # Under `--defer`, an input's key takes on another environment's result with no step run.
+        if node.treatment is Treatment.RUN or node.is_steered or checks_each_file:
             return Places()
+        if account.covered and node.links:
+            self._confirm(filter(None, self._accounts_above(node)))
         vouched = self._still_covered(account) - self._expiring(account)
         vouched -= Places.of(node.forced.values())
         for link in sorted(node.links, key=lambda link: link.upstream is node):
@@ -127,6 +132,10 @@ class Summaries:
         if len(vouched) == grid.length == earlier.length and node.step_count:
             node.summarized_version = earlier.version
         return vouched
+
+    def _accounts_above(self, node: Node) -> list[_Account | None]:
+        """One for each of its links. A pinned or a polled input has none."""
+        return [self._accounts.get(link.upstream.spec.id) for link in node.links]
 
     def _basis(self, node: Node) -> str:
         """A digest of what all of its keys rest on, or "" if that is not known."""
@@ -221,7 +230,7 @@ class Summaries:
 
     def _summary(self, account: _Account) -> Summary:
         node, grid, earlier = account.node, account.grid, account.earlier
-        inputs = [self._accounts.get(link.upstream.spec.id) for link in node.links]
+        inputs = self._accounts_above(node)
         known = [each for each in inputs if each and each.is_ours and not each.node.is_forecast]
         kept = Places()
         fresh: list[Result] = []
