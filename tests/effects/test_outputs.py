@@ -350,3 +350,36 @@ def test_steps_that_feed_one_another_for_ever_end_with_a_warning(project, kernel
     project.write("ping", ""), project.write("pong", "")
     report = kernel.execute(Request("get"))
     assert "unsettled" in [note.kind for note in report.warnings]
+
+
+def test_a_reader_that_overlaps_its_writer_runs_again_though_the_file_ends_as_it_was(project):
+    project.pipeline("""
+        from pathlib import Path
+        import barca
+        def tell(name):
+            with barca.untracked(): Path(name).touch()
+        @asset
+        def writer():
+            wait_for(".opened"), Path("rate").write_text("half"), tell(".half")
+            wait_for(".read"), Path("rate").write_text("whole")
+        @asset
+        def reader():
+            with open("rate") as file:
+                tell(".opened"), wait_for(".half")
+                text = file.read()
+            tell(".read")
+            return text
+    """)
+    project.write("rate", "whole")
+    project.env["BARCA_POOL_SIZE"] = "2"
+    assert project.get("writer,reader")["reader"] == "whole"
+
+
+def test_a_file_that_is_opened_for_appending_and_emptied_is_an_output(project, kernel):
+    project.pipeline("""
+        @asset
+        def report():
+            with open("report.txt", "a") as file: file.truncate(0), file.write("old")
+    """)
+    kernel.get(), project.edit("old", "new"), kernel.get(), project.edit("new", "old"), kernel.get()
+    assert project.read("report.txt") == "old"

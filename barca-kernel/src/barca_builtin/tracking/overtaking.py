@@ -59,10 +59,12 @@ class Overtaking:
                     yield step
 
     def _is_overtaken(self, step: StepId, vouched: Vouched) -> bool:
-        found = self._parts.read_sets.expanded(map(Read._make, _parsed(vouched.reads_json)))
+        found = list(self._parts.read_sets.expanded(map(Read._make, _parsed(vouched.reads_json))))
         writes = list(map(Write._make, _parsed(vouched.writes_json)))
         touched = [read for read in found if self._is_touched(step.node, read, vouched.serial)]
         is_overwritten = any(self._is_touched(step.node, write, vouched.serial) for write in writes)
+        if touched and any(read.kind == reads.ONCE for read in found):
+            return True  # It may have read a file half written, even if that is now as it was.
         if touched or is_overwritten:
             return any(self._judge.problems(step, touched, writes, vouched.result))
         return False

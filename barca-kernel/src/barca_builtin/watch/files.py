@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -41,6 +42,7 @@ def install(stack: ExitStack) -> None:
     wrap_function(stack, os, "fstat", _asking_by_descriptor)
     wrap_function(stack, os, "open", _opening)
     wrap_method(stack, os.DirEntry, "stat", _asking_an_entry)
+    wrap_method(stack, io.FileIO, "truncate", _truncating)
 
 
 def _path_of(fd: int) -> str:
@@ -139,6 +141,17 @@ def _opening(original: Any) -> Any:
             _opening_in.reset(token)
 
     return open
+
+
+def _truncating(original: Any) -> Any:
+    """A file that is open for appending is then no longer one that is only appended to."""
+
+    def truncate(file: io.FileIO, /, *size: Any) -> Any:
+        if "a" in file.mode and not file.closed and (listener := listening()):
+            _change(listener, file.fileno())
+        return original(file, *size)
+
+    return truncate
 
 
 def _announce(listener: Listener, path: Any) -> None:
