@@ -22,6 +22,8 @@ class Streams:
         self._inherited = sys.stdout, sys.stderr  # Collecting these would close the descriptors.
         self.terminal = _copy_of_stderr()  # The coordinator's.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        # It is opened now, since no file can be once the supervisor of system calls has died.
+        self._null = os.open(os.devnull, os.O_WRONLY)
         self._attach()
 
     def _attach(self) -> None:
@@ -71,12 +73,9 @@ class Streams:
         self._outputs = self.terminal, self.terminal
         self._attach()
 
-    @staticmethod
-    def silence() -> None:
-        os.dup2(null := os.open(os.devnull, os.O_WRONLY), 1)
-        os.dup2(null, 2)
-        if null > 2:  # The step may have closed one of those.
-            os.close(null)
+    def silence(self) -> None:
+        os.dup2(self._null, 1)
+        os.dup2(self._null, 2)
 
 
 def _copy_of_stderr() -> int:
