@@ -3,8 +3,10 @@
 import asyncio
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
+from harness import eventually
 
 import barca
 from barca import BarcaError, Kernel
@@ -201,3 +203,18 @@ def test_a_deleted_file_leaves_no_nodes_behind_for_another_project(project):
             (root / "other.py").unlink()
     """)
     assert printed.split() == ["1", "2"]
+
+
+def test_another_thread_may_ask_while_the_project_is_imported_in_process(project):
+    project.pipeline("""
+        called("importing"), wait_for("asked")
+        @asset
+        def one(): return 1
+    """)
+    with barca.Kernel(project.root, executor="inline") as kernel, ThreadPoolExecutor() as threads:
+        first = threads.submit(kernel.get, "one")
+        eventually(project.calls)
+        second = threads.submit(kernel.get, "one")
+        wait([second], timeout=0.2)  # It would be refused at once.
+        project.write("asked", "")
+        assert (first.result(), second.result()) == (1, 1)

@@ -49,7 +49,7 @@ class Interface:
         self, command: str, target: Any, files: Sequence[Path], options: Mapping[str, Any]
     ) -> Any:
         """One target gives its value. Several give a dict by name, as a partitioned one does by key."""
-        if observe.observer and observe.observer.is_importing:
+        if (observer := observe.observer) and observer.is_called_by_an_import():
             raise UsageError(
                 f"barca.{command}() was called while a worker imported the project",
                 'Move the call under `if __name__ == "__main__":`.',

@@ -59,6 +59,9 @@ class ChildObserver:
 
         track(url, options)
 
+    def is_called_by_an_import(self) -> bool:
+        return False
+
     def is_lasting(self) -> bool:
         return False
 

@@ -80,6 +80,10 @@ class Observer(Listener):
     def is_importing(self) -> bool:
         return self.shared.importing
 
+    def is_called_by_an_import(self) -> bool:
+        """In a borrowed process, the other threads are the borrower's own."""
+        return self.is_importing and (self.owns_process or self.shared.thread == get_ident())
+
     def is_lasting(self) -> bool:
         return self.is_importing or self.tenancy.memos.is_filling()
 
