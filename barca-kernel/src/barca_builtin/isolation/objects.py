@@ -78,12 +78,16 @@ def size_of(value: Any) -> int:
     return next((base.__len__(value) for base in sized if issubclass(type(value), base)), 0)
 
 
+_CODE = FunctionType, classmethod, staticmethod, property
+
+
 def attributes_of_class(cls: type) -> list[object]:
     """Without the tables that Python and libraries keep there for their own ends."""
     return [
         value
         for name, value in vars(cls).items()
-        if type(value) in (FunctionType, classmethod, staticmethod, property)
+        # From Python 3.14, the function that makes its annotations holds all of those tables.
+        if (type(value) in _CODE and not name.startswith("__annotate"))
         or not (name.startswith("_abc_") or name[0] == name[-1] == "_")
     ]
 

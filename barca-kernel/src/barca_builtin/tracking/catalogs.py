@@ -78,7 +78,9 @@ def _ask_sqlite(path: str) -> list[Any] | None:
     is_at_rest = next(blocks_of(path), b"")[18:20] == b"\2\2" and not os.path.exists(path + "-wal")
     listing = "select type, 'main', tbl_name, sql from sqlite_master where type != 'index'"
     try:
-        with closing(sqlite3.connect(address + "&immutable=1" * is_at_rest, 2, uri=True)) as file:
+        with closing(
+            sqlite3.connect(address + "&immutable=1" * is_at_rest, timeout=2, uri=True)
+        ) as file:
             return file.execute(listing).fetchall()
     except sqlite3.Error:
         return None
