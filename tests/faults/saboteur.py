@@ -21,11 +21,16 @@ def reach(point):
     passed[point] += 1
     wanted, count, victim = os.environ.get("CRASH_AT", "nowhere 0 nobody").split()
     if (wanted, int(count)) == (point, passed[point]):
-        import psutil
-
-        worker = psutil.Process(os.getsid(0))  # Steps run in its forks.
-        os.kill(worker.ppid() if victim == "parent" else os.getpid(), signal.SIGKILL)
+        os.kill(coordinator() if victim == "parent" else os.getpid(), signal.SIGKILL)
         signal.pause()
+
+
+def coordinator():
+    """A worker leads its session, and steps run in its forks. Only a worker may ask: in a
+    container, the leader of any other process's session can be out of sight."""
+    import psutil
+
+    return psutil.Process(os.getsid(0)).ppid()
 
 
 def watch_sinks(event, arguments):
