@@ -58,7 +58,7 @@ def test_a_damaged_original_is_computed_again(new_project, s3_settings, files, b
     new_project.write("barca.toml", f'artifacts = "fsspec"\n{s3_settings}')
     new_project.pipeline(PIPELINE)
     new_project.get("large")
-    (original,) = files.find(bucket)
+    (original,) = files.glob(f"{bucket}/barca/default/*.json")
     whole = files.cat(original)
     files.pipe(original, whole[::-1])
     next(new_project.root.rglob(os.path.basename(original))).unlink()

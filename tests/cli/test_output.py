@@ -95,6 +95,17 @@ def test_an_ascii_locale_gets_ascii(project):
     assert project.get("b") == "ü"
 
 
+def test_an_accented_environment_needs_an_encoding_that_has_its_letters(project):
+    project.pipeline("@sink('{env}.json')\n@asset\ndef a(): called('a'); return 1")
+    project.write("barca.toml", 'default_env = "café"')
+    project.env.update(LC_ALL="C", PYTHONUTF8="0")
+    for words in (), ("--env", "thé"):
+        assert "PYTHONUTF8=1" in project.error("get", *words)
+    del project.env["PYTHONUTF8"]  # Python then takes the C locale to mean UTF-8.
+    assert (project.get("a"), project.get("a", "--env", "café"), project.calls()) == (1, 1, ["a"])
+    assert project.read("café.json").strip() == "1"
+
+
 @pytest.mark.parametrize(("target", "code"), [("first", 0), ("after", 1)])
 def test_a_reader_that_leaves_changes_neither_the_run_nor_the_exit_code(project, target, code):
     project.pipeline(PIPELINE)

@@ -1,7 +1,6 @@
 """`barca gc` removes what is over, and nothing that anyone needs."""
 
 import os
-import shutil
 import sqlite3
 import time
 from types import SimpleNamespace
@@ -214,23 +213,3 @@ def test_on_a_full_disk_the_files_go_before_their_rows(aged, kernel, monkeypatch
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=0, f_frsize=4096))
     assert collect(kernel)["evicted_files"] == 3
     assert len(kernel.ledger.history("pipeline.py:big")) == len(files(aged)) == 1
-
-
-def test_it_leaves_another_checkout_s_results_in_a_shared_remote_store(project, tmp_path):
-    bucket, other = tmp_path / "bucket", tmp_path / "other"
-    project.write("barca.toml", f'artifacts = "fsspec"\nplugins.fsspec.url = "file://{bucket}"')
-
-    def stored():
-        return sorted(path.read_text()[1:4] for path in bucket.glob("default/*.json"))
-
-    project.pipeline(PIPELINE)
-    shutil.copytree(project.root, other)
-    with Kernel(other, executor="inline") as theirs:
-        theirs.get("big")
-    for word in "two", "six":
-        project.pipeline(PIPELINE.replace("one", word))
-        project.barca("get")
-    assert "--orphans" in project.json("gc")["restricted"]
-    assert stored() == ["one", "six"]
-    assert project.json("gc", "--orphans")["restricted"] is None
-    assert stored() == ["six"]

@@ -40,6 +40,20 @@ def test_a_backfill_over_http(project, serve):
     assert api.http.post("/runs", json={"batch": "some"}).status_code == 400
 
 
+def test_an_unknown_key_is_refused_before_there_is_a_run(project, serve):
+    project.pipeline(PIPELINE + """
+    @asset(partitions={"day": partitions_from(sales)})
+    def derived(day): pass
+    """)  # fmt: skip
+    api = serve()
+    for target in "sales", "derived":
+        for partition in "day=2026-05-28", "day=2030-01-01", "day=soon", "day=latest,2026-13-01":
+            reply = api.http.post("/runs", json={"targets": [target], "partition": partition})
+            assert (reply.status_code, "has no key" in reply.text) == (400, True), reply.text
+    assert api.http.post("/runs", json={"partition": "shop=c"}).status_code == 400
+    assert api.get("/runs")["runs"] == []
+
+
 def test_pages_and_previews_do_not_wait_for_busy_workers(project, serve):
     project.pipeline("""
         @asset

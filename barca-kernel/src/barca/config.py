@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -50,7 +51,7 @@ class Config:
         self.table = table = _read(os.path.join(self.root, FILE))
         if env is None:
             env = os.environ.get(ENV_VARIABLE) or table.get("default_env", "default")
-        self.env = _composed(env)
+        self.env = env if env.isascii() else _accented(env)
         if self.env != "default" and not re.fullmatch(r"\w[\w.-]{0,99}", self.env):
             raise UsageError(
                 f"'{self.env}' cannot name an environment", "Use letters, digits, '_', '-' and '.'."
@@ -74,6 +75,8 @@ class Config:
         # Only a process that has run no user code, such as the command line, may set this.
         self.may_fork = False
         self.is_read_only = False  # The store is another environment's: open it without a change.
+        # The kernel sets this. It names the ledger in an artifact store that others may share.
+        self.claimant: Callable[[], str] = str
         # The rest is for `barca_configure`.
         self.given: set[str] = set()  # The parts that the caller chose, and "overrides" if any.
         self.is_scratch = False  # The store keeps nothing, so nothing is written to the project.
@@ -166,13 +169,18 @@ def _bytes(given: str | None) -> int:
     return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
 
 
-def _composed(name: str) -> str:
-    """An accent may be typed as part of its letter or after it."""
-    if name.isascii():
-        return name
+def _accented(name: str) -> str:
+    """An environment's name goes into paths and variables, so the locale has to have its letters."""
     from unicodedata import normalize
 
-    return normalize("NFC", name)
+    name = normalize("NFC", name)  # An accent may be typed as part of its letter or after it.
+    encoding = sys.getfilesystemencoding()
+    if encoding != "utf-8" and name.encode(encoding, "replace").decode(encoding) != name:
+        raise UsageError(
+            f"the environment {name!a} cannot be named in this locale's encoding, {encoding}",
+            "Set PYTHONUTF8=1, or use a UTF-8 locale.",
+        )
+    return name
 
 
 def _cores() -> int:

@@ -88,6 +88,7 @@ class Kernel:
         if not config.is_scratch:  # Only the plugins can say whether it is.
             self.installed.allow_writes()
         self._lock = RLock()
+        config.claimant = self._claimant
         self._given_ledger = None if isinstance(store, str) else store
         self._opened_ledger: Ledger | None = None
         self._artifacts = None if isinstance(artifacts, str) else artifacts
@@ -144,6 +145,17 @@ class Kernel:
     @cached_property
     def _empty_ledger(self) -> Ledger:
         return self.plugins.named("barca_ledgers", self.config.scratch_store)(self.config, True)  # type: ignore[no-any-return]
+
+    def _claimant(self) -> str:
+        """Not the salt, which a copy or a restored backup has in common with its original."""
+        from barca.protocols import RemoteLedger
+
+        config, ledger = self.config, self.reader
+        if isinstance(ledger, RemoteLedger):
+            return digest(ledger.identity())
+        if config.is_scratch or self._given_ledger:
+            return digest(ledger.salt)  # Nothing says where it is kept.
+        return digest(config.store, config.checkout(), os.path.realpath(config.state))
 
     @property
     def artifacts(self) -> ArtifactStore:
@@ -266,6 +278,10 @@ class Kernel:
         from barca.engine.plan import make_plan
 
         plan = make_plan(graph, request, self.plugins, _Stored(self), self._overrides_in(graph))
+        if plan.selection:
+            from barca.engine.demand import refuse_undeclared_keys
+
+            refuse_undeclared_keys(plan, self.plugins, self.clock())
         self.plugins.hook("barca_check_plan")(kernel=self, plan=plan)
         return plan
 

@@ -15,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--older-than", metavar="AGE", help="only results and runs older than this, such as 7d")
     add("--max-size", metavar="SIZE", help="remove the oldest until the store fits: 20GB, or 10%%")
     add("--inactive", action="store_true", help="also the last results of nodes that are gone")
-    add("--orphans", action="store_true", help="also remote artifacts that this ledger never named")
+    add("--orphans", action="store_true", help="also remote artifacts that other ledgers may need")
     examples = {
         "--older-than 7d --dry-run": "see what a week's limit would remove",
         "--max-size 20GB": "remove the oldest until the store fits",

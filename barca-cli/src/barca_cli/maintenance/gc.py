@@ -36,7 +36,7 @@ def collect(
     """Remove results that are not current: all, or those past an age, or the oldest over a size.
 
     With `inactive`, the last results of nodes that the project no longer has may go too.
-    With `orphans`, so may the artifacts in a remote store that this ledger has no record of.
+    With `orphans`, so may the artifacts in a remote store that other ledgers may need.
     """
     collection = _Collection(kernel, older_than, max_size, orphans)
     with turn(collection.ledger):
@@ -53,7 +53,7 @@ class _Collection:
         self.kernel = kernel
         self.ledger = kernel.reader
         self.tables = StateTables(kernel)
-        self.sweeper = Sweeper(self.ledger, kernel.artifacts, orphans)
+        self.sweeper = Sweeper(kernel, orphans)
         self.max_size = max_size
         # An empty ledger may stand in for a lost one, and says nothing of which files are needed.
         self.has_a_past = not is_empty(self.ledger)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from barca.digests import digest_file
 from barca.errors import DamagedLedger, UsageError
 from barca.maintenance import Stream, turn
+from barca.protocols import SharedStore
 from barca.records import OnRestore, RunStatus, Subject
 from barca_cli.maintenance import backup
 from barca_cli.maintenance.access import StateTables, digest_in, is_empty, live_runs
@@ -60,6 +61,8 @@ def _put_back(artifacts: ArtifactStore, name: str, source: str) -> bool:
     """Whether the store now has the artifact, whole."""
     if not re.fullmatch(ARTIFACT_NAME, name):  # It would be a path.
         return False
+    if isinstance(artifacts, SharedStore):  # The file may be there for another ledger's sake.
+        artifacts.claim(name)
     path = os.path.join(source, backup.ARTIFACTS, name)
     with suppress(FileNotFoundError):
         if digest_file(artifacts.fetch(name)) == digest_in(name):

@@ -7,8 +7,9 @@ A run that is in progress may need such a file in three ways, and each has its g
 - It chose an old result before gc removed it. The file is held until those runs end.
 
 The store may also hold other programs' files, some of them named by a digest too. So a file that
-no result ever named goes only if its name is Barca's digest of its bytes. In a remote store it
-may even then be another ledger's, since every checkout with the same settings uses that store.
+no result ever named goes only if its name is Barca's digest of its bytes. In a remote store any
+file may be another ledger's as well, since every checkout with the same settings uses that store.
+There a file goes only if the store shows that this ledger alone has claimed it.
 """
 
 from __future__ import annotations
@@ -22,13 +23,13 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest_file
 from barca.errors import StorageError
-from barca.protocols import RemoteStore
+from barca.protocols import RemoteStore, SharedStore
 from barca.records import Changes
 from barca.tuples import NamedTuple
 from barca_cli.maintenance.access import HELD_FILES, copies_of_writes, digest_in, live_runs
 
 if TYPE_CHECKING:
-    from barca.protocols import ArtifactStore, Ledger
+    from barca import Kernel
 
 _SKEW = 2.0  # Seconds by which a file's time may be behind a run's.
 _PATIENCE = 1.0  # How long to wait for runs to end, before leaving their files to the next gc.
@@ -46,14 +47,17 @@ def _size(files: Collection[File]) -> int:
 
 
 class Sweeper:
-    def __init__(self, ledger: Ledger, artifacts: ArtifactStore, orphans: bool = False) -> None:
-        self.ledger = ledger
-        self.artifacts = artifacts
+    def __init__(self, kernel: Kernel, orphans: bool = False) -> None:
+        self.ledger = ledger = kernel.reader
+        self.artifacts = artifacts = kernel.artifacts
         self.removed: list[File] = []
         self.failed: list[dict[str, str]] = []
         self.spared = 0  # Bytes that only a run in progress keeps.
         self.unknown = 0  # Bytes that stay because they may be another ledger's.
         self._may_be_shared = isinstance(artifacts, RemoteStore) and not orphans
+        self._shared = artifacts if isinstance(artifacts, SharedStore) and not orphans else None
+        self._claimant = kernel.config.claimant
+        self._left_to_others: list[File] = []  # This ledger has only its claims on these to drop.
         # By an artifact's name. Those that an earlier gc had to hold were this ledger's.
         self._is_ours = {name: True for names in HELD_FILES.read(ledger).values() for name in names}
 
@@ -84,23 +88,40 @@ class Sweeper:
         }
         since = min(live.values(), default=float("inf")) - _SKEW
         unnamed = [file for file in files if file.name not in named]
-        ours = list(filter(self._made, unnamed))
-        free = [file for file in ours if file.written < since and file.name not in held]
+
+        def is_free(file: File) -> bool:
+            return file.written < since and file.name not in held
+
+        if self._may_be_shared:
+            ours, in_common = self._by_claims(unnamed)
+            self._left_to_others = list(filter(is_free, in_common))
+            self.unknown = _size(unnamed) - _size(ours)
+        else:
+            ours = list(filter(self._made, unnamed))
+        free = list(filter(is_free, ours))
         self.spared = _size(ours) - _size(free)
-        self.unknown = _size(unnamed) - _size(ours) if self._may_be_shared else 0
         return free
 
+    def _by_claims(self, files: list[File]) -> tuple[list[File], list[File]]:
+        """Those that are this ledger's alone, and those that it has in common with another."""
+        claims, us = self._shared.claims() if self._shared and files else {}, self._claimant()
+        alone, in_common = [file for file in files if not file.is_artifact], list[File]()
+        for file in files:
+            if us in (claimants := claims.get(file.name, ())):
+                (alone if len(claimants) == 1 else in_common).append(file)
+        return alone, in_common
+
     def _made(self, file: File) -> bool:
-        """Whether Barca made the file, for this ledger."""
+        """Whether Barca made the file."""
         if not file.is_artifact:
             return True
-        if file.name not in self._is_ours and not self._may_be_shared:
+        if file.name not in self._is_ours:
             try:
                 found = digest_file(self.artifacts.fetch(file.name))
             except OSError:
                 return False
             self._is_ours[file.name] = found == digest_in(file.name)
-        return self._is_ours.get(file.name, False)
+        return self._is_ours[file.name]
 
     def _named_among(self, names: set[str]) -> set[str]:
         """A small result counts too: `-o path` makes a file of it."""
@@ -112,9 +133,12 @@ class Sweeper:
         return named & names
 
     def remove(self, files: Collection[File]) -> None:
-        for file in files:
+        for file in [*files, *self._left_to_others]:
             try:
-                if file.is_artifact:
+                if file.is_artifact and self._shared:
+                    if not self._shared.release(file.name, file.written):
+                        continue
+                elif file.is_artifact:
                     self.artifacts.delete(file.name, file.written)
                 elif os.path.isdir(file.name):  # A dataset that was staged for a sink.
                     shutil.rmtree(file.name)

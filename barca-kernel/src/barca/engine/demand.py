@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Places
-from barca.engine.narrowing import names_for
+from barca.engine.key_layout import declared_axis
+from barca.engine.narrowing import names_for, origins
 from barca.errors import StepFailed
+from barca.runs import Treatment
 
 if TYPE_CHECKING:
+    from barca.axes import Axis
     from barca.engine.grid import Grid, Keys
     from barca.engine.progress import Link, Node
     from barca.model import Graph
+    from barca.rules import Rules
     from barca.runs import KeyRequest, Plan
 
 
@@ -93,15 +97,31 @@ def _selected(graph: Graph, request: KeyRequest, node: Node, grid: Grid) -> Want
     return Wanted(others=found)
 
 
+def refuse_undeclared_keys(plan: Plan, rules: Rules, now: float) -> None:
+    """Before there is a run, for the dimensions whose keys can be known without running code."""
+    graph, treatments = plan.graph, plan.treatments
+    if Treatment.OVERRIDE in treatments.values():  # Its value says what its keys are.
+        return
+    dimensions = [dimension for id in treatments for dimension in graph.nodes[id].dimensions]
+    for name, wanted in plan.selection.items():
+        firsts = [origins(graph, each)[-1] for each in dimensions if each.name == name]
+        _refuse_missing(name, wanted, [declared_axis(first, rules, now) for first in firsts])
+
+
 def _refuse_unknown_keys(plan: Plan, nodes: Sequence[Node]) -> None:
-    """A key may be missing from one node, but not from all that have the dimension."""
     for name, wanted in plan.selection.items():
         having = [node for node in nodes if name in [d.name for d in node.spec.dimensions]]
-        axes = [node.axes[node.grid.names.index(name)] for node in having if node.grid]
-        if axes and len(axes) == len(having):
-            missing = [set(axis.select(wanted)[1]) for axis in axes]
-            if left := set.intersection(*missing):
-                raise keys.no_such_key(name, min(left), axes[-1])
+        axes = [node.axes[node.grid.names.index(name)] if node.grid else None for node in having]
+        _refuse_missing(name, wanted, axes)
+
+
+def _refuse_missing(name: str, wanted: Sequence[str], axes: Sequence[Axis | None]) -> None:
+    """A key may be missing from one node, but not from all that have the dimension."""
+    known = [axis for axis in axes if axis is not None]
+    if known and len(known) == len(axes):
+        missing = [set(axis.select(wanted)[1]) for axis in known]
+        if left := set.intersection(*missing):
+            raise keys.no_such_key(name, min(left), known[-1])
 
 
 def _add_own_earlier_keys(node: Node, grid: Grid, wanted: Wanted) -> None:

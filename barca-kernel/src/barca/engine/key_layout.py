@@ -93,12 +93,8 @@ class KeyLayout:
         if source:
             names = [theirs.name for theirs in source.spec.dimensions]
             return source.axes[names.index(dimension.name) if len(names) > 1 else 0]
-        if space := dimension.space:
-            found = self._rules.key_space(space.name).keys(space.settings, self.finder.now)
-            return found if isinstance(found, Axis) else Listed(found)
-        if dimension.keys is None:
-            return Listed(self.finder.computed(node, dimension.name))
-        return Listed(dimension.keys)
+        axis = declared_axis(dimension, self._rules, self.finder.now)
+        return Listed(self.finder.computed(node, dimension.name)) if axis is None else axis
 
     def _link(self, node: Node, choice: Choice, upstream: Node) -> Link:
         mapping, settings, answered = self._rules.key_mapping(choice.name), choice.settings, ""
@@ -119,6 +115,14 @@ class KeyLayout:
             mapping.gives_one,
             f"{upstream.spec.id} {upstream.spec.options.cutoff} {choice} {answered} {first_span}",
         )
+
+
+def declared_axis(dimension: Dimension, rules: Rules, now: float) -> Axis | None:
+    """None if it takes a worker or another node to find its keys."""
+    if space := dimension.space:
+        found = rules.key_space(space.name).keys(space.settings, now)
+        return found if isinstance(found, Axis) else Listed(found)
+    return None if dimension.keys is None else Listed(dimension.keys)
 
 
 def _without_keys(node: Node, decision: Decision) -> Step:

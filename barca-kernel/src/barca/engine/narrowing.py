@@ -14,13 +14,17 @@ if TYPE_CHECKING:
     from barca.model import Dimension, Graph
 
 
+def origins(graph: Graph, dimension: Dimension) -> list[Dimension]:
+    """The dimension, the one that it takes its keys from, and so on."""
+    found = [dimension]
+    while (last := found[-1]).source and (theirs := graph.nodes[last.source].dimensions):
+        found.append(next((other for other in theirs if other.name == last.name), theirs[0]))
+    return found
+
+
 def names_for(graph: Graph, dimension: Dimension) -> list[str]:
     """The names that select a dimension's keys: its own, and those that its sources give it."""
-    names = [dimension.name]
-    while dimension.source and (theirs := graph.nodes[dimension.source].dimensions):
-        dimension = next((other for other in theirs if other.name == names[-1]), theirs[0])
-        names.append(dimension.name)
-    return names
+    return [each.name for each in origins(graph, dimension)]
 
 
 def narrow(

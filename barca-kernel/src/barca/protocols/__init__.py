@@ -22,7 +22,7 @@ from barca.protocols.participants import (
     Tracker,
     Wanted,
 )
-from barca.protocols.storage import Export, RemoteStore
+from barca.protocols.storage import Export, RemoteLedger, RemoteStore, SharedStore
 from barca.records import Effects
 from barca.values import ArtifactStore, Serializer
 
@@ -44,12 +44,14 @@ __all__ = [
     "NodeSource",
     "Project",
     "PythonInterface",
+    "RemoteLedger",
     "RemoteStore",
     "ResultStore",
     "RunContext",
     "RunStore",
     "Serializer",
     "Session",
+    "SharedStore",
     "State",
     "StepRuntime",
     "Tracker",

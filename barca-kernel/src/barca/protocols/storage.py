@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
@@ -23,6 +23,34 @@ class RemoteStore(Protocol):
 
     def cached_in(self, folder: str) -> ArtifactStore:
         """The same store, with its local copies in another folder."""
+
+
+@runtime_checkable
+class SharedStore(Protocol):
+    """An artifact store that knows which ledgers need each file. Its `put` claims the file first.
+
+    A ledger goes by the name that `config.claimant()` gives.
+    """
+
+    def claim(self, name: str) -> None:
+        """Put on record that this ledger needs the file, which need not be there yet."""
+
+    def claims(self) -> Mapping[str, Collection[str]]:
+        """By a file's name, the ledgers that need it."""
+
+    def release(self, name: str, written: float) -> bool:
+        """Give up this ledger's claim, and delete the file if there is no other. True if it went.
+
+        A file that has been put again since `written` stays, and so does the claim.
+        """
+
+
+@runtime_checkable
+class RemoteLedger(Protocol):
+    """What a ledger that several checkouts share offers as well."""
+
+    def identity(self) -> str:
+        """The same for all of them, and for no other ledger, even one restored from its backup."""
 
 
 class Export(Protocol):

@@ -76,6 +76,26 @@ class Remote:
             files.put_file(path, partial := f"{folder}/.{os.urandom(8).hex()}")
             files.mv(partial, f"{folder}/{name}")
 
+    def touch(self, name: str) -> None:
+        """Make an empty file, which may be in a folder of its own."""
+        with self._files(absent_is_normal=False) as (files, folder):
+            if not files.async_impl:
+                files.makedirs(os.path.dirname(f"{folder}/{name}"), exist_ok=True)
+            files.pipe_file(f"{folder}/{name}", b"")
+
+    def below(self, name: str) -> list[str]:
+        """The files at any depth in one of its folders, by their paths from there."""
+        with suppress(FileNotFoundError), self._files() as (files, folder):
+            start = f"{folder}/{name}/"
+            return [path.removeprefix(start) for path in files.find(start)]
+        return []
+
+    def prune(self, name: str) -> None:
+        """Remove a folder if it is empty."""
+        with self._files() as (files, folder), suppress(OSError):
+            if not files.async_impl:
+                files.rmdir(f"{folder}/{name}")
+
     def download(self, name: str, path: str) -> None:
         with self._files() as (files, folder):
             files.get_file(f"{folder}/{name}", path)

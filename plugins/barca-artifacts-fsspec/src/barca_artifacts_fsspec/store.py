@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from barca.config import Config
 from barca.digests import digest, digest_file, stamp
 from barca.errors import UsageError
 from barca.observe import untracked
-from barca.protocols import ArtifactStore, RemoteStore
+from barca.protocols import ArtifactStore, RemoteStore, SharedStore
 from barca_artifacts_fsspec import BARCA_SETTINGS
+from barca_artifacts_fsspec.claims import UNKNOWN, Claims
 from barca_artifacts_fsspec.remote import Remote
 from barca_store_sqlite.folder import FolderArtifacts
 
@@ -37,16 +39,21 @@ def open_artifacts(config: Config) -> ArtifactStore:
     if not (limit := section.get("cache_gb", 10)) >= 0:
         raise UsageError(f"plugins.fsspec.cache_gb is {limit}", "Use a number of at least 0.")
     remote = Remote(f"{url.rstrip('/')}/{config.env}", section.get("options", {}))
-    return FsspecArtifacts(remote, os.path.join(config.state, "artifact-cache"), limit * 1e9)
+    cache = os.path.join(config.state, "artifact-cache")
+    return FsspecArtifacts(remote, cache, limit * 1e9, config.claimant)
 
 
-class FsspecArtifacts(RemoteStore):
-    """An `ArtifactStore` and a `RemoteStore`. A file is cached only once it is uploaded too."""
+class FsspecArtifacts(RemoteStore, SharedStore):
+    """An `ArtifactStore` in which a file is claimed, then uploaded, and only then cached."""
 
-    def __init__(self, remote: Remote, folder: str, limit: float) -> None:
+    def __init__(
+        self, remote: Remote, folder: str, limit: float, claimant: Callable[[], str]
+    ) -> None:
         self.remote = remote
         self.folder = folder
         self.limit = limit
+        self._claimant = claimant
+        self._claims = Claims(remote)
         self._cache = FolderArtifacts(os.path.join(folder, digest(remote.url)[:12]))
         self._verified: dict[str, str] = {}  # The stamp at which each cached file was whole.
         self._room = 0.0  # How much may be added before the cache is measured again.
@@ -55,11 +62,12 @@ class FsspecArtifacts(RemoteStore):
         self._listed_at = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FsspecArtifacts, (self.remote, self.folder, self.limit)
+        claimant = partial(str, self._claimant())  # A worker has no ledger to ask.
+        return FsspecArtifacts, (self.remote, self.folder, self.limit, claimant)
 
     def cached_in(self, folder: str) -> FsspecArtifacts:
         """The same store, for a machine that does not have this one's folder."""
-        return FsspecArtifacts(self.remote, folder, self.limit)
+        return FsspecArtifacts(self.remote, folder, self.limit, self._claimant)
 
     def options_for(self, url: str) -> dict[str, Any]:
         """A sink on the same kind of file system gets the same endpoint and credentials."""
@@ -73,6 +81,7 @@ class FsspecArtifacts(RemoteStore):
         return self._cache.stage()
 
     def put(self, staged: str, name: str) -> None:
+        self.claim(name)
         self.remote.upload(staged, name)
         self._keep(staged, name)
 
@@ -115,9 +124,31 @@ class FsspecArtifacts(RemoteStore):
 
     def delete(self, name: str, written: float | None = None) -> None:
         if written is None or self.remote.written(name) <= written:
-            self._listing.pop(name, None)
-            self._cache.delete(name)
-            self.remote.delete(name)
+            self._delete(name, self._claims.on(name))
+
+    def _delete(self, name: str, claimants: list[str]) -> None:
+        self._listing.pop(name, None)
+        self._cache.delete(name)
+        self.remote.delete(name)
+        self._claims.remove(name, claimants)
+
+    def claim(self, name: str) -> None:
+        with untracked():
+            self._claims.add(name, self._claimant() or UNKNOWN)
+
+    def claims(self) -> dict[str, set[str]]:
+        return self._claims.all()
+
+    def release(self, name: str, written: float) -> bool:
+        ours = [self._claimant()]
+        if self.remote.written(name) > written:
+            return False
+        if self._claims.on(name) == ours:
+            self._delete(name, ours)
+            return True
+        self._cache.delete(name)
+        self._claims.remove(name, ours)
+        return False
 
     def entries(self) -> Iterator[tuple[str, int, float]]:
         """Only what is named like an artifact, since `barca gc` deletes what it does not know."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from itertools import count
 
 import psycopg
@@ -71,6 +72,19 @@ class PostgresLedger(SqlLedger):
     def is_attached(self) -> bool:
         with self.lock:
             return self.connection.is_sound()
+
+    def identity(self) -> str:
+        return self._identity
+
+    @cached_property
+    def _identity(self) -> str:
+        """Not the URL, since each machine may reach the server by another name."""
+        ((database, may_ask),) = self.query(
+            "SELECT current_database(), has_function_privilege('pg_control_system()', 'EXECUTE')"
+        )
+        sql = "SELECT system_identifier FROM pg_control_system()"
+        server = self.query(sql)[0][0] if may_ask else self.salt
+        return f"{server} {database} {self.settings.schema}"
 
     def newest(self, node: str, cache_keys: Sequence[str], most_each: int) -> list[Row]:
         """With LATERAL, the planner uses the index even for a table that it has no figures on."""
