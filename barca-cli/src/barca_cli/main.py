@@ -8,7 +8,6 @@ import signal
 import sys
 from argparse import Namespace
 from contextlib import suppress
-from typing import NoReturn
 
 import barca
 from barca import Kernel, console
@@ -123,8 +122,8 @@ def _as_error(error: BaseException) -> BarcaError:
     return BarcaError(f"{type(error).__name__}: {error}", remedy)
 
 
-def main() -> NoReturn:
-    del sys.path[0 : not sys.flags.safe_path]  # The script's folder is no part of the project.
+def main() -> int:
+    """Returns the exit code, with nothing left for Python to do as it exits."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.set_int_max_str_digits(0)  # A result may be a number of any length.
     streams.install()
@@ -146,4 +145,4 @@ def main() -> NoReturn:
         sys.stderr.flush()
     if "atexit" in sys.modules:  # Plugins' libraries may count on theirs.
         sys.modules["atexit"]._run_exitfuncs()
-    os._exit(code)  # Taking a large graph apart object by object would only cost time.
+    return code

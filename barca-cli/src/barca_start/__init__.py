@@ -1,12 +1,21 @@
 """What the `barca` script runs. It is apart from `barca_cli`, so that it comes before any import."""
 
 import gc
+import os
+import sys
 
 
 def main() -> None:
     # A command makes little garbage with cycles, and collecting would take a fifth of its time.
     # One that stays up turns this back on.
     gc.disable()
+    del sys.path[0 : not sys.flags.safe_path]  # The script's folder is no part of the project.
+    from barca_start.bundle import Bundle
+
+    bundle = Bundle(f"{__spec__.cached}.{sys.hexversion:x}.bundle")
+    bundle.install()
     from barca_cli.main import main
 
-    main()
+    code = main()
+    bundle.save()
+    os._exit(code)  # Taking a large graph apart object by object would only cost time.

@@ -69,12 +69,12 @@ def unflatten_batch(flat: Flat) -> Batch:
 
 def flatten_outcome(outcome: Outcome) -> Flat:
     ticket, status, blob, content, reads, writes, *others = outcome
-    effects = list(map(tuple, reads)), list(map(tuple, writes))
-    return ticket, str(status), blob and tuple(blob), content, *effects, *others
+    effects = reads and list(map(tuple, reads)), writes and list(map(tuple, writes))
+    return ticket, str(status), blob and tuple(blob), content, *effects, others
 
 
 def unflatten_outcome(flat: Flat) -> Outcome:
-    ticket, status, blob, content, reads, writes, *others = flat
+    ticket, status, blob, content, reads, writes, others = flat
     reads = reads and [_new(Read, read) for read in reads]
     writes = writes and [_new(Write, write) for write in writes]
     return _new(

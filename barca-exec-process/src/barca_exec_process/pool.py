@@ -45,6 +45,10 @@ class Pool:
                 worker.send(Say.WARM_UP, warm_up)
 
     def open(self, context: Context) -> Session:
+        with self._lock:
+            for worker in self._idle:  # A prepared one sets itself up while the first job is made.
+                if worker.token is None and worker.can_use(context):
+                    worker.use(context)
         return Session(self, context)
 
     def start_worker(self, fixed_hashes: bool = False) -> Worker:

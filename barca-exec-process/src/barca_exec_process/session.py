@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from barca_exec_process.protocols import Worker, Workers
 
 PATIENCE = 0.03  # Seconds for which a batch may keep jobs that it has not started.
+# To wake for each outcome of quick jobs costs more than the job, so they are left to gather.
+_GATHERING_SECONDS = 0.001
 
 
 class _Assignment:
@@ -30,6 +32,15 @@ class _Assignment:
         self.is_revocable = False  # Its unstarted jobs can be taken back.
         self.has_room = True  # A step gives up its room while it waits for its branches.
         self.is_retiring = False  # Its worker is not to be used again.
+        self.pace: float | None = None  # The seconds that a job took, if one has just ended.
+        self.has_printed = False  # A job that prints cannot end until that has been read.
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether outcomes come in quick succession, and the last of them is not about to."""
+        if self.pace is None or self.has_printed:
+            return False
+        return self.pace < _GATHERING_SECONDS < self.pace * len(self.jobs)
 
     def send(self) -> None:
         batch, tokens = self.batch._replace(jobs=list(self.jobs)), self.worker.start_tokens
@@ -124,8 +135,11 @@ class Session:
         elif self.pool.is_shared(sum(assignment.has_room for assignment in self.assignments)):
             timeout = min(timeout, 0.003)
         self.refused = False
+        if self.assignments and all(assignment.is_streaming for assignment in self.assignments):
+            time.sleep(min(timeout, _GATHERING_SECONDS))
         watch = select.poll()
         for assignment in self.assignments:
+            assignment.pace = None
             for fd in assignment.worker.watched:
                 watch.register(fd, select.POLLIN)
             if assignment.deadline:
@@ -159,6 +173,7 @@ class Session:
             if kind is Say.OUTCOME:
                 self._report(assignment, body)
             elif kind is Say.OUTPUT:
+                assignment.has_printed = True
                 self.news.append(Output(assignment.step_ticket, *body))
             elif kind is Say.STARTED:
                 assignment.deadline = time.monotonic() + (assignment.batch.timeout or 0)
@@ -189,7 +204,7 @@ class Session:
 
     def _report(self, assignment: _Assignment, outcome: Outcome) -> None:
         assignment.jobs.popleft()
-        assignment.deadline = None
+        assignment.deadline, assignment.pace = None, outcome.elapsed
         if assignment.fork:
             assignment.fork.outcomes[outcome.ticket] = outcome
             assignment.fork.sizer.took(outcome.elapsed if outcome.started else 1.0)

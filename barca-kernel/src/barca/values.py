@@ -6,6 +6,7 @@ import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any, BinaryIO, Protocol
 
 from barca.digests import Hasher, digest_bytes, digest_file, stamp
@@ -191,15 +192,16 @@ class Values:
         self.plugins = plugins
         self.verified: dict[str, str] = {}  # The stamp at which each file was found whole.
         self.formats = formats
-
-    def serializer(self, name: str) -> Serializer:
-        return self.plugins.named("barca_serializers", name)  # type: ignore[no-any-return]
+        self.serializer: Callable[[str], Serializer] = cache(
+            partial(plugins.named, "barca_serializers")
+        )
 
     def dump(self, value: object, format: str | None = None) -> Blob:
         for name in [format] if format else self.formats:
             try:
-                if format or self.serializer(name).accepts(value):
-                    return self._dump(value, name)
+                serializer = self.serializer(name)
+                if format or serializer.accepts(value):
+                    return self._dump(value, serializer, name)
             except Exception as error:
                 if isinstance(error, BarcaError):
                     raise
@@ -207,10 +209,10 @@ class Values:
                     raise _unstorable(value, name, error) from error
         raise _unstorable(value, "any format", Unsuited("no serializer accepts it"))
 
-    def _dump(self, value: object, format: str) -> Blob:
+    def _dump(self, value: object, serializer: Serializer, format: str) -> Blob:
         writer = Writer(self.store)
         try:
-            self.serializer(format).dump(value, writer)
+            serializer.dump(value, writer)
             blob = writer.finish(format)
         except BaseException:
             writer.abandon()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from barca import Kernel, protocols
     from barca.config import Config
-    from barca.jobs import Context, Host
+    from barca.jobs import Call, Context, Host
     from barca.model import Edge, NodeSpec
     from barca.plugins import Plugins
     from barca.reads import ReadKind
@@ -88,12 +88,9 @@ def barca_index_python_code(
     project: protocols.Project,
 ) -> Generator[None, list[NodeSpec] | None, list[NodeSpec] | None]:
     """Whichever indexer names a Python function, the digests of its code come from here."""
-    from barca.jobs import SECRET, Call
+    from barca.jobs import SECRET
 
-    files = project.find(".py")[:200]
-    project.expect_work(
-        Call("barca_builtin.runtime.bytecode:warm_up", (files, project.config.cache))
-    )
+    project.expect_work(_warm_up(project.find(".py")[:200], project.config))
     from barca_builtin.index.pipelines import Pipelines
 
     pipelines = Pipelines.of(project)
@@ -101,6 +98,12 @@ def barca_index_python_code(
     if names := _secrets_named(project):
         project.facts[SECRET] = names
     return nodes and pipelines.with_code(nodes)
+
+
+def _warm_up(files: Sequence[str], config: Config) -> Call:
+    from barca.jobs import Call
+
+    return Call("barca_builtin.runtime.bytecode:warm_up", (files, config.cache))
 
 
 def _secrets_named(project: protocols.Project) -> list[str]:
@@ -278,6 +281,16 @@ def barca_check_trials(kernel: Kernel, plan: Plan) -> None:
         from barca_builtin.control.restorable import require_harmless_trial
 
         require_harmless_trial(kernel, plan)
+
+
+@hookimpl(specname="barca_check_plan", trylast=True)
+def barca_expect_work(kernel: Kernel, plan: Plan) -> None:
+    """A sensor or a task is sure to run, so a worker can get ready while the engine does."""
+    from barca.runs import Treatment
+
+    is_sure = not plan.request.is_dry and Treatment.RUN in plan.treatments.values()
+    if is_sure and kernel.config.may_fork:
+        kernel.executor.prepare(_warm_up((), kernel.config))
 
 
 @hookimpl

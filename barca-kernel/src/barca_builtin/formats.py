@@ -19,7 +19,7 @@ _LEAVES = frozenset({str, int, float, bool, type(None)})
 # orjson is several times faster, but importing it costs more than it saves on a small value.
 _MANY_ITEMS, _MANY_BYTES = 5000, 200_000
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_decode = json.JSONDecoder().decode
+_decode = json.JSONDecoder().raw_decode  # What is stored has no white space around it.
 
 
 class _Inexact(Unsuited):
@@ -67,7 +67,7 @@ def _check_floats(levels: list[_Level]) -> None:
 
 def _encoded(value: Any, allow_shared: bool) -> bytes:
     if _small(value):
-        return _encode(value).encode()
+        return (repr(value) if type(value) is int else _encode(value)).encode()
     levels = _levels(value, allow_shared)
     sizes = (len(container) for level in levels for container in chain(*level))
     if any(total > _MANY_ITEMS for total in accumulate(sizes)):
@@ -124,7 +124,7 @@ class Json:
 
             with suppress(orjson.JSONDecodeError):  # It refuses a lone surrogate.
                 return orjson.loads(data)
-        return _decode(data.decode())
+        return _decode(data.decode())[0]
 
 
 class Pickle:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _RESULT = "r." + COLUMNS["results"].replace(", ", ", r.")  # The columns of `results r`.
 _CHUNK = 900  # Well under any database's limit on bound variables.
+_MOST_RESULTS_KEPT = 20_000
 _EVERY_RUN = RunFilter()
 # CROSS JOIN makes SQLite start from the table on its left.
 _POINTED_AT = (
@@ -50,6 +51,7 @@ class SqlLedger:
         self.lock = RLock()
         self.salt = ""
         self._is_writing = False
+        self._last_current: tuple[object, list[Result]] = None, []
         self.revision()
 
     # Talking to the database
@@ -146,11 +148,21 @@ class SqlLedger:
 
     def current(self, nodes: Sequence[str], keys: Sequence[str] | None = None) -> list[Result]:
         if keys is None:
-            return self._among(rows.as_results, _CURRENT + " AND p.node IN", (), nodes)
+            return self._all_current(list(nodes))
         sql = _CURRENT + " AND p.node = ? AND p.key IN"
         return [
             found for node in nodes for found in self._among(rows.as_results, sql, [node], keys)
         ]
+
+    def _all_current(self, nodes: list[str]) -> list[Result]:
+        """A server or a notebook asks the same again and again, and it seldom has changed."""
+        question = self.revision(), self.salt, nodes
+        asked, answer = self._last_current
+        if question != asked:
+            answer = self._among(rows.as_results, _CURRENT + " AND p.node IN", (), nodes)
+            if len(answer) <= _MOST_RESULTS_KEPT and not self._is_writing:
+                self._last_current = question, answer
+        return list(answer)
 
     def pinned(self) -> list[Result]:
         return self._read(rows.as_results, _POINTED_AT.format("pins"), ())

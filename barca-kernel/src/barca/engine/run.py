@@ -181,15 +181,19 @@ class Run:
         self._keep_graph()
         # The walk has work here only if another run has done a step's.
         if dispatcher.is_draining or not self._walk.has_work:
-            # Commit when the alternative is to wait. That costs more than a quick step does.
+            # A commit costs more than a quick step, so it comes once the workers have their work.
+            if journal.is_overdue and journal.has_uncommitted:
+                self._commit()
             has_uncommitted = journal.has_uncommitted
             heard = dispatcher.receive(journal.patience if has_uncommitted else 0.02)
-            is_due = has_uncommitted and (not heard or journal.is_overdue)
-            if is_due or (not heard and self._history.is_outdated):
-                journal.changes.runs.append(self._record_so_far())
-                journal.flush()
+            if not heard and (has_uncommitted or self._history.is_outdated):
+                self._commit()
         if not dispatcher.is_draining:
             self._walk.advance()
+
+    def _commit(self) -> None:
+        self._journal.changes.runs.append(self._record_so_far())
+        self._journal.flush()
 
     def _record_so_far(self) -> RunRecord:
         """It tells other processes how far the run is, and stands if this one dies."""
@@ -325,12 +329,6 @@ class Run:
         """A run in which nothing has to run starts no worker."""
         if self._dispatcher:
             return self._dispatcher
-        from barca.engine.dispatch import Dispatcher
-        from barca.engine.logs import Logs
-        from barca.engine.recorder import Recorder
-        from barca.engine.supervisor import RunSupervisor
-        from barca.jobs import INSIDE_STEP
-
         parts, journal, plugins = self._parts, self._journal, self._parts.plugins
         journal.announce()
         specs, origin = [node.spec for node in self._walk.nodes.values()], self._plan.graph.origin
@@ -339,6 +337,13 @@ class Run:
         born_after = origin.imported_at or (self._began if needs_new_worker else 0.0)
         executor = parts.executor_for(specs)
         session = executor.open(parts.context(origin.sources, born_after, journal.ledger.salt))
+        # Only now, so that a worker gets ready meanwhile.
+        from barca.engine.dispatch import Dispatcher
+        from barca.engine.logs import Logs
+        from barca.engine.recorder import Recorder
+        from barca.engine.supervisor import RunSupervisor
+        from barca.jobs import INSIDE_STEP
+
         logs = Logs(self._id, journal, self._events, self._history.sequence, parts.clock)
         recorder = Recorder(self._context, plugins, journal, self._evidence)
         self._supervisor = RunSupervisor(

@@ -132,7 +132,8 @@ class Walk:
             if plan.keys:  # A refresh is then a matter of each key.
                 treatment = plan.keys.unforced.get(id, treatment)
             kind, lacks_inputs = kind_named(spec.kind), len(present) < len(edges)
-            planned = PlannedNode(spec, kind, treatment, is_dry or id in forecast, lacks_inputs)
+            is_forecast = is_dry or id in forecast
+            planned = make(PlannedNode, (spec, kind, treatment, is_forecast, lacks_inputs, ""))
             node = nodes[id] = Node(planned, epoch)
             for edge in present:
                 self._join(node, edge, nodes[edge.upstream])

@@ -76,7 +76,7 @@ class Templates:
 
     def prepare(self, batch: Batch) -> Iterator[Preparation]:
         self._is_in_use, job, start = True, batch.jobs[0], time.perf_counter()
-        if self._stage is not Stage.STEPS and not self._needs_no_template(batch):
+        if self._stage is not Stage.STEPS:
             if self._stage < Stage.PROJECT:
                 yield from self._prepare_libraries(job)
             if self._import_the_project(batch):
@@ -157,19 +157,19 @@ class Templates:
             if self._holds_too_much():
                 self._found_tuning = True
                 yield Preparation.GO_BACK
-        if not self._footprint or self._footprint.is_safe_to_fork():
+        if self._is_cheap_to_start_again:
+            self._footprint = self._importer.footprint = Footprint()
+        elif not self._footprint or self._footprint.is_safe_to_fork():
             yield from self._fork(Stage.PROJECT)
         self._stage = Stage.PROJECT
 
     # The project
 
-    def _needs_no_template(self, batch: Batch) -> bool:
-        """To start again would then cost no more than a fork."""
+    @property
+    def _is_cheap_to_start_again(self) -> bool:
+        """So a template that has not imported the project would save nothing."""
         is_first = self._stage is Stage.BARE and self._host.is_quick_to_replace
-        if not (is_first and self.imports.are_trivial):
-            return False
-        job = batch.jobs[0]
-        return not job.call and (not self._import_the_project(batch) or self._can_run_in_place(job))
+        return is_first and self.imports.are_trivial
 
     def _import_the_project(self, batch: Batch) -> bool:
         """As far as the first job needs it. False if that fails, as the job then will."""
@@ -227,7 +227,7 @@ class Templates:
 
     def _can_run_in_place(self, job: Job) -> bool:
         """A step that has no way to change anything leaves a template as good as it was."""
-        if job.call or any(b.format != "json" for given in job.arguments for b in given.blobs):
+        if job.call or {b.format for given in job.arguments for b in given.blobs} - {"json"}:
             return False
         reach = self._reach_of(job)
         return not reach or reach.is_plain

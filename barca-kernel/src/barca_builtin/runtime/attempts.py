@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from barca.jobs import Host, JobStatus, Outcome
@@ -19,6 +19,15 @@ from barca_builtin.runtime.importer import Importer
 from barca_builtin.runtime.inherited import inherited_reads
 from barca_builtin.runtime.recording import MODULE, Recording
 from barca_builtin.runtime.storing import Stored
+
+_OK = JobStatus.OK
+
+
+def _nested(managers: Iterable[AbstractContextManager[object]]) -> ExitStack:
+    with ExitStack() as stack:
+        for manager in managers:
+            stack.enter_context(manager)
+        return stack.pop_all()
 
 
 class Attempts:
@@ -52,14 +61,10 @@ class Attempts:
         before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
         token = paused.set(False)
         try:
-            if managers := self._wraps and self._plugins.hook("barca_wrap_step")(node=node):
-                with ExitStack() as stack:
-                    for manager in managers:
-                        stack.enter_context(manager)
-                    stored = self.globals.isolated(node.file, facts.seeds, work)
-            else:
+            managers = self._plugins.hook("barca_wrap_step")(node=node) if self._wraps else ()
+            with managers[0] if len(managers) == 1 else _nested(managers):
                 stored = self.globals.isolated(node.file, facts.seeds, work)
-            outcome = Outcome(0, JobStatus.OK, *stored)
+            outcome = Outcome(0, _OK, *stored)
         except Lost:
             raise
         except BaseException as error:

@@ -7,6 +7,7 @@ import pickle
 from _thread import RLock
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from barca import BranchResultError, ParallelError, observe
@@ -65,7 +66,9 @@ def run_elsewhere(
 def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
     """A call with large arguments goes through the artifact store, unless it holds a secret."""
     try:
-        pickled = _pickled(call)
+        # Each class in a pickle is looked up and vetted as it is loaded, so `partial` is left out.
+        parts = (call.func, call.args, call.keywords) if type(call) is partial else (call, (), {})
+        pickled = _pickled(parts)
     except Exception as error:
         raise StepFailed(
             f"a parallel() branch cannot be sent to a worker: {error}",
@@ -76,7 +79,7 @@ def _packed(call: Callable[[], Any], values: Values) -> bytes | Blob:
     return values.dump(pickled, "pickle")
 
 
-def _pickled(call: Callable[[], Any]) -> bytes:
+def _pickled(call: object) -> bytes:
     with suppress(Exception):  # It has a lambda or a local function, which takes the slower way.
         return pickle.dumps(call, 5)
     import cloudpickle

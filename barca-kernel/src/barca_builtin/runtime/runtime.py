@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from barca import jobs, reads
@@ -37,6 +38,8 @@ from barca_builtin.runtime.inherited import all_import_reads, inherited_reads
 from barca_builtin.runtime.observer import Observer
 from barca_builtin.runtime.recording import MODULE
 from barca_builtin.runtime.steps import Steps
+
+_function_named = cache(resolve)
 
 
 class Runtime:
@@ -177,7 +180,7 @@ class Runtime:
         self._observer.system_calls.expect(self._acts(job.node))
         try:
             if job.call:
-                found = resolve(job.call.function)(self, job.node, *job.call.arguments)
+                found = _function_named(job.call.function)(self, job.node, *job.call.arguments)
                 outcome = found if type(found) is Outcome else Outcome(0, value=found)
             else:
                 outcome = work() if work else self.steps.step(job)

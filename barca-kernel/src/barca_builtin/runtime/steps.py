@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pickle import loads
 from typing import Any
 
@@ -36,13 +37,18 @@ class Steps:
         self._importer, self._values, self._host = importer, values, host
         self.context = context
         self._caller = Caller(stack)
+        self._last: tuple[NodeSpec, Callable[..., Any]] | None = None  # Of the job before.
 
     def function(self, node: NodeSpec) -> Callable[..., Any]:
+        if self._last and self._last[0] is node and self._importer.current == node.file:
+            return self._last[1]
         start = time.perf_counter()
         try:
-            return self._importer.plugins.kind(node.kind).function(node) or self.functions.of(node)
+            found = self._importer.plugins.kind(node.kind).function(node) or self.functions.of(node)
         finally:
             self.import_seconds += time.perf_counter() - start
+        self._last = node, found
+        return found
 
     def step(self, job: Job) -> Outcome:
         node = job.node
@@ -80,7 +86,7 @@ class Steps:
             self._host.on_start()
         threads = leftovers.threads()
         outcome = self.attempts.observed(node, function, is_cached, work)
-        if secrets := [read.name for read in outcome.reads if read.kind == reads.SECRET]:
+        if secrets := outcome.reads and [r.name for r in outcome.reads if r.kind == reads.SECRET]:
             with untracked():  # It may have been a child that asked for them.
                 jobs.secrets.update(filter(None, map(os.environ.get, secrets)))
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
@@ -129,7 +135,8 @@ class Steps:
 
         def work() -> Stored:
             nonlocal has_returned
-            value = self.call(node, loads(pickled), {})
+            called, arguments, keywords = loads(pickled)
+            value = self.call(node, partial(called, *arguments, **keywords), {})
             has_returned = True
             return Stored(self.storing.dump(value, None))
 
