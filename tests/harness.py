@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import textwrap
@@ -108,7 +107,6 @@ class Project:
             env=self.env,
             text=True,
             errors="replace",
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             **{**pipes, **options},
         )
         self.processes.append(process)

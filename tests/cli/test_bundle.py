@@ -42,7 +42,9 @@ def test_an_edited_module_takes_the_place_of_its_bundled_code(project, installed
 
 
 def test_a_module_that_shadows_a_bundled_one_is_found_first(project, installed):
-    (installed / "gettext.py").write_text("print('shadowed'); gettext = ngettext = str")
+    (installed / "gettext.py").write_text(
+        "print('shadowed', flush=True)\ngettext = str\nngettext = max"
+    )
     assert "shadowed" in project.barca("--help").stdout
 
 
@@ -51,4 +53,6 @@ def test_a_bundle_that_was_cut_short_is_made_again(project, installed, kept):
     bundle = bundle_in(installed)
     bundle.write_bytes(short := bundle.read_bytes()[:kept])
     assert "to begin:" in project.barca("--help").stdout
-    assert len(bundle.read_bytes()) > len(short)
+    assert bundle.read_bytes() != short
+    bundle.write_bytes(bundle.read_bytes().replace(b"to begin:", b"to start:"))
+    assert "to start:" in project.barca("--help").stdout

@@ -24,7 +24,10 @@ Index = dict[str, tuple[Stamp, int, int, str]]  # By source file: its stamp, sta
 _INDEX_START_BYTES = 8
 _LIBRARY = os.path.dirname(os.__file__)
 # Python lists an archive of its library, which hardly any installation has, before the folder.
-_STANDARD_PATH = ["{}/python{}{}.zip".format(os.path.dirname(_LIBRARY), *sys.version_info), _LIBRARY]
+_STANDARD_PATH = [
+    "{}/python{}{}.zip".format(os.path.dirname(_LIBRARY), *sys.version_info),
+    _LIBRARY,
+]
 
 
 class Bundle:
