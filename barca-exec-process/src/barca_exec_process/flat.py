@@ -69,8 +69,9 @@ def unflatten_batch(flat: Flat) -> Batch:
 
 def flatten_outcome(outcome: Outcome) -> Flat:
     ticket, status, blob, content, reads, writes, *others = outcome
-    effects = reads and list(map(tuple, reads)), writes and list(map(tuple, writes))
-    return ticket, str(status), blob and tuple(blob), content, *effects, others
+    flat_reads = [tuple(read) for read in reads] if reads else ()
+    flat_writes = [tuple(write) for write in writes] if writes else ()
+    return ticket, str(status), blob and tuple(blob), content, flat_reads, flat_writes, others
 
 
 def unflatten_outcome(flat: Flat) -> Outcome:

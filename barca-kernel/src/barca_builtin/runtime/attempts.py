@@ -58,7 +58,7 @@ class Attempts:
         facts, outer = Facts.of(node), observer.recording
         self.tenancy.begin(function)
         recording = observer.recording = Recording(observer.world, everything)
-        before = sys.stdout, sys.stderr, sys.stdin, sys.path[:]
+        streams, path = (sys.stdout, sys.stderr, sys.stdin), sys.path[:]
         token = paused.set(False)
         try:
             managers = self._plugins.hook("barca_wrap_step")(node=node) if self._wraps else ()
@@ -73,8 +73,9 @@ class Attempts:
         finally:
             paused.reset(token)
             observer.recording = None
-            is_changed = sys.path != before[-1]
-            sys.stdout, sys.stderr, sys.stdin, sys.path[:] = before
+            sys.stdout, sys.stderr, sys.stdin = streams
+            if is_changed := sys.path != path:
+                sys.path[:] = path
             os.chdir(importer.layout.root)
             is_changed |= importer.environment.restore()
             found = observer.finish(recording)

@@ -86,7 +86,7 @@ class Steps:
             self._host.on_start()
         threads = leftovers.threads()
         outcome = self.attempts.observed(node, function, is_cached, work)
-        if secrets := outcome.reads and [r.name for r in outcome.reads if r.kind == reads.SECRET]:
+        if outcome.reads and (secrets := [r.name for r in outcome.reads if r.kind == reads.SECRET]):
             with untracked():  # It may have been a child that asked for them.
                 jobs.secrets.update(filter(None, map(os.environ.get, secrets)))
         if self._host.owns_process and leftovers.left_a_thread(threads, self._importer.file_of):
