@@ -3,7 +3,7 @@
 import pytest
 from engine.fakes import Rules, node, result
 
-from barca.engine.decide import Culprit, Inputs, Obstacle, PlannedNode, decide, reconsider
+from barca.engine.deciding.decide import Culprit, Inputs, Obstacle, PlannedNode, decide, reconsider
 from barca.records import StepId
 from barca.runs import Cause, Reason, Treatment
 

@@ -2,10 +2,10 @@
 
 from engine.fakes import Rules, blob, node, result
 
-from barca.engine.decide import PlannedNode
-from barca.engine.dispatch import Dispatcher
-from barca.engine.journal import Journal
+from barca.engine.deciding.decide import PlannedNode
 from barca.engine.progress import Input, Node, Step
+from barca.engine.recording.journal import Journal
+from barca.engine.running.dispatch import Dispatcher
 from barca.jobs import Failure, Form, JobStatus, Outcome
 from barca.runs import Treatment
 from barca_builtin.memory import open_ledger

@@ -14,7 +14,7 @@ import pytest
 
 from barca import BarcaError, Kernel
 from barca.axes import Places
-from barca.engine import summaries
+from barca.engine.partitioning import summaries
 from barca.runs import Request
 
 FIRST_SEED = int(os.environ.get("FIRST_STORY", 0))

@@ -9,14 +9,13 @@ from _thread import RLock
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from barca.config import ENV_VARIABLE, FILE, Config
 from barca.digests import digest
 from barca.errors import BarcaError, NotFound, UsageError, unknown
 from barca.plugins import Installed, Plugins
 from barca.reads import World
-from barca.records import LAST_FAILURES, OVERWRITTEN
 
 if TYPE_CHECKING:
     from barca.api_types import (
@@ -41,11 +40,10 @@ if TYPE_CHECKING:
         NodeSource,
         PythonInterface,
     )
-    from barca.records import Result, StateTable
+    from barca.records import Result
     from barca.runs import Event, Plan, Request, RunReport
     from barca.values import Values
 
-T = TypeVar("T")
 _COMMANDS = ("get", "run", "tick", "status")
 # What the shell changes from one command to the next, and no step depends on.
 _SHELL_STATE = ("_", "OLDPWD", "PYTEST_CURRENT_TEST")
@@ -276,10 +274,12 @@ class Kernel:
             request = self.control.steer(graph, request)
         # Only now, so that a worker that indexing has started gets ready meanwhile.
         from barca.engine.plan import make_plan
+        from barca.engine.stored import StoredResults
 
-        plan = make_plan(graph, request, self.plugins, _Stored(self), self._overrides_in(graph))
+        stored = StoredResults(lambda: self.reader, lambda: self.artifacts)
+        plan = make_plan(graph, request, self.plugins, stored, self._overrides_in(graph))
         if plan.selection:
-            from barca.engine.demand import refuse_undeclared_keys
+            from barca.engine.partitioning.demand import refuse_undeclared_keys
 
             refuse_undeclared_keys(plan, self.plugins, self.clock())
         self.plugins.hook("barca_check_plan")(kernel=self, plan=plan)
@@ -343,7 +343,7 @@ class Kernel:
 
     def call(self, graph: Graph, node: NodeSpec | None, call: Call) -> Any:
         """Make a call in a worker, outside any run, and return what it returns."""
-        from barca.engine.calls import call_and_wait
+        from barca.engine.running.calls import call_and_wait
 
         context = self.context(graph.origin.sources, graph.origin.imported_at)
         return call_and_wait(self.executor_for([node] if node else []), context, node, call)
@@ -431,42 +431,3 @@ class Kernel:
     def forget(self, target: Target, **options: Unpack[ChangeOptions]) -> Document:
         """Drop all of a node's results."""
         return self.control.forget(*self._python.locate(target), **options)
-
-
-class _Stored:
-    """What planning asks of the store, which is not opened unless it does."""
-
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
-
-    def has_results(self, node: str) -> bool:
-        return self._kernel.reader.has_results(node)
-
-    def can_be_served(self, node: str) -> bool:
-        blobs = [result.blob for result in self._kernel.reader.current([node], [""])]
-        artifacts = self._kernel.artifacts
-        return any(b.data is not None or artifacts.has(b.artifact, b.size) for b in blobs)
-
-    def failed_keys(self) -> dict[str, dict[str, bool]]:
-        return {
-            node: {key: failure.was_refresh for key, failure in failures.items()}
-            for node, failures in self._by_node_and_key(LAST_FAILURES).items()
-        }
-
-    def is_overwritten_by_a_trial(self, node: str) -> bool:
-        current = self._kernel.reader.current([node]) if node in self._overwritten else ()
-        return any(self._overwritten[node].get(result.key) == result.uid for result in current)
-
-    def pinned_nodes(self) -> set[str]:
-        return {result.node for result in self._kernel.reader.pinned()}
-
-    @cached_property
-    def _overwritten(self) -> dict[str, dict[str, int]]:
-        return self._by_node_and_key(OVERWRITTEN)
-
-    def _by_node_and_key(self, table: StateTable[T]) -> dict[str, dict[str, T]]:
-        found: dict[str, dict[str, T]] = {}
-        for name, entry in table.read(self._kernel.reader).items():
-            node, _, key = name.partition("\n")
-            found.setdefault(node, {})[key] = entry
-        return found

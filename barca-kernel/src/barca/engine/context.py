@@ -9,7 +9,7 @@ from barca.runs import Note
 
 if TYPE_CHECKING:
     from barca.config import Config
-    from barca.engine.journal import Journal
+    from barca.engine.recording.journal import Journal
     from barca.jobs import Call, Failure, Outcome
     from barca.protocols import ArtifactStore
     from barca.reads import World

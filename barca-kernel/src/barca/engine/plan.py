@@ -49,7 +49,7 @@ def make_plan(
     if batch is None and request.is_tick:
         batch = graph.find(request.targets[0]).options.freshness.settings.get("batch")  # type: ignore[assignment]
     if batch is not None:
-        from barca.engine.grouping import groupings_asked
+        from barca.engine.partitioning.grouping import groupings_asked
 
         plan = plan._replace(groupings=groupings_asked(graph, batch))
     if request.command in ("get", "run") and not (request.skip_blocked or request.defer):

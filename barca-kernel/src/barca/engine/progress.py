@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest
 from barca.engine import make
-from barca.engine.decide import Decision, PlannedNode
+from barca.engine.deciding.decide import Decision, PlannedNode
 from barca.records import StepId, StepStatus
 from barca.runs import SEVERITY
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.axes import Axis, Listed, Places
-    from barca.engine.grid import Grid
+    from barca.engine.partitioning.grid import Grid
     from barca.jobs import Outcome
     from barca.keys import KeyValue
     from barca.model import Edge, Grouping
@@ -122,7 +122,7 @@ class Node:
     refreshed: Collection[str] = ()  # The keys whose refresh an earlier run has done.
     is_steered: bool = False  # A trial, a retry or `--defer` may find it results: see `Steerer`.
     replaces_current = True  # False where a trial would change what other runs serve.
-    listing = ""  # It has the versions of the vouched keys: see `barca.engine.listings`.
+    listing = ""  # It has the versions of the vouched keys: see `barca.engine.recording.listings`.
     entries: Entries | None = None
     summarized_version = ""  # The version of all of its keys together, if a summary has it.
     followup_failed = False

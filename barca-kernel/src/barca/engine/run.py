@@ -9,12 +9,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 from barca.engine.context import Context
-from barca.engine.events import Events, Listener
-from barca.engine.evidence import StoredEvidence
-from barca.engine.history import History, opening_record
-from barca.engine.journal import Journal
+from barca.engine.deciding.evidence import StoredEvidence
+from barca.engine.deciding.walk import Walk
 from barca.engine.progress import Node, Restart, Step
-from barca.engine.report import (
+from barca.engine.recording.events import Events, Listener
+from barca.engine.recording.history import History, opening_record
+from barca.engine.recording.journal import Journal
+from barca.engine.recording.report import (
     Reports,
     Tally,
     as_error,
@@ -23,7 +24,6 @@ from barca.engine.report import (
     status_of,
     step_report,
 )
-from barca.engine.walk import Walk
 from barca.errors import Cancelled
 from barca.records import RECORDED_GRAPH, SERVED, RunRecord, StepId, StepStatus, storable
 from barca.runs import USABLE, Plan, RunReport, new_run_id
@@ -31,10 +31,10 @@ from barca.runs import USABLE, Plan, RunReport, new_run_id
 if TYPE_CHECKING:
     from barca import jobs
     from barca.config import Config
-    from barca.engine.dispatch import Dispatcher
-    from barca.engine.explain import Explainer
-    from barca.engine.key_layout import KeyFinder
-    from barca.engine.supervisor import RunSupervisor
+    from barca.engine.deciding.explain import Explainer
+    from barca.engine.partitioning.key_layout import KeyFinder
+    from barca.engine.running.dispatch import Dispatcher
+    from barca.engine.running.supervisor import RunSupervisor
     from barca.model import Graph, NodeSpec, SourceFile
     from barca.plugins import Plugins
     from barca.protocols import (
@@ -264,7 +264,7 @@ class Run:
             return
         self._graph_is_kept, graph, journal = True, self._plan.graph, self._journal
         if journal.writable and RECORDED_GRAPH.get(journal, "recorded") != graph.digest:
-            from barca.engine.definitions import record_definitions
+            from barca.engine.recording.definitions import record_definitions
 
             record_definitions(graph, journal, self._sources_of, self._parts.clock())
         self._parts.save_caches()
@@ -309,7 +309,7 @@ class Run:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        from barca.engine.explain import Explainer
+        from barca.engine.deciding.explain import Explainer
 
         return Explainer(self._journal, self._evidence, self._sources_of, self.variable)
 
@@ -321,7 +321,7 @@ class Run:
 
     @cached_property
     def key_finder(self) -> KeyFinder:
-        from barca.engine.key_finder import WorkerKeyFinder
+        from barca.engine.partitioning.key_finder import WorkerKeyFinder
 
         return WorkerKeyFinder(self._journal, self._ask, self._record.started, self._parts.tolerant)
 
@@ -338,10 +338,10 @@ class Run:
         executor = parts.executor_for(specs)
         session = executor.open(parts.context(origin.sources, born_after, journal.ledger.salt))
         # Only now, so that a worker gets ready meanwhile.
-        from barca.engine.dispatch import Dispatcher
-        from barca.engine.logs import Logs
-        from barca.engine.recorder import Recorder
-        from barca.engine.supervisor import RunSupervisor
+        from barca.engine.recording.logs import Logs
+        from barca.engine.recording.recorder import Recorder
+        from barca.engine.running.dispatch import Dispatcher
+        from barca.engine.running.supervisor import RunSupervisor
         from barca.jobs import INSIDE_STEP
 
         logs = Logs(self._id, journal, self._events, self._history.sequence, parts.clock)
@@ -376,7 +376,7 @@ class Run:
         (self._dispatcher or self._dispatch()).add(step)
 
     def override(self, node: Node) -> None:
-        from barca.engine.overrides import give
+        from barca.engine.deciding.overrides import give
 
         value, parts = self._plan.overrides[node.spec.id], self._parts
         give(node, value, parts.values, parts.plugins, self._record.started)
@@ -389,7 +389,7 @@ class Run:
         subject: Step | None,
         then: Callable[[jobs.Outcome], None],
     ) -> None:
-        from barca.engine.dispatch import PendingCall
+        from barca.engine.running.dispatch import PendingCall
         from barca.jobs import Call
 
         def ended(outcome: jobs.Outcome) -> None:
@@ -400,7 +400,7 @@ class Run:
         self._dispatch().add_call(PendingCall(node, call, ended, subject, is_dry))
 
     def call_for(self, step: StepId, call: jobs.Call, then: Callable[[jobs.Outcome], None]) -> None:
-        from barca.engine.dispatch import PendingCall
+        from barca.engine.running.dispatch import PendingCall
 
         def ended(outcome: jobs.Outcome) -> None:
             self._evidence.world_changed()

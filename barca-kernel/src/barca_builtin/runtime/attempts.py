@@ -61,10 +61,10 @@ class Attempts:
         streams, path = (sys.stdout, sys.stderr, sys.stdin), sys.path[:]
         token = paused.set(False)
         try:
-            managers = self._plugins.hook("barca_wrap_step")(node=node) if self._wraps else ()
+            managers = self._plugins.hook("barca_wrap_step")(node=node) if self._wraps else []
             with managers[0] if len(managers) == 1 else _nested(managers):
                 stored = self.globals.isolated(node.file, facts.seeds, work)
-            outcome = Outcome(0, _OK, *stored)
+            outcome = Outcome(0, _OK, stored.blob, stored.content)
         except Lost:
             raise
         except BaseException as error:

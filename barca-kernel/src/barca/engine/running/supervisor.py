@@ -6,18 +6,18 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from barca.engine.deciding.rivals import Rivals
 from barca.engine.progress import Restart
-from barca.engine.rivals import Rivals
 from barca.jobs import PROGRESS, SECRET, Failure, Outcome, Output
 from barca.runs import Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.history import History
-    from barca.engine.logs import Logs
+    from barca.engine.deciding.evidence import StoredEvidence
+    from barca.engine.deciding.walk import Walk
     from barca.engine.progress import Node, Step
-    from barca.engine.recorder import Recorder
-    from barca.engine.walk import Walk
+    from barca.engine.recording.history import History
+    from barca.engine.recording.logs import Logs
+    from barca.engine.recording.recorder import Recorder
     from barca.records import Blob, StepId, StepStatus
     from barca.secrets import Mask
 
@@ -89,7 +89,7 @@ class RunSupervisor:
             from barca.secrets import Mask
 
             self._mask = Mask(self._secrets)
-        from barca.engine.masking import masked
+        from barca.engine.running.masking import masked
 
         return list(masked(self._mask, news))
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from barca.engine.inputs import shared_versions, version_names
+from barca.engine.deciding.inputs import shared_versions, version_names
 from barca.model import Role
 from barca.records import HELPER_PARTS
 from barca.runs import BASIS, USABLE, Cause, Reason
 
 if TYPE_CHECKING:
-    from barca.engine.definitions import Sources
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.journal import Journal
+    from barca.engine.deciding.evidence import StoredEvidence
     from barca.engine.progress import Node, Step
+    from barca.engine.recording.definitions import Sources
+    from barca.engine.recording.journal import Journal
     from barca.model import NodeSpec
     from barca.records import Result
 

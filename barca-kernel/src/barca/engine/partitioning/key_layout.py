@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from barca.axes import Axis, Listed
 from barca.digests import digest
-from barca.engine.decide import Culprit, Decision
-from barca.engine.grid import Grid
+from barca.engine.deciding.decide import Culprit, Decision
+from barca.engine.partitioning.grid import Grid
 from barca.engine.progress import Link, Node, NotYet, Step
 from barca.errors import UsageError
 from barca.records import StepStatus
@@ -78,7 +78,7 @@ class KeyLayout:
             node.give_grid(grid := Grid([dimension.name for dimension in dimensions], axes))
             node.links = [self._link(node, e.mapping, up) for e, up in node.mapped if e.mapping]
             if node.grouping and node.grouping.is_strict:
-                from barca.engine.grouping import refuse_ungrouped
+                from barca.engine.partitioning.grouping import refuse_ungrouped
 
                 refuse_ungrouped(node, grid, node.grouping)
         except UsageError as error:

@@ -12,8 +12,8 @@ from barca.records import LOG_DRAFTS, LogBlock, StepId, storable
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
-    from barca.engine.events import Events
-    from barca.engine.journal import Journal
+    from barca.engine.recording.events import Events
+    from barca.engine.recording.journal import Journal
     from barca.jobs import Output
 
 KEPT_AT_EACH_END = 1 << 19  # Bytes, for each attempt of each step.

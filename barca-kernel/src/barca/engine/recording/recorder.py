@@ -12,9 +12,9 @@ from barca.records import LAST_FAILURES, LastFailure, Result
 from barca.runs import Reason
 
 if TYPE_CHECKING:
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.journal import Journal
+    from barca.engine.deciding.evidence import StoredEvidence
     from barca.engine.progress import Step
+    from barca.engine.recording.journal import Journal
     from barca.jobs import Outcome
     from barca.protocols import RunContext
     from barca.rules import Rules

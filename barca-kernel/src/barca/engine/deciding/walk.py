@@ -8,21 +8,21 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 from barca.engine import make
-from barca.engine.decide import Inputs, PlannedNode, decide, reconsider
-from barca.engine.inputs import inputs_of, shared_versions
-from barca.engine.listings import list_run
+from barca.engine.deciding.decide import Inputs, PlannedNode, decide, reconsider
+from barca.engine.deciding.inputs import inputs_of, shared_versions
 from barca.engine.progress import Input, Node, Step
+from barca.engine.recording.listings import list_run
 from barca.model import SAME_KEY, Grouping, Role, Take
 from barca.records import FOUND_DEPENDENCIES, StepId, StepStatus
 from barca.runs import Cause, Reason, Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.batched import Batched
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.journal import Journal
-    from barca.engine.key_layout import KeyFinder
-    from barca.engine.partitions import Partitions
-    from barca.engine.steering import Steerer
+    from barca.engine.deciding.evidence import StoredEvidence
+    from barca.engine.deciding.steering import Steerer
+    from barca.engine.partitioning.batched import Batched
+    from barca.engine.partitioning.key_layout import KeyFinder
+    from barca.engine.partitioning.partitions import Partitions
+    from barca.engine.recording.journal import Journal
     from barca.model import Edge, NodeSpec
     from barca.protocols import Fallback, Followup
     from barca.records import Result
@@ -85,9 +85,9 @@ class Walk:
 
     @cached_property
     def partitions(self) -> Partitions:
-        from barca.engine.key_layout import KeyLayout
-        from barca.engine.partitions import Partitions
-        from barca.engine.summaries import Summaries
+        from barca.engine.partitioning.key_layout import KeyLayout
+        from barca.engine.partitioning.partitions import Partitions
+        from barca.engine.partitioning.summaries import Summaries
 
         driver, stores = self._driver, (self.journal, self._evidence)
         layout = KeyLayout(self.rules, driver.key_finder, driver.override)
@@ -105,7 +105,7 @@ class Walk:
 
     @cached_property
     def _steerer(self) -> Steerer:
-        from barca.engine.steering import Steerer
+        from barca.engine.deciding.steering import Steerer
 
         return Steerer(self.journal, self._evidence, self._driver.variable, self._driver.fallback)
 
@@ -142,7 +142,7 @@ class Walk:
             elif spec.options.batch:
                 self._give_grouping(node, plan.groupings.get(id, spec.options.batch))
         if not is_dry and (found := self.journal.state(FOUND_DEPENDENCIES.name)):
-            from barca.engine.found import add_found_dependencies
+            from barca.engine.deciding.found import add_found_dependencies
 
             add_found_dependencies(nodes, found, plan.narrowed)
         self._to_open.extend([node for node in nodes.values() if not node.waiting])
@@ -151,7 +151,7 @@ class Walk:
                 unpartitioned[result.node].current = result
         self._give_pins()
         if plan.request.defer or any(plan.request.steering):
-            from barca.engine.steering import steer
+            from barca.engine.deciding.steering import steer
 
             steer(nodes.values(), plan.request, self.rules)
 
@@ -163,7 +163,7 @@ class Walk:
         return tuple(self.plan.waited_for(edges)) if self.plan.advisory else edges
 
     def _give_grouping(self, node: Node, grouping: Grouping) -> None:
-        from barca.engine.batched import Batched
+        from barca.engine.partitioning.batched import Batched
 
         node.grouping = grouping
         self._has_to_lay_out |= grouping.is_strict
@@ -379,7 +379,7 @@ class Walk:
 
     def _follow_up(self, node: Node, followups: Sequence[Followup]) -> None:
         """One after another. The node's consumers wait, since they may read what those write."""
-        from barca.engine.report import node_report
+        from barca.engine.recording.report import node_report
 
         if followups:
             followups[0].start(node_report(node), lambda: self._follow_up(node, followups[1:]))

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
-from barca.engine.decide import Decision
-from barca.engine.grouping import calls_of
-from barca.engine.key_layout import NoKeys
+from barca.engine.deciding.decide import Decision
+from barca.engine.partitioning.grouping import calls_of
+from barca.engine.partitioning.key_layout import NoKeys
 from barca.engine.progress import NotYet
 from barca.records import StepStatus
 from barca.runs import Cause, Reason
 
 if TYPE_CHECKING:
-    from barca.engine.key_layout import KeyFinder
+    from barca.engine.partitioning.key_layout import KeyFinder
     from barca.engine.progress import Node, Step
 
 

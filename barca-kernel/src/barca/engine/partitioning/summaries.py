@@ -21,17 +21,17 @@ from typing import TYPE_CHECKING
 
 from barca.axes import Places
 from barca.digests import digest
-from barca.engine.inputs import shared_versions
-from barca.engine.listings import list_keys
+from barca.engine.deciding.inputs import shared_versions
+from barca.engine.recording.listings import list_keys
 from barca.model import Take
 from barca.records import SUMMARIES, Read, StepStatus, Summary
 from barca.runs import USABLE, Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.grid import Grid
-    from barca.engine.journal import Journal
+    from barca.engine.deciding.evidence import StoredEvidence
+    from barca.engine.partitioning.grid import Grid
     from barca.engine.progress import Link, Node, Step
+    from barca.engine.recording.journal import Journal
     from barca.records import Changes, Json, Result
 
 MOST_FILES_CHECKED = 1000  # A node with more keys finds out that a file is lost when it is read.

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from barca.engine.decide import CHANGED, Decision, decide
-from barca.engine.inputs import inputs_of, shared_versions
+from barca.engine.deciding.decide import CHANGED, Decision, decide
+from barca.engine.deciding.inputs import inputs_of, shared_versions
 from barca.protocols import Wanted
 from barca.records import OVERWRITTEN, StepStatus
 from barca.runs import Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.journal import Journal
+    from barca.engine.deciding.evidence import StoredEvidence
     from barca.engine.progress import Node, Step
+    from barca.engine.recording.journal import Journal
     from barca.protocols import Fallback
     from barca.records import Result
     from barca.rules import Rules

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Listed, Places
-from barca.engine.decide import Decision
+from barca.engine.deciding.decide import Decision
 from barca.engine.progress import Node, Restart, Step
 from barca.errors import StepFailed, UsageError
 from barca.records import LAST_FAILURES, LastFailure, StepStatus
 from barca.runs import Cause, Reason, Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.demand import Wanted
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.grid import Grid, Keys
-    from barca.engine.journal import Journal
-    from barca.engine.key_layout import KeyLayout
+    from barca.engine.deciding.evidence import StoredEvidence
+    from barca.engine.partitioning.demand import Wanted
+    from barca.engine.partitioning.grid import Grid, Keys
+    from barca.engine.partitioning.key_layout import KeyLayout
+    from barca.engine.partitioning.summaries import Summaries
     from barca.engine.progress import Link
-    from barca.engine.summaries import Summaries
+    from barca.engine.recording.journal import Journal
     from barca.runs import Plan
 
 
@@ -54,7 +54,7 @@ class Partitions:
 
     def _pass_selection_up(self) -> dict[Node, Wanted]:
         if self._wanted is None and self._plan.keys:
-            from barca.engine.demand import demand
+            from barca.engine.partitioning.demand import demand
 
             self._wanted = demand(self._plan, self._in_selection)
         return self._wanted or {}
@@ -83,7 +83,7 @@ class Partitions:
         if node.spec.id in self._plan.narrowed:
             return self._pass_selection_up()[node]
         if self._plan.keys:
-            from barca.engine.demand import mark_selected
+            from barca.engine.partitioning.demand import mark_selected
 
             mark_selected(self._plan, node)  # It is needed whole, and asked for in part.
         return None

@@ -10,7 +10,7 @@ from itertools import count, islice
 from typing import TYPE_CHECKING
 
 from barca.engine import make
-from barca.engine.decide import CHANGED
+from barca.engine.deciding.decide import CHANGED
 from barca.records import (
     RunRecord,
     RunStatus,
@@ -23,9 +23,9 @@ from barca.records import (
 from barca.runs import USABLE
 
 if TYPE_CHECKING:
-    from barca.engine.events import Events
-    from barca.engine.journal import Journal
     from barca.engine.progress import Step
+    from barca.engine.recording.events import Events
+    from barca.engine.recording.journal import Journal
     from barca.jobs import Outcome
     from barca.records import Json
     from barca.runs import Plan

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Places
-from barca.engine.key_layout import declared_axis
 from barca.engine.narrowing import names_for, origins
+from barca.engine.partitioning.key_layout import declared_axis
 from barca.errors import StepFailed
 from barca.runs import Treatment
 
 if TYPE_CHECKING:
     from barca.axes import Axis
-    from barca.engine.grid import Grid, Keys
+    from barca.engine.partitioning.grid import Grid, Keys
     from barca.engine.progress import Link, Node
     from barca.model import Graph
     from barca.rules import Rules

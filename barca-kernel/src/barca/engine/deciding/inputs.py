@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from barca.digests import digest
 from barca.engine import make
-from barca.engine.decide import Culprit, Inputs, Obstacle
+from barca.engine.deciding.decide import Culprit, Inputs, Obstacle
 from barca.model import SAME_KEY, Role, Take
 from barca.runs import BASIS, USABLE
 

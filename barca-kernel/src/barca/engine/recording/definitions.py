@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from barca.records import HELPER_PARTS, HELPER_SOURCES, RECORDED_GRAPH, Definition
 
 if TYPE_CHECKING:
-    from barca.engine.journal import Journal
+    from barca.engine.recording.journal import Journal
     from barca.model import Graph, NodeSpec
     from barca.protocols import NodeSource
 

@@ -14,8 +14,8 @@ from barca.records import SERVED, Listing
 from barca.runs import USABLE
 
 if TYPE_CHECKING:
-    from barca.engine.journal import Journal
     from barca.engine.progress import Node, Step
+    from barca.engine.recording.journal import Journal
 
 SelectedKeys = Callable[["Node"], Collection[str] | None]  # None if the run has all of its keys.
 _SHORT_VERSION = 16

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from barca import keys
 from barca.axes import Listed
 from barca.digests import digest
-from barca.engine.key_layout import NoKeys
+from barca.engine.partitioning.key_layout import NoKeys
 from barca.engine.progress import Entries, Node, NotYet, Step
 from barca.errors import UsageError
 from barca.records import COMPUTED_KEYS, ENTRIES, ComputedKeys, StoredEntries
@@ -44,7 +44,7 @@ class WorkerKeyFinder:
         """What a function of `key_calls` has returned. It is called once for each node and topic."""
         if (question := (node, topic)) not in self._outcomes:
             self._outcomes[question] = None
-            name = f"barca.engine.key_calls:{function}"
+            name = f"barca.engine.partitioning.key_calls:{function}"
             self._ask(
                 node, name, arguments(), subject, lambda o: self._outcomes.update({question: o})
             )

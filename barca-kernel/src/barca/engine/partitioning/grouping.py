@@ -10,7 +10,7 @@ from barca.errors import NotFound, UsageError
 from barca.model import Graph, Grouping
 
 if TYPE_CHECKING:
-    from barca.engine.grid import Grid
+    from barca.engine.partitioning.grid import Grid
     from barca.engine.progress import Node, Step
     from barca.keys import KeyValue
     from barca.runs import BatchText

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from barca.runs import Treatment
 
 if TYPE_CHECKING:
-    from barca.engine.evidence import StoredEvidence
-    from barca.engine.journal import Journal
+    from barca.engine.deciding.evidence import StoredEvidence
+    from barca.engine.deciding.walk import Walk
     from barca.engine.progress import Node, Step
-    from barca.engine.walk import Walk
+    from barca.engine.recording.journal import Journal
 
 MOST_CATCH_UPS = 3  # Or a sensor that never rests could keep a tick from ending.
 

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from barca.engine import make
-from barca.engine.inputs import key_from
+from barca.engine.deciding.inputs import key_from
 from barca.jobs import Argument, Form
 from barca.model import Edge, Grouping, NodeSpec, Role, Take
 from barca.runs import USABLE, Treatment

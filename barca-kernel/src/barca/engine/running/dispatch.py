@@ -9,15 +9,16 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Protocol
 
-from barca.engine.batching import Arguments, can_share_a_batch, for_worker, successors
 from barca.engine.progress import Node, Step
+from barca.engine.running.attempts import BatchedCalls, Retries
+from barca.engine.running.batching import Arguments, can_share_a_batch, for_worker, successors
 from barca.jobs import Batch, BatchSizer, Call, Job, JobStatus, Outcome, Output
 from barca.records import Blob, StepId, StepStatus
 from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
-    from barca.engine.admissions import Admissions
-    from barca.engine.journal import Journal
+    from barca.engine.recording.journal import Journal
+    from barca.engine.running.admissions import Admissions
     from barca.protocols import Admission, Executor, Session
     from barca.rules import Rules
 
@@ -67,15 +68,6 @@ class PendingCall(NamedTuple):
         return 0 if self.is_for_a_look else self.node.spec.options.weight
 
 
-class _BatchedCall:
-    """The keys of one call of a batched function. Those that go again go together."""
-
-    def __init__(self, jobs: int) -> None:
-        self.jobs = jobs  # How many have not ended yet.
-        self.again: list[Step] = []
-        self.due = 0.0
-
-
 class Dispatcher:
     def __init__(
         self,
@@ -95,7 +87,7 @@ class Dispatcher:
         self._waits_for_leases = waits_for_leases
         self._admissions: Admissions | None = None
         if admissions:
-            from barca.engine.admissions import Admissions
+            from barca.engine.running.admissions import Admissions
 
             self._admissions = Admissions(admissions)
         self._monotonic = monotonic
@@ -104,9 +96,8 @@ class Dispatcher:
         # Steps that wait until a retry is due, or until a lease may be free.
         self._delayed: list[tuple[float, Step]] = []
         self._running: dict[int, Step | PendingCall] = {}  # By ticket.
-        self._batched: dict[Node, dict[int, _BatchedCall]] = {}  # Running calls, by number.
+        self._batched, self._retries = BatchedCalls(), Retries()
         self._sent_ahead: set[Step] = set()  # Sent behind an input, and not yet asked for.
-        self._postponed: dict[Step, int] = {}  # How often each has asked to be tried again.
         self._overlapping = False  # More than one batch has been out since there last was none.
         self._tickets = count()
         self._news: deque[Outcome | Output] = deque()
@@ -234,8 +225,7 @@ class Dispatcher:
         if self._admissions and is_limited:
             self._admissions.hold(node.spec, [job.ticket for job in jobs])
         if node.grouping:
-            out = self._batched.setdefault(node, {}).setdefault(call, _BatchedCall(0))
-            out.jobs += len(jobs)
+            self._batched.sent(node, call, len(jobs))
         self._session.submit(Batch(self._run_id, jobs, in_one_call=bool(node.grouping)))
         for step in steps:
             if step not in self._sent_ahead:
@@ -266,23 +256,18 @@ class Dispatcher:
 
     def _release_batched(self, node: Node) -> None:
         """Its keys share one lease, which is held for as long as any call is out."""
-        if node.grouping and not self._batched.get(node):
+        if node.grouping and not self._batched.is_running(node):
             self._journal.release_after_commit(Step(node, "", ()).lease)
 
     def _send_again(self, step: Step, delay: float = 0.0) -> None:
         if step.node.grouping:
-            call = self._batched[step.node][step.call]
-            call.again.append(step)
-            call.due = max(call.due, self._monotonic() + delay)
+            self._batched.send_again(step, self._monotonic() + delay)
         else:
             self._delayed.append((self._monotonic() + delay, step))
 
     def _batched_key_ended(self, step: Step) -> None:
-        call = self._batched[step.node][step.call]
-        call.jobs -= 1
-        if not call.jobs:
-            del self._batched[step.node][step.call]
-            self._delayed += [(call.due, each) for each in call.again]
+        if (again := self._batched.key_ended(step)) is not None:
+            self._delayed += again
             self._release_batched(step.node)
 
     def _companions(self, first: Step) -> list[Step]:
@@ -394,7 +379,7 @@ class Dispatcher:
         step.attempts += 1
         step.outcome, step.elapsed = outcome, outcome.elapsed
         self._supervisor.attempted(step, outcome, self._overlapping)
-        if outcome.status is JobStatus.FAILED and (delay := self._retry_delay(step)) is not None:
+        if outcome.status is JobStatus.FAILED and (delay := self._retries.delay(step)) is not None:
             self._supervisor.will_retry(step)
             self._send_again(step, delay)
             return
@@ -402,15 +387,6 @@ class Dispatcher:
         self._supervisor.finished(step, StepStatus.FAILED if outcome.failure else StepStatus.RAN)
         if not (outcome.failure or outcome.writes):
             step.outcome = None  # Its result has the rest, and there may be a million.
-
-    def _retry_delay(self, step: Step) -> float | None:
-        """None if it has had its last attempt. A retry that it asks for is not one of `retries`."""
-        options, postponed = step.node.spec.options, self._postponed.get(step, 0)
-        if asked := step.outcome and step.outcome.failure and step.outcome.failure.retry:
-            self._postponed[step] = postponed + 1
-            return asked.seconds if postponed < asked.at_most else None
-        failures = step.attempts - postponed
-        return options.retry_backoff * failures if failures < options.retries else None
 
 
 def _inputs_of(step: Step) -> list[Step]:

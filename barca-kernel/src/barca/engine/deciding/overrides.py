@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Axis, Listed
-from barca.engine.decide import Decision
-from barca.engine.grid import Grid
+from barca.engine.deciding.decide import Decision
+from barca.engine.partitioning.grid import Grid
 from barca.engine.progress import Node, Step
 from barca.errors import UsageError
 from barca.records import Result, StepStatus

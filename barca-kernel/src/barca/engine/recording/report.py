@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from barca.engine import make
-from barca.engine.decide import CHANGED
+from barca.engine.deciding.decide import CHANGED
 from barca.engine.plan import refresh_needed
 from barca.errors import BarcaError, Cancelled, StepFailed, UsageError
 from barca.records import RunStatus, StepStatus

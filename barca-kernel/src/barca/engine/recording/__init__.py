@@ -1,0 +1,1 @@
+"""What a run leaves in the ledger, and tells its caller. `journal` commits it all."""

@@ -1,0 +1,1 @@
+"""The steps that have to run, on their way to workers and back. `dispatch` is the way in."""
