@@ -4,7 +4,7 @@
 
 Each tool is installed by uv into an environment of its own, on this interpreter, with the same data
 libraries. They take turns, every answer is checked, and a figure is the median of the rounds after
-the first. The modes:
+the first. A tool that needs more than ten seconds for the first has only that one. The modes:
 
     cold     the command, with a store that has none of the results (process start to exit)
     warm     the same command again
@@ -57,13 +57,13 @@ print(barca.{command}("out"), time.perf_counter() - start)
 # Made once: a new opener loads the certificate store, which takes longer than a request.
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 Timer = Callable[[], float]
+SLOW_SECONDS, MOST_SECONDS = 10, 90
 
 
 def call(*command: object, cwd: Path | None = None) -> tuple[float, str]:
     start = time.perf_counter()
-    done = subprocess.run(
-        [*map(str, command)], cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True
-    )
+    options = dict(cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, timeout=MOST_SECONDS)
+    done = subprocess.run([*map(str, command)], **options)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
     return time.perf_counter() - start, done.stdout
@@ -134,6 +134,8 @@ class Contender:
             self.folder / ".state",
         ]:
             shutil.rmtree(made, ignore_errors=True)
+        for made in self.folder.glob("made/[!.]*"):
+            made.unlink()
         if self.is_barca:  # Creating a store happens once in a project's life.
             (first := self.folder / "first.py").write_text(
                 IMPORTS + "@asset()\ndef first():\n    pass\n"
@@ -173,11 +175,18 @@ class Contender:
 
 
 def print_row(name: str, timers: dict[str, Timer], tools: list[str], rounds: int) -> None:
-    times = [{tool: timer() for tool, timer in timers.items()} for _ in range(rounds + 1)][1:]
-    medians = {tool: statistics.median(t[tool] for t in times) * 1000 for tool in timers}
-    cells = [f"{medians[tool]:,.0f}" if tool in medians else "" for tool in tools]
+    medians, cells = {}, dict.fromkeys(tools, "")
+    for tool, timer in timers.items():
+        try:
+            medians[tool] = timer()
+        except subprocess.TimeoutExpired:
+            cells[tool] = f"over {MOST_SECONDS * 1000:,}"
+    quick = [tool for tool, first in medians.items() if first < SLOW_SECONDS]
+    times = [{tool: timers[tool]() for tool in quick} for _ in range(rounds)]
+    medians |= {tool: statistics.median(each[tool] for each in times) for tool in quick}
+    cells |= {tool: f"{median * 1000:,.0f}" for tool, median in medians.items()}
     ratio = f"{medians['rust'] / medians['barca']:.1f}x" if "rust" in medians else ""
-    print(f"| {name} | {' | '.join(cells)} | {ratio} |", flush=True)
+    print(f"| {name} | {' | '.join(cells.values())} | {ratio} |", flush=True)
 
 
 def store_rows(tools: list[str], scale: float) -> Iterator[tuple[str, dict[str, Timer]]]:

@@ -76,9 +76,12 @@ def many_files(count: int) -> Shape:
     return Shape({**files, "pipeline.py": IMPORTS + imports + barca_function(out)}, 3 * count)
 
 
-def keyed(dimensions: str, parameters: str, expression: str, answer: int, **files: str) -> Shape:
+def keyed(
+    dimensions: str, parameters: str, expression: str, answer: int, prelude: str = "", **files: str
+) -> Shape:
     source = (
-        f"{IMPORTS}@asset(partitions={{{dimensions}}})\ndef part({parameters}):\n    return {expression}\n"
+        f"{IMPORTS}{prelude}"
+        f"@asset(partitions={{{dimensions}}})\ndef part({parameters}):\n    return {expression}\n"
         "@asset(inputs={'parts': collect(part)})\ndef out(parts):\n    return sum(parts)\n"
     )
     return Shape({"pipeline.py": source, **files}, answer)
@@ -142,6 +145,11 @@ def shapes(scale: float) -> dict[str, Shape]:
             50,
             steps=n(100),
         ),
+        "arrays": graph(
+            sequence("np.arange(100_000.0)", "{x} + 1", "len({x})", n(200)),
+            100_000,
+            "import numpy as np\n",
+        ),
         "many-files": many_files(n(150)),
         "keys": keyed(f"'k': {numbers(n(5000))}", "k", "1", n(5000)),
         "dimensions": keyed(
@@ -156,6 +164,14 @@ def shapes(scale: float) -> dict[str, Shape]:
             f"sum(int(open(f'data/{{k}}-{{i}}').read()) for i in range({n(100)}))",
             20 * n(100),
             **{f"data/{k}-{i}": "1" for k in range(20) for i in range(n(100))},
+        ),
+        "key-files": keyed(
+            f"'k': {numbers(n(1000))}",
+            "k",
+            "Path(f'made/{k}').write_text('x')",
+            n(1000),
+            "from pathlib import Path\n",
+            **{"made/.keep": ""},
         ),
         "branches": Shape(
             {"pipeline.py": IMPORTS + fan_out}, n(2000) * (n(2000) - 1), command="run"
