@@ -316,6 +316,29 @@ def test_the_files_are_ordinary_ones(values):
     assert duckdb.read_parquet(path).fetchall() == [(1,), (2,)]
 
 
+@pytest.mark.parametrize(
+    "make",
+    [pd.DataFrame, pl.DataFrame, pa.table, pd.Series],
+    ids=["pandas", "polars", "arrow", "series"],
+)
+def test_a_small_table_has_no_file_until_one_is_asked_for(values, make):
+    numbers = np.random.default_rng(0).random(5000)
+    small, large = [
+        make(cells if make is pd.Series else {"0": cells}) for cells in (numbers[:1000], numbers)
+    ]
+    assert values.dump(large).data is None
+    blob = values.dump(small)
+    expected = numbers[:1000].tolist()
+    lazy, relation = [
+        read_as(Artifact(blob, values), kind, "")
+        for kind in (pl.LazyFrame, duckdb.DuckDBPyRelation)
+    ]
+    assert lazy.collect()["0"].to_list() == [row[0] for row in relation.fetchall()] == expected
+    assert not values.store.has(blob.artifact, blob.size)
+    assert pl.read_ipc(values.path(blob))["0"].to_list() == expected
+    assert_same(values.load(blob._replace(data=None)), small)
+
+
 TEXT = ["007", "", None, "true", "2026-01-01", 'a,"b"\nc', " x", "NA", "=1+1"]
 
 

@@ -82,7 +82,7 @@ class Writer:
     closed = False
     # For a format with no room to say what it holds: a word that is kept in front of its name.
     variant = ""
-    needs_file = False  # What is written becomes a file, even if it would fit in the ledger.
+    inline_limit = INLINE_LIMIT  # A format may set another, before it writes.
 
     def __init__(self, store: ArtifactStore) -> None:
         self._store = store
@@ -97,7 +97,7 @@ class Writer:
         size = memoryview(data).nbytes
         self._size += size
         self._hasher.update(data)
-        if self._size <= INLINE_LIMIT and not self.needs_file:
+        if self._size <= self.inline_limit:
             self._small += bytes(data)
             return size
         if self._file is None:

@@ -13,6 +13,7 @@ from barca.jobs import Call
 from barca.model import Role
 from barca.records import READ_SETS, SHARED, Read, Result
 from barca.runs import BASIS, Request
+from barca.values import INLINE_LIMIT
 from barca_views import Document
 from barca_views.control import ACCEPTED
 from barca_views.nodes import materialization
@@ -97,8 +98,8 @@ def _served(kernel: Kernel, graph: Graph, node: NodeSpec, keys: set[str]) -> set
 def _small_values(
     kernel: Kernel, graph: Graph, node: NodeSpec, blobs: Sequence[Blob]
 ) -> dict[Blob, Any]:
-    """Those that the ledger holds. Any format but JSON may need the project's code, and a worker."""
-    small = [blob for blob in dict.fromkeys(blobs) if blob.data is not None]
+    """Those short enough to show. Any format but JSON may need the project's code, and a worker."""
+    small = [blob for blob in dict.fromkeys(blobs) if blob.data and blob.size <= INLINE_LIMIT]
     values = {blob: json.loads(blob.data or "") for blob in small if blob.format == "json"}
     if others := [blob for blob in small if blob.format != "json"]:
         call = Call(f"{__name__}:{load_what_loads.__name__}", [others])

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Label = dict[str, Any]
 _SMALL = 1 << 17
+# A table's schema and label alone nearly fill the usual limit, and to make a file for a small table
+# takes as long as all the rest of its step.
+_INLINE_LIMIT = 1 << 14
 _MAGIC = {"arrow": b"ARROW1", "parquet": b"PAR1"}
 
 
@@ -40,7 +43,7 @@ class NewFile:
     closed = False
 
     def __init__(self, out: Writer) -> None:
-        out.needs_file = True  # Readers map it or scan it.
+        out.inline_limit = _INLINE_LIMIT
         self._out, self.path = out, out.path
         self._end: io.BytesIO | None = None
 
@@ -52,8 +55,7 @@ class NewFile:
         self._end = io.BytesIO()
 
     def write_small(self, whole: bytes) -> None:
-        """All of a file that its library reads from memory, and that the ledger may so keep."""
-        self._out.needs_file = False
+        """All of a file that its library reads from memory."""
         self.hold_back()
         self.write(whole)
 

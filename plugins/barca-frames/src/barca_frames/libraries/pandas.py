@@ -5,8 +5,6 @@ A file has the index levels that mean something, then the columns, then any mere
 
 from __future__ import annotations
 
-import pickle
-from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,29 +12,47 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from barca.values import Unsuited
+from barca.tuples import NamedTuple
 from barca_frames import arrow_files
 from barca_frames.arrow_types import plain
 from barca_frames.labels import Label, NewFile
-from barca_frames.libraries.pandas_columns import codes_of, decode, encode, pickled
+from barca_frames.libraries.pandas_columns import codes_of, decode, encode
+from barca_frames.libraries.pandas_layout import Form, Layout, from_text, layout_of, to_text
 from barca_frames.mapping import private_copy
 from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
 from barca_views.jsonable import distinct
 from barca_views.previews import Head
 
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # It came with pandas 3.
+    create_dataframe_from_blocks = None
+
 _WIDE = 50  # Past 100 separate arrays pandas warns, so a wide frame's are copied together.
 
 
+class _Encoded(NamedTuple):
+    table: Any
+    forms: list[Form]
+    hidden: int  # How many of the table's columns, at its end, are row numbers.
+
+
 def _only_numbers_rows(index: Any) -> bool:
-    return index.names == [None] and index.dtype.kind in "iu"
+    return index.dtype.kind in "iu" and index.name is None
 
 
-def _encoded(value: Any, exact: bool) -> tuple[Any, list[Any], int]:
-    """The Arrow table, each column's (dtype, style), and how many at the end are row numbers."""
+def _columns_of(frame: Any) -> list[Any]:
+    """To make a Series of a short column takes longer than to encode it."""
+    if hasattr(frame, "_iter_column_arrays"):
+        return list(frame._iter_column_arrays())
+    return [series for _, series in frame.items()]
+
+
+def _encoded(value: Any, exact: bool) -> _Encoded:
     frame = value.to_frame() if isinstance(value, pd.Series) else value
     index = frame.index
-    data = [(str(label), series) for label, series in frame.items()]
+    data = list(zip(map(str, frame.columns.tolist()), _columns_of(frame), strict=True))
     if not _only_numbers_rows(index):
         names = ["index" if name is None else str(name) for name in index.names]
         levels, hidden = [(n, index.get_level_values(at)) for at, n in enumerate(names)], []
@@ -54,55 +70,52 @@ def _encoded(value: Any, exact: bool) -> tuple[Any, list[Any], int]:
     )
     parts = [values for _, values in levels + data + hidden]
     encoded = [encode(name, values, exact) for name, values in zip(names, parts, strict=True)]
-    forms = [(values.dtype, style) for values, (_, style) in zip(parts, encoded, strict=True)]
-    return pa.table([column for column, _ in encoded], names=names), forms, len(hidden)
+    forms = [Form(values.dtype, style) for values, (_, style) in zip(parts, encoded, strict=True)]
+    table = pa.Table.from_arrays([column for column, _ in encoded], names)
+    return _Encoded(table, forms, len(hidden))
 
 
 def write(value: Any, file: NewFile, format: str) -> Label:
     table, forms, hidden = _encoded(value, exact=True)
-    index = value.index
-    try:
-        rest = pickled({
-            "forms": forms,
-            "labels": value.name if isinstance(value, pd.Series) else value.columns,
-            "range": index if type(index) is pd.RangeIndex else None,
-            "levels": list(index.levels) if isinstance(index, pd.MultiIndex) else None,
-            "names": list(index.names),
-            "freq": index.freq if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None,
-            "attrs": value.attrs,
-            "duplicates": value.flags.allows_duplicate_labels,
-        })  # fmt: skip
-    except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError) as error:
-        raise Unsuited(f"its labels or attrs cannot be stored: {error}") from None
+    layout = to_text(layout_of(value, forms))
     label = arrow_files.write(table.schema, [table], file, format)
-    return {**label, "hidden": hidden, "pandas": b64encode(rest).decode()}
+    return {**label, "hidden": hidden, "pandas": layout}
 
 
-def _index(parts: list[Any], rest: dict[str, Any], memory: Any) -> Any:
-    if rest["range"] is not None:
-        return rest["range"]
-    if rest["levels"] is not None:
-        pairs = zip(parts, rest["levels"], strict=True)
+def _index(parts: list[Any], layout: Layout, memory: Any) -> Any:
+    if layout.range is not None:
+        return layout.range
+    if layout.levels is not None:
+        pairs = zip(parts, layout.levels, strict=True)
         codes = [codes_of(column, level, style) for (column, _, style), level in pairs]
-        return pd.MultiIndex(rest["levels"], codes, names=rest["names"])
+        return pd.MultiIndex(layout.levels, codes, names=layout.names)
     column, dtype, style = parts[0]
     values = decode(column, dtype, style, memory)
-    index = pd.Index(values, dtype, copy=False, name=rest["names"][0], tupleize_cols=False)
-    return index if rest["freq"] is None else type(index)(index, freq=rest["freq"])
+    index = pd.Index(values, dtype, copy=False, name=layout.names[0], tupleize_cols=False)
+    return index if layout.freq is None else type(index)(index, freq=layout.freq)
 
 
-def _frame(arrays: list[Any], rows: int) -> Any:
-    index = pd.RangeIndex(rows)
-    columns = {at: pd.Series(a, index, a.dtype, copy=False) for at, a in enumerate(arrays)}
-    return pd.DataFrame(columns, index, copy=len(arrays) > _WIDE)
+def _frame(arrays: list[Any], index: Any, labels: Any) -> Any:
+    """The arrays are taken as they are, with no guess at their types."""
+    if create_dataframe_from_blocks:
+        blocks = [
+            (array[np.newaxis] if isinstance(array, np.ndarray) else array, np.array([place]))
+            for place, array in enumerate(arrays)
+        ]
+        frame = create_dataframe_from_blocks(blocks, index, labels)
+    else:
+        rows = pd.RangeIndex(len(index))
+        columns = {at: pd.Series(a, rows, a.dtype, copy=False) for at, a in enumerate(arrays)}
+        frame = pd.DataFrame(columns, rows, copy=False)
+        frame.index, frame.columns = index, labels
+    return frame.copy() if len(arrays) > _WIDE else frame
 
 
 def load(stored: Stored) -> Any:
     if stored.format != "arrow":
         return _decoded(stored, arrow_files.read(stored), None)
-    own = bytearray(stored.data) if stored.data else private_copy(stored.path)
-    memory = np.frombuffer(own, np.uint8)
-    return _decoded(stored, arrow_files.read(stored, pa.py_buffer(memory)), memory)
+    memory = pa.py_buffer(bytearray(stored.data) if stored.data else private_copy(stored.path))
+    return _decoded(stored, arrow_files.read(stored, memory), memory)
 
 
 def head(stored: Stored) -> Head:
@@ -112,25 +125,25 @@ def head(stored: Stored) -> Head:
 
 def _decoded(stored: Stored, table: Any, memory: Any, rows: int | None = None) -> Any:
     """`table` has the file's columns: whole, or their first `rows`."""
-    rest = pickle.loads(b64decode(stored.label["pandas"]))
-    if rows and rest["range"] is not None:
-        rest["range"] = rest["range"][:rows]
-    parts = [(column, *form) for column, form in zip(table.columns, rest["forms"], strict=True)]
-    width = 1 if stored.kind == "pandas.Series" else len(rest["labels"])
+    layout = from_text(stored.label["pandas"])
+    if rows and layout.range is not None:
+        layout = layout._replace(range=layout.range[:rows])
+    parts = [(column, *form) for column, form in zip(table.columns, layout.forms, strict=True)]
+    width = 1 if stored.kind == "pandas.Series" else len(layout.labels)
     first = len(parts) - width - stored.label["hidden"]
-    index = _index(parts[:first] + parts[first + width :], rest, memory)
+    index = _index(parts[:first] + parts[first + width :], layout, memory)
     arrays = [decode(c, dtype, style, memory) for c, dtype, style in parts[first : first + width]]
     if stored.kind == "pandas.Series":
-        value = pd.Series(arrays[0], index, arrays[0].dtype, rest["labels"], copy=False)
+        value = pd.Series(arrays[0], index, arrays[0].dtype, layout.labels, copy=False)
     else:
-        value = _frame(arrays, len(index))
-        value.index, value.columns = index, rest["labels"]
-    value.attrs, value.flags.allows_duplicate_labels = rest["attrs"], rest["duplicates"]
+        value = _frame(arrays, index, layout.labels)
+    if layout.attrs or not layout.duplicates:
+        value.attrs, value.flags.allows_duplicate_labels = layout.attrs, layout.duplicates
     return value
 
 
 def to_arrow(value: Any) -> Any:
-    return _encoded(value, exact=False)[0]
+    return _encoded(value, exact=False).table
 
 
 def _converted(column: Any) -> Any:
@@ -152,8 +165,8 @@ def _converted(column: Any) -> Any:
 
 
 def from_arrow(table: Any, kind: str) -> Any:
-    frame = _frame([_converted(column) for column in plain(table).columns], table.num_rows)
-    frame.columns = table.column_names
+    arrays = [_converted(column) for column in plain(table).columns]
+    frame = _frame(arrays, pd.RangeIndex(table.num_rows), pd.Index(table.column_names))
     return frame.iloc[:, 0] if kind == "pandas.Series" else frame
 
 

@@ -18,6 +18,10 @@ from barca_frames.rows import column_of, is_simple
 # How a column of objects gets its cells back.
 VALUES, NAN_FOR_NULL, ARRAYS = "values", "nan", "arrays"
 _EXTENSIONS = (pd.StringDtype, pd.DatetimeTZDtype, pd.ArrowDtype)
+_MASKED_DTYPES = frozenset({
+    pd.BooleanDtype, pd.Float32Dtype, pd.Float64Dtype, pd.Int8Dtype, pd.Int16Dtype, pd.Int32Dtype,
+    pd.Int64Dtype, pd.UInt8Dtype, pd.UInt16Dtype, pd.UInt32Dtype, pd.UInt64Dtype,
+})  # fmt: skip
 
 
 class _Pickler(pickle.Pickler):
@@ -79,7 +83,7 @@ def _shown(categories: Any) -> Any:
 
 def _extension(name: str, values: Any, exact: bool) -> tuple[Any, str]:
     """pandas' own Arrow types for periods and intervals mean nothing to another library."""
-    dtype, array = values.dtype, values.array
+    dtype, array = values.dtype, getattr(values, "array", values)
     if isinstance(dtype, pd.CategoricalDtype):
         labels, style = encode(name, _shown(dtype.categories), exact)
         options = {"mask": array.codes < 0, "ordered": dtype.ordered}
@@ -94,21 +98,18 @@ def _extension(name: str, values: Any, exact: bool) -> tuple[Any, str]:
         if exact and not decode(pa.chunked_array([column]), dtype, VALUES).equals(array):
             raise ValueError("its periods cannot be read back from text")
         return column, VALUES
-    is_masked = isinstance(
-        array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
-    )
-    if exact and not (is_masked or isinstance(dtype, _EXTENSIONS)):
+    if exact and not (isinstance(dtype, _EXTENSIONS) or type(dtype) in _MASKED_DTYPES):
         raise TypeError(f"its dtype is {dtype}")
     return _whole(pa.array(array)), VALUES
 
 
 def encode(name: str, values: Any, exact: bool) -> tuple[Any, str]:
-    """A Series or an Index as an Arrow array, and how to decode it. NaN becomes null."""
+    """An array, a Series or an Index as an Arrow array, and how to decode it. NaN becomes null."""
     dtype = values.dtype
     try:
         if not isinstance(dtype, np.dtype):
             return _extension(name, values, exact)
-        array = values.to_numpy()
+        array = np.asarray(values)
         if dtype.kind == "O":
             return _objects(name, array.tolist(), exact)
         if dtype.kind not in "biufmM":
@@ -138,7 +139,24 @@ def codes_of(column: Any, labels: Any, style: str) -> Any:
 
 
 def decode(column: Any, dtype: Any, style: str, memory: Any = None) -> Any:
-    """A writable array. Numbers are used where they lie, if that is in the byte array `memory`."""
+    """A writable array. Numbers are used where they lie, if that is in the Arrow buffer `memory`."""
+    if not isinstance(dtype, np.dtype):
+        return _decode_extension(column, dtype, style)
+    if dtype.kind == "O":
+        return _cells(column, style)
+    if column.num_chunks != 1:
+        return np.require(column.to_numpy(), dtype, "W")
+    chunk = column.chunk(0)
+    if memory is not None and dtype.kind != "b" and len(chunk) and not chunk.null_count:
+        start = chunk.buffers()[1].address - memory.address
+        if 0 <= start < memory.size:
+            return np.frombuffer(memory, dtype, len(chunk), start)
+    return np.require(chunk.to_numpy(zero_copy_only=False), dtype, "W")
+
+
+def _decode_extension(column: Any, dtype: Any, style: str) -> Any:
+    if isinstance(dtype, pd.StringDtype):  # Its array is a new one, and needs no copy.
+        return dtype.__from_arrow__(column)
     if isinstance(dtype, pd.CategoricalDtype):
         return pd.Categorical.from_codes(
             codes_of(column, _shown(dtype.categories), style), dtype=dtype
@@ -151,16 +169,4 @@ def decode(column: Any, dtype: Any, style: str, memory: Any = None) -> Any:
     if isinstance(dtype, pd.Float32Dtype | pd.Float64Dtype):  # pandas would take a NaN for NA.
         numbers = np.require(column.to_numpy(), dtype.numpy_dtype, "W")
         return pd.arrays.FloatingArray(numbers, np.require(column.is_null().to_numpy(), bool, "W"))
-    if not isinstance(dtype, np.dtype):
-        return dtype.__from_arrow__(column).copy()
-    if dtype.kind == "O":
-        return _cells(column, style)
-    array = (
-        column.chunk(0).to_numpy(zero_copy_only=False)
-        if column.num_chunks == 1
-        else column.to_numpy()
-    )
-    start = -1 if memory is None else array.ctypes.data - memory.ctypes.data
-    if 0 <= start < len(memory if memory is not None else ()):
-        return memory[start : start + array.nbytes].view(dtype)
-    return np.require(array, dtype, "W")
+    return dtype.__from_arrow__(column).copy()
