@@ -328,3 +328,16 @@ def test_logging_without_a_handler_leaves_none(project, kernel):
         def out(pids): return len(set(pids)), len(logging.getLogger().handlers)
     """)
     assert kernel.get("out") == (1, 0)
+
+
+@pytest.mark.parametrize("executor", ["process", "inline"])
+def test_a_step_does_not_see_the_arguments_of_the_command(project, executor):
+    project.pipeline("""
+        import argparse, sys
+        parser = argparse.ArgumentParser()
+        parser.add_argument("day", nargs="?", default="today")
+        ARGUMENTS = parser.parse_args()
+        @asset
+        def out(): return [ARGUMENTS.day, *sys.argv[1:]]
+    """)
+    assert project.get("out", "--executor", executor) == ["today"]

@@ -127,8 +127,10 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.set_int_max_str_digits(0)  # A result may be a number of any length.
     streams.install()
+    # Steps in this process and its forks must not see the command: no cache key covers it.
+    words, sys.argv[1:] = sys.argv[1:], []
     try:
-        code = run(sys.argv[1:])
+        code = run(words)
     except SystemExit as done:  # From `--help`.
         code = int(done.code or 0)
     except BaseException as caught:
@@ -139,7 +141,7 @@ def main() -> int:
         with suppress(OSError):
             sys.stdout.flush()
         with suppress(OSError):
-            print_error(error, wants_json(sys.argv[1:]))
+            print_error(error, wants_json(words))
     with suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
