@@ -46,3 +46,17 @@ def test_exit_handlers_run_when_a_step_s_process_ends(project, kernel):
     """)
     kernel.get("out")
     assert eventually(project.calls) == ["exit"]
+
+
+def test_an_edit_keeps_a_library_that_only_a_later_step_imports(project, kernel):
+    project.pipeline("import yaml\n@asset\ndef first(): return 1", "first.py")
+    project.pipeline("""
+        from barca import asset_ref
+        @asset(inputs={"x": asset_ref("first.py:first")})
+        def out(x):
+            import numpy
+            return [id(numpy.zeros), id(numpy), 1]
+    """)
+    *before, _ = kernel.get("out")
+    project.edit("1]", "2]")
+    assert kernel.get("out") == [*before, 2]

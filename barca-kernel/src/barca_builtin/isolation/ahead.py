@@ -18,6 +18,9 @@ class ImportsAhead:
     def __init__(self) -> None:
         self._tried: set[str] = set()
 
+    def lacks_a_package_of(self, names: Iterable[str]) -> bool:
+        return any(n not in self._tried and n.partition(".")[0] not in sys.modules for n in names)
+
     def make(self, names: Iterable[str]) -> None:
         """Each is a module, or a member of one. The project's own import will report any error."""
         if not (new := [n for n in names if n not in self._tried and n not in sys.modules]):

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # What was got in one of these ways may be different a moment later, with nothing to show for it.
 _PERISHABLE = (reads.DATE, reads.HOST, reads.PROGRAM, reads.UNSEEN)
+_QUICK_IMPORT_SECONDS = 0.5  # A slower import of the project is not made again for a library.
 
 
 class Stage(IntEnum):
@@ -66,6 +67,7 @@ class Templates:
         self._lesson = Lesson()  # Its last fork's.
         self._inherited = 0  # How many modules it was forked with.
         self._footprint: Footprint | None = None
+        self._project_seconds = 0.0  # Spent on importing the project.
         self._imported_in = ""  # The id of the run for which it first imported the project.
         # The last time that the project's process was forked:
         self._files: set[str] = set()  # It had imported these,
@@ -111,6 +113,8 @@ class Templates:
         node = job.node
         if self._stage <= Stage.LIBRARIES and self._holds_too_much():
             return False
+        if self._stage >= Stage.PROJECT and self._would_not_keep_a_library(job):
+            return False
         if self._stage <= Stage.PROJECT:
             return not self._has_gone_off_for(node, run_id)
         if self._stage is Stage.NODE:
@@ -140,6 +144,14 @@ class Templates:
         if not self._held:
             return False
         return not (self._imports_ahead and self._held.isdisjoint(self.imports.top_level_names))
+
+    def _would_not_keep_a_library(self, job: Job) -> bool:
+        """One that is imported after the project is lost at an edit. So it goes in before."""
+        if not (self._is_in_use and job.node and _calls_its_function(job) and self._imports_ahead):
+            return False
+        if self._project_seconds > _QUICK_IMPORT_SECONDS:
+            return False
+        return self._ahead.lacks_a_package_of(self.imports.held_libraries(job.node))
 
     def _learnt(self) -> list[str]:
         return list(filter(suits_any_step, self._lesson.modules)) if self._imports_ahead else []
@@ -174,12 +186,14 @@ class Templates:
     def _import_the_project(self, batch: Batch) -> bool:
         """As far as the first job needs it. False if that fails, as the job then will."""
         job, self._imported_in = batch.jobs[0], self._imported_in or batch.run_id
+        start = time.perf_counter()
         with self._preparing(batch):
             try:
                 if job.node and _calls_its_function(job):
                     self._steps.function(job.node)
             except BaseException:
                 return False
+        self._project_seconds += time.perf_counter() - start
         return True
 
     def _has_gone_off_for(self, node: NodeSpec | None, run_id: str) -> bool:
