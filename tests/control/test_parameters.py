@@ -255,3 +255,24 @@ def test_a_tick_does_not_read_the_tables_of_a_trial(project, kernel):
     project.pipeline(source.replace("n=1", "n=2"))  # From here on, it waits for its own tick.
     kernel.tick("report").check()
     assert project.calls() == ["1"]
+
+
+def test_compare_does_not_give_an_old_result_the_default_that_a_file_has_now(project):
+    project.pipeline("""
+        DEPTH = int(open("depth.txt").read())
+        RATE = 77
+        @asset(params=["depth"])
+        def read(depth: int = DEPTH): return "same"
+        @asset(params=["rate"])
+        def written(rate: int = RATE): return "same"
+    """)
+    for depth in "11", "22":
+        project.write("depth.txt", depth)
+        project.barca("get")
+
+    def column(node):
+        rows = project.barca("compare", node, "--pretty").stdout.splitlines()[1:]
+        return [row.partition('"same"')[0].split()[-1] for row in rows]
+
+    assert column("read") == ["default", "default"]
+    assert column("written") == ["77"]

@@ -44,8 +44,11 @@ def _short(value: Any) -> str:
 
 def _print(found: Document) -> None:
     results = found["results"]
-    # Only the present code's defaults are known.
-    defaults = {each["name"]: _short(each["default"]) for each in found["parameters"]}
+    # Only the present code's defaults are known, and only if they depend on nothing else.
+    defaults = {
+        each["name"]: "default" if each.get("default_may_vary") else _short(each["default"])
+        for each in found["parameters"]
+    }
     params = list(dict.fromkeys([*defaults, *(name for r in results for name in r["params"])]))
     notes = list(dict.fromkeys(name for result in results for name in result["notes"]))
     has_keys = any("partition" in result for result in results)

@@ -161,8 +161,8 @@ def _why(step: StepReport) -> str:
 def _changed_inputs(node: NodeSpec, key: str, why: str) -> UsageError:
     return UsageError(
         f"{keys.step_name(node.label, key)} cannot be accepted: {why}",
-        "Only an edit can be accepted. If an input was edited too, accept that first; "
-        "otherwise `barca get` computes it again.",
+        "Only an edit to its code can be accepted, and no change to what it reads or runs. "
+        "If an input was edited too, accept that first; otherwise `barca get` computes it again.",
     )
 
 

@@ -90,6 +90,7 @@ class Control:
                 "type": each.type and str(each.type),
                 "choices": (each.type and each.type.labels) or None,
                 "default": each.default,
+                **({"default_may_vary": True} if each.default_may_vary else {}),
             }
             for each in parameters_of(self._kernel, graph, graph.find(name))
         ]

@@ -7,7 +7,7 @@ import inspect
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Optional
 
-from barca import jobs
+from barca import jobs, reads
 from barca.errors import UsageError
 from barca.jobs import Call
 from barca.secrets import Mask
@@ -38,6 +38,7 @@ class Parameter(NamedTuple):
     default: Json  # If it is not of the type, its `repr`.
     is_default_typed: bool = False
     problem: str = ""  # Why it has no type.
+    default_may_vary: bool = False  # The same code may have had another, from a file or a variable.
 
 
 def parameters_of(kernel: Kernel, graph: Graph, node: NodeSpec) -> list[Parameter]:
@@ -83,6 +84,7 @@ def _evaluated(annotation: ast.expr | None) -> Any:
 def from_function(runtime: Runtime, node: NodeSpec) -> list[Parameter]:
     """In a worker."""
     from barca_builtin.runtime.hints import resolved
+    from barca_builtin.runtime.inherited import inherited_reads
 
     function = runtime.steps.function(node)
     declared, found = inspect.signature(function).parameters, []
@@ -95,7 +97,8 @@ def from_function(runtime: Runtime, node: NodeSpec) -> list[Parameter]:
         if annotation is not _EMPTY and name in getattr(annotated, "__annotations__", ()):
             annotation = resolved(annotated, name)
         found.append(_parameter(name, annotation, declared[name].default))
-    return [_without_secret(parameter) for parameter in found]
+    may_vary = any(read.kind != reads.PACKAGE for read in inherited_reads(runtime.importer, node))
+    return [_without_secret(each._replace(default_may_vary=may_vary)) for each in found]
 
 
 def _without_secret(parameter: Parameter) -> Parameter:

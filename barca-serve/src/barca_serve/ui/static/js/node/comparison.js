@@ -17,12 +17,12 @@ const namesIn = (objects) => [...new Set(objects.flatMap((each) => Object.keys(e
 
 /** Each is [heading, text(result)]. */
 function rowsOf(results, { parameters, definition_hash }) {
-  const defaults = Object.fromEntries(parameters.map((each) => [each.name, each.default]));
+  const defaults = Object.fromEntries(parameters.map((each) => [each.name, each]));
   const parameter = (name) => (result) => {
     if (name in result.params) return textOf(result.params[name]);
-    // Other code may have had another default.
+    // Other code may have had another default, and so may code that reads it from a file.
     const isKnown = name in defaults && result.definition_hash === definition_hash;
-    return isKnown ? textOf(defaults[name]) : "default";
+    return isKnown && !defaults[name].default_may_vary ? textOf(defaults[name].default) : "default";
   };
   const note = (name) => (result) => textOf(result.notes[name]);
   const value = (result) =>
