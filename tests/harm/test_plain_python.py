@@ -202,3 +202,24 @@ def test_files_with_latin_1_names(project):
     project.barca("gc"), project.barca("show", "out", "--pretty")
     project.pipeline("@asset\ndef other(): return 1", "caf\udce9.py")
     assert "Rename" in project.error("get")
+
+
+def test_a_finalizer_may_use_files_while_a_context_variable_is_being_set(project):
+    project.env["PYTHONMALLOC"] = "debug"  # It overwrites freed memory, so a use of it crashes.
+    project.pipeline("""
+        import contextvars, gc, tempfile, warnings
+        @asset
+        def variables():
+            warnings.simplefilter("ignore")
+            variables = [contextvars.ContextVar(str(n)) for n in range(8)]
+            for turn in range(304):
+                gc.collect(0)
+                cycle = [tempfile.TemporaryDirectory()]
+                cycle.append(cycle)
+                del cycle
+                gc.set_threshold(gc.get_count()[0] + turn % 6)  # It collects at one of the next objects.
+                variables[turn % 8].set(turn)
+                gc.set_threshold(700)
+            return [variable.get() for variable in variables]
+    """)
+    assert project.get("variables") == list(range(296, 304))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from functools import cache
 
-from . import clock, files, interruptions, network, programs, variables
+from . import clock, files, finalizers, interruptions, network, programs, variables
 from .listener import Current, Listener, caller, package_of
 
 TYPE_CHECKING = False
@@ -81,3 +81,4 @@ def _add_audit_hook() -> None:
                 _EVENTS[event](listener, *arguments)
 
     sys.addaudithook(hook)
+    finalizers.make_safe()
