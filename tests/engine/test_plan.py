@@ -5,6 +5,7 @@ from engine.fakes import Rules, collected, graph, node, same_key
 
 from barca.engine.plan import make_plan
 from barca.errors import UsageError
+from barca.model import Choice, Grouping
 from barca.runs import Request
 
 GRAPH = graph(
@@ -40,6 +41,14 @@ def test_a_target_needs_what_is_above_it_in_order():
     assert list(plan("send", command="run").treatments.items()) == [
         ("feed", "run"), ("raw", "serve_or_run"), ("report", "serve_or_run"), ("send", "run"),
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(("policy", "most"), [("schedule", 5), ("always", None)])
+def test_only_its_policy_says_what_a_setting_means_for_a_tick(policy, most):
+    spec = node("days", keys="ab", batch=Grouping())
+    spec = spec._replace(options=spec.options._replace(freshness=Choice(policy, {"batch": 5})))
+    found = plan("days", of=graph(spec), command="tick")
+    assert found.groupings.get("days", spec.options.batch).most == most
 
 
 def test_nothing_runs_for_the_sake_of_a_manual_or_pinned_node():

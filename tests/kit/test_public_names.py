@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 from harness import REPOSITORY
 
+import barca.jobs
+import barca.maintenance
+import barca.records
+
 PINNED = {
     module: set(names)
     for module, *names in map(
@@ -65,6 +69,19 @@ def test_plugins_import_only_public_names():
                 ):
                     private.append(f"{file.relative_to(REPOSITORY)}: {name}")
     assert private == []
+
+
+@pytest.mark.parametrize("page", ["writing-executors.md", "writing-stores.md"])
+def test_a_guide_gives_each_record_with_its_real_fields(page):
+    records = {**vars(barca.jobs), **vars(barca.records), **vars(barca.maintenance)}
+    text = (REPOSITORY / "docs" / page).read_text()
+    shown = {
+        name: fields.split(", ")
+        for name, fields in re.findall(r"\| `(\w+)\(([\w, ]+)\)`", text)
+        if hasattr(records.get(name), "_fields")
+    }
+    assert len(shown) > 5
+    assert shown == {name: list(records[name]._fields) for name in shown}
 
 
 def test_the_architecture_page_names_real_functions():

@@ -14,6 +14,7 @@ from typing import overload
 
 from barca.digests import digest
 from barca.keys import KeyValue, tagged, text_of
+from barca.tuples import NamedTuple
 
 LATEST = "latest"
 
@@ -67,6 +68,11 @@ class Places:
 
 def _start(part: range) -> int:
     return part.start
+
+
+class Selected(NamedTuple):
+    places: Places
+    missing: list[str]  # The names that match no key.
 
 
 class Axis(Sequence[KeyValue]):
@@ -124,15 +130,15 @@ class Axis(Sequence[KeyValue]):
             found = []
         return Places.of([place for text in found for place in texts[text]])
 
-    def select(self, wanted: Sequence[str]) -> tuple[Places, list[str]]:
-        """The keys that `--partition` names, and the names that match none."""
+    def select(self, wanted: Sequence[str]) -> Selected:
+        """The keys that `--partition` names."""
         chosen, missing = list[range](), []
         for text in wanted:
             # A key may itself hold a comma or two dots, so an exact match comes first.
             for part in [text] if self.named(text) else text.split(","):
                 chosen += (found := self._one(part) or self._range(part)).ranges
                 missing += [] if found else [part]
-        return Places(*chosen), missing
+        return Selected(Places(*chosen), missing)
 
     def _one(self, text: str) -> Places:
         return self.named(text) or (self.newest(1) if text == LATEST else Places())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -91,6 +91,10 @@ class Config:
         """The folder for files that only save time."""
         return None if self.is_scratch else os.path.join(self.home, "cache")
 
+    def artifact_store(self, installed: Collection[str]) -> str:
+        """The name of the one to use. A ledger that has one of its own name comes with that."""
+        return self.artifacts or (self.store if self.store in installed else "local")
+
     def copy(self) -> Config:
         copy = Config.__new__(Config)
         vars(copy).update(vars(self))
@@ -149,13 +153,13 @@ def shell_folder() -> str:
     return os.getcwd()
 
 
-def duration(given: Any) -> float:
+def duration(given: object) -> float:
     """Seconds from a number, a timedelta, or text such as `90s`, `1h30m` or `7d`."""
     units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 1}
     seconds = given.total_seconds() if hasattr(given, "total_seconds") else given
     if isinstance(given, str) and re.fullmatch(r"(\d+(\.\d+)? ?([smhdw] ?|$))+", given):
         seconds = sum(float(n) * units[u] for n, u in re.findall(r"([\d.]+) ?([smhdw]?)", given))
-    if type(seconds) not in (int, float) or not seconds >= 0:
+    if not (type(seconds) is int or type(seconds) is float) or not seconds >= 0:
         raise UsageError(f"{given!r} is not a duration", "Write it like 90s, 15m, 1h or 7d.")
     return float(seconds)
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from barca.values import ArtifactStore, Values
 
 INSIDE_STEP = "BARCA_INSIDE_STEP"  # Set in workers, and so in any command that a step starts.
-# Set in a step that has limits: JSON for a name of each place that it lends, by root and limit.
+# Set in a step that holds slots of named limits, so that a `barca` command which it starts can use
+# those and not wait for them. It is JSON that names each slot, by project root and limit.
 HELD_LIMITS = "BARCA_HELD_LIMITS"
 # The streams of `Host.report`.
 SECRET = "secret"  # Each item has values that are to be masked, with NULs between them.
@@ -44,10 +45,10 @@ class Context(NamedTuple):
     plugins: Sequence[PluginEntry]
     extra_plugins: Sequence[object]
     env: str = "default"
-    # A digest of all that `token` stands for but the sources. See `Templates.adopt`.
+    # As `token`, but without the sources. See `Templates.adopt`.
     setup: str = ""
     largest_outputs: int = 10**9  # In bytes: past this, no copy of a step's outputs is kept.
-    # Generated nodes may hold a set's order, so its workers should all hash strings alike.
+    # Generated nodes may depend on a set's order, so all workers need one `PYTHONHASHSEED`.
     wants_fixed_hashes: bool = False
     # The executor may yet fail a step for what it read or wrote, so no job follows such a step.
     is_vetted: bool = False
@@ -164,7 +165,7 @@ class Outcome(NamedTuple):
     ticket: int
     status: JobStatus = JobStatus.OK
     blob: Blob | None = None  # What a step returned.
-    content: str = ""  # That value's own version, where the blob's digest is not enough.
+    content: str = ""  # A digest of that value, where equal values may have different bytes.
     reads: Sequence[Read] = ()
     writes: Sequence[Write] = ()
     value: Any = None  # What a call returned.
@@ -195,7 +196,7 @@ class Host(NamedTuple):
     on_failure: Callable[[BaseException], None] | None = None  # Its frames are still there.
     # Makes an `Output` of a stream's name and bytes, ahead of all that the job prints afterwards.
     report: Callable[[str, bytes], None] | None = None
-    is_quick_to_replace: bool = False  # So nothing need be kept for after an edit.
+    is_quick_to_replace: bool = False  # A new process is cheap, so none is kept across an edit.
 
 
 class Attempt:
@@ -223,7 +224,7 @@ class Preparation(StrEnum):
 class Lesson(NamedTuple):
     """What a process has found out that would save its parent's next fork some time."""
 
-    modules: Sequence[str] = ()  # The libraries' that it has had to import.
+    modules: Sequence[str] = ()  # The library modules that it has had to import.
     has_watched_system_calls: bool = False
     forbids_importing_ahead: bool = False
 

@@ -160,8 +160,8 @@ class Kernel:
         with self._lock:
             if self._artifacts is None:
                 hook, config = "barca_artifact_stores", self.config
-                default = config.store if self.plugins.has(hook, config.store) else "local"
-                self._artifacts = self.plugins.named(hook, config.artifacts or default)(config)
+                name = config.artifact_store(self.plugins.names(hook))
+                self._artifacts = self.plugins.named(hook, name)(config)
             return self._artifacts
 
     @property
@@ -368,7 +368,7 @@ class Kernel:
     def control(self) -> Control:
         return self.plugins.hook("barca_control")(kernel=self)  # type: ignore[no-any-return]
 
-    # For people
+    # The Python interface
 
     @cached_property
     def _python(self) -> PythonInterface:

@@ -179,8 +179,9 @@ class Declaration:
     """One use of a node decorator. Plugins make decorators for their own kinds from this."""
 
     function: Callable[..., Any]
-    file: str  # The module whose top level was running, its code, and the instruction it was at.
-    place: tuple[CodeType, int]
+    file: str  # Of the module whose top level was running.
+    module_code: CodeType
+    instruction: int  # The one in that code that was running.
     direct: bool  # Applied by that top level itself, not by a function that it called.
 
     def __init__(self, kind: str, options: Mapping[str, Any]) -> None:
@@ -192,8 +193,8 @@ class Declaration:
         """Found on demand: `f_lineno` scans the whole module, which is quadratic in its nodes."""
         from bisect import bisect
 
-        starts, lines = _line_table(self.place[0])
-        return lines[bisect(starts, self.place[1]) - 1]
+        starts, lines = _line_table(self.module_code)
+        return lines[bisect(starts, self.instruction) - 1]
 
     def __call__(self, function: F) -> F:
         if not callable(function):
@@ -208,7 +209,7 @@ class Declaration:
         made.direct = frame.f_code.co_name == "<module>"
         while frame.f_code.co_name != "<module>" and frame.f_back:
             frame = frame.f_back
-        made.function, made.place = function, (frame.f_code, frame.f_lasti)
+        made.function, made.module_code, made.instruction = function, frame.f_code, frame.f_lasti
         made.file = frame.f_globals.get("__file__") or ""
         (declared := DECLARED.setdefault(made.file, [])).append(made)
         if made.file and len(declared) > MAX_NODES:  # Now, since the loop may have no end.
@@ -221,12 +222,12 @@ _line_tables: dict[int, tuple[CodeType, list[int], list[int]]] = {}  # The lates
 
 def _line_table(code: CodeType) -> tuple[list[int], list[int]]:
     """Where each run of instructions starts, and its line."""
-    if (table := _line_tables.get(id(code))) is None:
+    if id(code) not in _line_tables:
         runs = [(start, line or 0) for start, _, line in code.co_lines()]
-        table = code, [start for start, _ in runs], [line for _, line in runs]
         _line_tables.clear()
-        _line_tables[id(code)] = table
-    return table[1:]
+        _line_tables[id(code)] = code, [start for start, _ in runs], [line for _, line in runs]
+    _, starts, lines = _line_tables[id(code)]  # Holding the code keeps its id from being reused.
+    return starts, lines
 
 
 class Sink:
@@ -237,13 +238,19 @@ class Sink:
         self.options = options
 
     def __call__(self, function: F) -> F:
-        SINKS.setdefault(id(function), (function, []))[1].insert(0, self)
+        SINKS.setdefault(id(function), _WithSinks(function)).sinks.insert(0, self)
         return function
+
+
+class _WithSinks:
+    def __init__(self, function: Callable[..., object]) -> None:
+        self.function = function
+        self.sinks: list[Sink] = []  # From the top decorator down.
 
 
 # What this process has declared so far: nodes by file, and sinks by the function's identity.
 DECLARED: dict[str, list[Declaration]] = {}
-SINKS: dict[int, tuple[Callable[..., object], list[Sink]]] = {}
+SINKS: dict[int, _WithSinks] = {}
 
 
 def sink(

@@ -70,6 +70,10 @@ class FreshnessPolicy:
         """Its first tick later than `after`, in `after`'s time zone. None if it has no ticks."""
         return None
 
+    def batch(self, settings: Settings) -> int | str | None:
+        """What its ticks use in place of the nodes' `batch=`: "none", "all" or a number."""
+        return None
+
     def why_stale(self, settings: Settings, result: Result, now: float) -> str | None:
         """A sentence that says why a result which is valid otherwise has to be computed again."""
         return None

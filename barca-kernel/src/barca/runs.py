@@ -60,7 +60,7 @@ class Trial(NamedTuple):
 
 
 class Steering(NamedTuple):
-    """What `params` and `retry_of` come to. Each part is by node id."""
+    """How `params` and `retry_of` change a run's decisions. Each part is by node id."""
 
     trials: Mapping[str, Trial] = {}
     held: Mapping[str, Mapping[str, Result]] = {}  # By key. They are pins, for this run only.
@@ -71,7 +71,7 @@ class Request(NamedTuple):
     # "get" or "run"; "tick", whose one target is the scheduled node; or "status", a dry run of
     # nodes of any kind that raises nothing.
     command: str = "get"
-    targets: Sequence[str] = ()  # Ids or names. None means all that the command takes.
+    targets: Sequence[str] = ()  # Ids or names. With none, all that the command takes.
     paths: Sequence[str] = ()  # Files and folders that narrow the project.
     refresh: Sequence[str] = ()
     refresh_all: bool = False
@@ -90,12 +90,12 @@ class Request(NamedTuple):
     steering: Steering = Steering()
 
     verify: bool = True  # Check the targets' stored bytes, since the caller will use them.
-    most_keys_used: int = MAX_KEYS  # It will not use those of a target that has more keys.
+    most_keys_used: int = MAX_KEYS  # The caller loads no values of a target with more keys.
     every_key: bool = True  # Without it, a report may leave out the steps of unchanged keys.
     all_causes: bool = False  # Find every cause of each node's staleness, and not just the first.
     distrusted: Mapping[str, str] = {}  # By digest: why the caller could not load a result.
     run_id: str = ""  # For a run that was accepted earlier.
-    first_seq: int = 0  # Where its steps and log lines go on from, if it was started before.
+    first_seq: int = 0  # A resumed run numbers its steps and log lines from here.
     triggered_by: str = "manual"
     detail: Mapping[str, Json] = {}  # Kept with the run.
     graph: Graph | None = None  # In place of the current graph of `paths`.
@@ -206,7 +206,7 @@ class StepReport(NamedTuple):
     outcome: Outcome | None  # Of its last attempt, if that failed or wrote something.
     attempts: int
     elapsed: float
-    basis: str = ""  # As a result with this cache key would have it.
+    basis: str = ""  # See `Result.basis`.
 
     @property
     def failure(self) -> Failure | None:
@@ -223,12 +223,12 @@ class NodeReport(NamedTuple):
     step_count: int  # Of those that it has in the run.
     steps: Mapping[str, StepReport]  # By key id. It may lack cached ones: see `Request.every_key`.
     version: str  # Of all of its steps together, if they are all usable and there.
-    followup_failed: bool  # Its results stand, but a sink could not be written.
+    followup_failed: bool  # Its results are valid, but a `Followup`, such as a sink, failed.
     causes: Mapping[str, Sequence[Cause]]  # Under `Request.all_causes`: by outdated result's key.
     lead: int = 0  # Which of its axes is time, or else the first.
     asked: Sequence[str] | None = None  # The keys that were selected, without those that they need.
     grouping: Grouping | None = None  # Its `batch=` in this run.
-    calls: int | None = None  # How many that has made, or would make, of the keys that have to run.
+    calls: int | None = None  # Under `batch=`, how many calls it takes to run its stale keys.
 
     @property
     def returned_count(self) -> int:

@@ -37,7 +37,7 @@ class RetryAfter(Exception):
 
 
 class StepContext:
-    """It speaks of whichever step is running, so a module may keep one."""
+    """It describes whichever step is running, so a module may keep one."""
 
     __slots__ = ()
 

@@ -11,6 +11,6 @@ LIVE: dict[str, Declaration] = {}
 def forget(file: str) -> None:
     """Drop what a file declared, before it is run again."""
     DECLARED.pop(file, None)
-    for key, (function, _) in list(SINKS.items()):
-        if getattr(function, "__globals__", {}).get("__file__") == file:
+    for key, declared in list(SINKS.items()):
+        if getattr(declared.function, "__globals__", {}).get("__file__") == file:
             del SINKS[key]

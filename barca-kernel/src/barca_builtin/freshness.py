@@ -43,6 +43,9 @@ class Schedule(FreshnessPolicy):
                 f"batch={batch!r} is not valid", 'Make it "none", "all", or at least 1.'
             )
 
+    def batch(self, settings: Mapping[str, Any]) -> int | str | None:
+        return settings.get("batch")
+
     def next_fire(self, settings: Mapping[str, Any], after: datetime) -> datetime:
         from barca_builtin.cron import next_fire
 

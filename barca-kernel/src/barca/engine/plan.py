@@ -47,7 +47,8 @@ def make_plan(
         plan = narrow(plan, failed, planner.unforced(), repeated)
     batch = request.batch
     if batch is None and request.is_tick:
-        batch = graph.find(request.targets[0]).options.freshness.settings.get("batch")  # type: ignore[assignment]
+        freshness = graph.find(request.targets[0]).options.freshness
+        batch = rules.policy(freshness.name).batch(freshness.settings)
     if batch is not None:
         from barca.engine.partitioning.grouping import groupings_asked
 

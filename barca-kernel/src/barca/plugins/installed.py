@@ -13,6 +13,7 @@ from typing import Any
 
 from barca.digests import digest
 from barca.plugins.cache import Cache
+from barca.plugins.entries import PluginEntry
 
 GROUP = "barca"
 
@@ -24,7 +25,8 @@ def modified(path: str) -> int:
         return 0
 
 
-# A distribution that owns a module: its version, its metadata file, and that file's time.
+# A distribution that owns a module: its version, its metadata file, and that file's time. It is a
+# plain tuple because the cache holds one for each installed module, and every run loads them all.
 _Owner = tuple[str, str, int]
 
 
@@ -60,16 +62,17 @@ class Installed:
         for table, value in held.items():
             self.save(table, value)
 
-    def entry_points(self) -> list[tuple[str, str, str, str]]:
-        """(name, target, distribution, version) of every plugin, sorted."""
+    def entry_points(self) -> list[PluginEntry]:
+        """Every plugin, sorted, with only what its distribution's metadata says."""
         from importlib_metadata import distributions
 
-        found: dict[str, list[tuple[str, str, str, str]]] = {}
+        found: dict[str, list[PluginEntry]] = {}
         for each in distributions(path=self.folders):
             if points := each.entry_points.select(group=GROUP):
                 # Of two copies of a distribution, Python imports the first on the path.
                 found.setdefault(
-                    each.name, [(p.name, p.value, each.name, each.version) for p in points]
+                    each.name,
+                    [PluginEntry(p.name, p.value, each.name, each.version) for p in points],
                 )
         return sorted(point for points in found.values() for point in points)
 

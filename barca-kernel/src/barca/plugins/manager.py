@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from barca.rules import FreshnessPolicy, KeyMapping, KeySpace, NodeKind
 
 hookimpl = pluggy.HookimplMarker("barca")
-# They are loaded by name, as plugins are: their types speak of all that is built on this module.
+# Imported by name: the hooks' types import this module, so a plain import would be a cycle.
 _SPECS = "barca.hookspecs"
 API_VERSION = 2
 # A plugin that states `BARCA_API = 1` is refused only if it has one of these, whose types changed.

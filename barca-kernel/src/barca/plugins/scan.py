@@ -23,7 +23,7 @@ def scan(
     installed: Installed, disabled: list[str], describe: Callable[[PluginEntry], PluginEntry]
 ) -> list[PluginEntry]:
     """`disabled` has plugins' names, and `plugin:part` for one thing that a plugin registers."""
-    points = [PluginEntry(*point) for point in installed.entry_points()]
+    points = installed.entry_points()
     table, targets = dict[str, PluginEntry](), set()
     for point in points:
         if (other := table.get(point.name)) and other.target != point.target:

@@ -25,7 +25,8 @@ class Changes:
         self.logs: list[LogBlock] = []
         self.definitions: list[Definition] = []
         self.state: dict[str, dict[str, Json]] = {}  # By table and key. None deletes.
-        # A summary speaks of all of a node's keys, so it is true only if nobody else has committed.
+        # A summary covers all of a node's keys, so it is kept only if the ledger is still at the
+        # revision that it was worked out from.
         self.summaries: dict[str, Summary] = {}
         self.summaries_revision = -1
 

@@ -96,10 +96,13 @@ class RunFilter(NamedTuple):
         texts = run.job, run.error or "", run.failed_node or "", str(run.detail.get("failed", ""))
         if self.text is not None and not any(self.text.lower() in t.lower() for t in texts):
             return False
-        fields = run.run_id, run.command, run.job, run.status, run.triggered_by
-        return (self.since is None or run.started >= self.since) and all(
-            wanted is None or field in wanted
-            for field, wanted in zip(fields, self[:-2], strict=True)
+        return (
+            (self.since is None or run.started >= self.since)
+            and (self.run_id is None or run.run_id in self.run_id)
+            and (self.command is None or run.command in self.command)
+            and (self.job is None or run.job in self.job)
+            and (self.status is None or run.status in self.status)
+            and (self.triggered_by is None or run.triggered_by in self.triggered_by)
         )
 
 

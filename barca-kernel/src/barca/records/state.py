@@ -23,8 +23,8 @@ class Subject(StrEnum):
 class OnRestore(StrEnum):
     """What `barca restore` does to a state table."""
 
-    REPLACE = "replace"  # It speaks of the results, so the backup's takes its place.
-    KEEP = "keep"  # It speaks of the world outside the store, which a restore does not take back.
+    REPLACE = "replace"  # It describes the results, so the backup's takes its place.
+    KEEP = "keep"  # It describes the world outside the store, which a restore does not undo.
     MERGE = "merge"  # An entry comes from the backup only where there is none.
 
 
@@ -49,7 +49,7 @@ class StateTable(Generic[T]):
         self.on_restore = on_restore
 
     def part(self, name: str) -> StateTable[T]:
-        """A table of the same sort that can be read by itself. A space parts the two names."""
+        """A table of the same sort that can be read by itself. A space separates the two names."""
         return StateTable(f"{self.name} {name}", self.entry, self.subject, self.on_restore)
 
     def read(self, store: StateStore, keys: Sequence[str] | None = None) -> dict[str, T]:

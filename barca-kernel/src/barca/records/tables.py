@@ -11,7 +11,7 @@ from barca.tuples import NamedTuple
 
 
 class Summary(NamedTuple):
-    """All that a partitioned node's current results rest on. It spares a look at each key."""
+    """Lets a run skip a partitioned node's unchanged keys: see `engine.partitioning.summaries`."""
 
     of: str  # A digest of its definition, and of the inputs that all of its keys share.
     version: str  # Of all of its keys together, or "".
@@ -19,9 +19,9 @@ class Summary(NamedTuple):
     has_files: bool = False  # Some of the results are too large to be in the ledger itself.
     keys: str = ""  # A digest of its keys, which have `length` places.
     length: int = 0
-    covered: Sequence[Sequence[int]] = []  # The ranges of places that it speaks of.
+    covered: Sequence[Sequence[int]] = []  # The ranges of places whose results are valid.
     inputs: Sequence[Sequence[Json]] = []  # Each mapped input's lineage, generation and length.
-    lineage: str = ""  # The same for as long as each summary goes on from the one before.
+    lineage: str = ""  # Random. It is new whenever a summary does not continue the last one.
     generation: int = 0  # Grows with each run that changes a result.
     log: Sequence[Sequence[int]] = []  # A generation, and a range of places that it replaced.
     log_start: int = 0  # The log has all generations after this one.
@@ -70,7 +70,7 @@ class StoredEntries(NamedTuple):
 FILE_STATES = StateTable("stamps", FileState, Subject.FILE)
 COMPUTED_KEYS = StateTable("keys", ComputedKeys, Subject.NODE)
 ENTRIES = StateTable("entries", StoredEntries, Subject.NODE)
-SUMMARIES = StateTable("seal", Summary, Subject.NODE)  # Stores of format 1 have that name.
+SUMMARIES = StateTable("seal", Summary, Subject.NODE)  # Its name in stores of format 1.
 LAST_FAILURES = StateTable("failed", LastFailure, Subject.NODE)  # By node, a line break, and key.
 # By node, a line break, and key: the uid of a result whose tables or outputs a trial may have
 # overwritten, with no copy to put back. It counts for as long as that result is current.

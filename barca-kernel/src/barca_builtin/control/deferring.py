@@ -73,7 +73,7 @@ class Deferral:
     @cached_property
     def _artifacts(self) -> ArtifactStore:
         plugins, config, hook = self._kernel.plugins, self._config, "barca_artifact_stores"
-        name = config.artifacts or (config.store if plugins.has(hook, config.store) else "local")
+        name = config.artifact_store(plugins.names(hook))
         store: ArtifactStore = plugins.named(hook, name)(config)
         if isinstance(store, RemoteStore):
             return store.cached_in(os.path.join(self._run.config.state, "artifact-cache"))

@@ -77,7 +77,7 @@ def build_all(
     for declaration, name, file, line, bound in placed:
         function = declaration.function
         identities = dict.fromkeys([id(bound), *map(id, layers(function))])
-        sinks = [sink for key in identities if key in SINKS for sink in SINKS[key][1]]
+        sinks = [sink for key in identities if key in SINKS for sink in SINKS[key].sinks]
         try:
             node = specs.build(
                 NodeSpec("", name, "", file, line), declaration, sinks, reference, plugins

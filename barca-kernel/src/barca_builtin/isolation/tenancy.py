@@ -1,7 +1,7 @@
 """Says whose a process is, once steps have run in it.
 
 It is still anyone's if they have provably left nothing. If they have only loaded something that is
-memoised, it is for the other keys of that node. Otherwise it is spent.
+memoised, it is for the other keys of that node. Otherwise it has to end.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ class Tenancy:
     def __init__(self, imports: ImportReads, host: Host) -> None:
         self.memos = Memos(not host.owns_process, imports.beneath)
         self.tenant = ""  # The id of the only node that may run here.
-        self.is_spent = False
+        self.must_end = False
         self.has_undone_changes = False  # To the environment or to `sys.path`.
         self._had_no_log_handler = False  # As the step began.
         self.classes: list[tuple[str, str]] = []  # Those that the step has unpickled, by module.
@@ -47,7 +47,7 @@ class Tenancy:
         return name == "__main__" or name not in sys.modules  # A cell, or code made by `exec`.
 
     def _reach(self, key: object, explore: Callable[[Reach], Reach]) -> Reach:
-        """It stays true for as long as the process is not spent, unless more is imported."""
+        """It stays true for as long as the process can be reused, unless more is imported."""
         if self._known_with != len(self._modules):
             self._known, self._known_with, self._last = {}, len(self._modules), None
         if (reach := self._known.get(key)) is None:
@@ -108,7 +108,7 @@ class Tenancy:
         self._had_no_log_handler = False
         if self._host.runs_live_nodes:  # Their modules are the caller's, and cannot be renewed.
             return inherited_reads
-        is_spent = (
+        must_end = (
             self._known_with != len(self._modules)
             # A memoised function would not make those changes a second time.
             or (had_changes_undone and memos.have_grown)
@@ -118,14 +118,14 @@ class Tenancy:
         )
         is_taken = memos.were_used
         for reach in reaches:
-            is_spent = is_spent or not reach.is_complete or reach.has_changed()
+            must_end = must_end or not reach.is_complete or reach.has_changed()
             if "sqlite3" in reach.packages:
                 gc.collect(1)  # A connection refers to itself, so one that is dropped stays open.
             if not reach.is_plain:
-                is_spent = is_spent or (self._host.owns_process and self._may_have_left_more(reach))
+                must_end = must_end or (self._host.owns_process and self._may_have_left_more(reach))
                 is_taken = is_taken or bool(reach.opaque)
-        if is_spent:
-            self.is_spent = True
+        if must_end:
+            self.must_end = True
         elif is_taken:
             self.tenant = node.id
         return inherited_reads

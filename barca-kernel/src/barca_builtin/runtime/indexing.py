@@ -50,7 +50,7 @@ def import_project(
 def _stray_sinks(placed: Sequence[Placed], layout: Layout) -> Iterator[UsageError]:
     used = {id(layer) for each in placed for layer in layers(each.declaration.function)}
     bound, paths = {id(each.bound) for each in placed}, {layout.absolute(p.file) for p in placed}
-    for function, _ in SINKS.values():
+    for function in (declared.function for declared in SINKS.values()):
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code and used.isdisjoint(map(id, layers(function))) and id(function) not in bound:
             if code.co_filename in paths:

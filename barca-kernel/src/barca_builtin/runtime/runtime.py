@@ -97,7 +97,7 @@ class Runtime:
 
     @property
     def is_reusable(self) -> bool:
-        return not (self._observer.must_retire or self._tenancy.is_spent)
+        return not (self._observer.must_retire or self._tenancy.must_end)
 
     def can_run(self, batch: Batch) -> bool:
         return self._can_run(batch.run_id, batch.jobs[0])

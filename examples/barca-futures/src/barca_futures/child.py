@@ -15,7 +15,7 @@ STREAMS = {"stdout": 1, "stderr": 2}
 class Notice(StrEnum):
     STEP_STARTED = auto()
     READY = auto()  # For another batch.
-    SPENT = auto()  # It takes no more jobs, not even the rest of this batch.
+    RETIRING = auto()  # It takes no more jobs, not even the rest of this batch.
 
 
 def log_file(logs: str, ticket: int, stream: str) -> Path:
@@ -27,7 +27,7 @@ def work(pipe: Connection, logs: str) -> None:
     with suppress(EOFError, ConnectionError), closing(open_runtime(pipe.recv(), host)) as runtime:
         while run(pipe.recv(), runtime, pipe, logs):
             pipe.send(Notice.READY.value)
-        pipe.send(Notice.SPENT.value)
+        pipe.send(Notice.RETIRING.value)
 
 
 def run(batch: Batch, runtime: StepRuntime, pipe: Connection, logs: str) -> bool:

@@ -69,7 +69,7 @@ class Worker:
                     deadline = monotonic() + (batch.timeout or inf)
                 case Notice.READY:
                     return
-                case Notice.SPENT:
+                case Notice.RETIRING:
                     for ticket in list(self.unfinished):
                         self.finish(Outcome(ticket, JobStatus.RETURNED))
                     return self.close()

@@ -70,7 +70,7 @@ class Explainer:
         if len(last.basis) != len(version_names(node)) * BASIS:
             details = ["it has other inputs or declared variables"]
         else:
-            now = _pieces(step.decision.basis) or shared_versions(node, self._variable)[0]
+            now = _pieces(step.decision.basis) or shared_versions(node, self._variable).versions
             details = [f"{name} changed" for name in _changed(node, last, now)]
         causes = [Cause(Reason.CHANGED, detail) for detail in details]
         # Of a partitioned input, only the keys that this step takes count.

@@ -1,4 +1,4 @@
-"""What a step's inputs amount to, once they are settled: their versions, or what is in the way."""
+"""The versions of a step's inputs once they are settled, or the input that holds it up."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from barca.digests import digest
 from barca.engine import make
 from barca.engine.deciding.decide import Culprit, Inputs, Obstacle
 from barca.model import SAME_KEY, Role, Take
-from barca.runs import BASIS, USABLE
+from barca.records import StepStatus
+from barca.runs import BASIS, SEVERITY, USABLE
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.engine.progress import Node, Step
@@ -20,8 +22,14 @@ _BY_KEY = ""  # In place of a version that differs from key to key.
 _GATES, _MAPPED, _ENTRY = Role.GATES, Take.MAPPED, Take.ENTRY
 
 
-def shared_versions(node: Node, variable: Callable[[str], str]) -> tuple[list[str], Step | None]:
-    """The versions that all keys have in common, and the worst input that has none."""
+class SharedVersions(NamedTuple):
+    """What is the same for all of a node's keys."""
+
+    versions: list[str]  # Of its declared variables, then of its inputs.
+    worst: Step | None  # Of the inputs that have no usable result.
+
+
+def shared_versions(node: Node, variable: Callable[[str], str]) -> SharedVersions:
     names = node.spec.options.env
     versions = (
         [variable(name) or "unset---" for name in names] if names and node.kind.cached else []
@@ -38,7 +46,7 @@ def shared_versions(node: Node, variable: Callable[[str], str]) -> tuple[list[st
                 version = upstream.version if edge.parameter else "-" * BASIS
         if edge.role is not _GATES:
             versions.append(version)
-    return versions, worst
+    return make(SharedVersions, (versions, worst))
 
 
 def inputs_of(step: Step, shared: list[str], worst: Step | None) -> Inputs:
@@ -90,7 +98,11 @@ def version_names(node: Node) -> list[str]:
 
 
 def _worse(one: Step | None, other: Step) -> Step:
-    return one if one and one.severity[0] >= other.severity[0] else other
+    return one if one and _severity(one) >= _severity(other) else other
+
+
+def _severity(step: Step) -> int:
+    return SEVERITY[step.status or StepStatus.CACHED]
 
 
 def _obstacle(step: Step) -> Obstacle:

@@ -1,4 +1,4 @@
-"""Stands given values in for nodes, for tests."""
+"""`Kernel(overrides=...)`: gives a node the caller's value as its result, for tests."""
 
 from __future__ import annotations
 
@@ -47,8 +47,9 @@ def give(node: Node, value: object, values: Values, rules: Rules, now: float) ->
     for step in node.steps.values():
         blob = values.dump(given[step.key], spec.options.serializer)
         step.result = Result(
-            spec.id, step.key, "", 0, "", "", blob.digest, blob.digest, blob, 0, ""
-        )
+            spec.id, step.key, cache_key="", uid=0, definition="", basis="", version=blob.digest,
+            content=blob.digest, blob=blob, created=0, run_id="",
+        )  # fmt: skip
         step.decision = Decision(StepStatus.CACHED, result=step.result)
 
 

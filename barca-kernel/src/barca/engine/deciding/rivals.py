@@ -1,4 +1,4 @@
-"""Takes account of what other runs on the same ledger have done since this one decided."""
+"""Decides again when a rival, which is another run on the same ledger, has committed meanwhile."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a walk does besides, in a trial, in a retry, and when it defers to another environment."""
+"""The extra decisions of a walk in a trial, in a retry, and under `--defer`."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ class Walk:
         return bool(self._to_open or self._to_decide) and not self._has_to_lay_out
 
     def steps_of(self, node: Node, keys: Collection[str] | None = None) -> dict[str, Step]:
-        """Those that a summary has settled are made only if someone asks: all, or these."""
+        """A node's steps. Those that a summary has vouched for are made now: all, or only `keys`."""
         if node.vouched:
             self.partitions.load(node, keys)
         return node.steps
@@ -318,15 +318,13 @@ class Walk:
         if not step.node.kind.acts and (is_lost or not is_same):
             return False
         step.decision = step.decision._replace(status=earlier.status, cause=earlier.decision.cause)
-        step.result, step.outcome, step.is_recorded = (
-            earlier.result,
-            earlier.outcome,
-            earlier.is_recorded,
-        )
+        step.result, step.outcome = earlier.result, earlier.outcome
+        step.is_recorded = earlier.is_recorded
         step.attempts, step.elapsed = earlier.attempts, earlier.elapsed
         return True
 
     def _look_back(self, node: Node, steps: list[Step]) -> None:
+        """Serve an earlier result where one fits, as after an edit has been undone."""
         if node.last_results and not node.trial:
             return  # What adds to its last result must not go back to an earlier one.
         self.journal.announce()  # So that gc leaves the files of what is found here.

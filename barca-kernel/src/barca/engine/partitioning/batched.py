@@ -57,10 +57,8 @@ class Batched:
                 assert error.outcome.failure
                 cause = Cause(Reason.FAILED, error.outcome.failure.error)
                 for step in () if node.is_forecast else steps:
-                    step.decision, step.outcome = (
-                        Decision(StepStatus.FAILED, cause=cause),
-                        error.outcome,
-                    )
+                    step.decision = Decision(StepStatus.FAILED, cause=cause)
+                    step.outcome = error.outcome
                     failed.append(step)
             del self._grouping[node]
         return failed

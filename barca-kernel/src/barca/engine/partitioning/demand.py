@@ -35,17 +35,17 @@ class Wanted:
 
     @property
     def every_place(self) -> Places:
-        return self.places | Places.of([place for place, _ in self.others.values()])
+        return self.places | Places.of([key.place for key in self.others.values()])
 
     def count(self, grid: Grid) -> int:
-        others = [place for place, _ in self.others.values() if place not in self.places]
+        others = [key for key in self.others.values() if key.place not in self.places]
         return len(self.places) * grid.width + len(others)
 
     def listed(self, grid: Grid, but: Places | None = None) -> Keys:
         """In declared order, without those at the places `but`."""
         but = but or Places()
         found = grid.at(self.places - but)
-        others = {id: key for id, key in self.others.items() if key[0] not in but}
+        others = {id: key for id, key in self.others.items() if key.place not in but}
         return grid.in_order(found | others) if others else found
 
 
@@ -84,7 +84,7 @@ def _selected(graph: Graph, request: KeyRequest, node: Node, grid: Grid) -> Want
         places = [Places(range(len(axis))) for axis in grid.axes]
         for position, dimension in enumerate(node.spec.dimensions):
             for name in selection.keys() & names_for(graph, dimension):
-                places[position] &= grid.axes[position].select(selection[name])[0]
+                places[position] &= grid.axes[position].select(selection[name]).places
         if all(len(places[n]) == len(axis) for n, axis in enumerate(grid.axes) if n != grid.lead):
             chosen.places |= places[grid.lead]
         else:
@@ -93,7 +93,11 @@ def _selected(graph: Graph, request: KeyRequest, node: Node, grid: Grid) -> Want
         return chosen
     found = grid.find(request.failed.get(node.spec.id, ()))
     if request.selections:
-        found = {id: k for id, k in found.items() if k[0] in chosen.places or id in chosen.others}
+        found = {
+            id: key
+            for id, key in found.items()
+            if key.place in chosen.places or id in chosen.others
+        }
     return Wanted(others=found)
 
 
@@ -119,7 +123,7 @@ def _refuse_missing(name: str, wanted: Sequence[str], axes: Sequence[Axis | None
     """A key may be missing from one node, but not from all that have the dimension."""
     known = [axis for axis in axes if axis is not None]
     if known and len(known) == len(axes):
-        missing = [set(axis.select(wanted)[1]) for axis in known]
+        missing = [set(axis.select(wanted).missing) for axis in known]
         if left := set.intersection(*missing):
             raise keys.no_such_key(name, min(left), known[-1])
 

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import product
+from itertools import product, repeat
 from math import prod
 from typing import TYPE_CHECKING
 
 from barca import keys
 from barca.axes import Axis, Listed, Places
+from barca.engine import make
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.keys import KeyValue
 
-# By a key's id: its place on the lead axis, and its value in each dimension.
-Keys = dict[str, "tuple[int, tuple[KeyValue, ...]]"]
+
+class Key(NamedTuple):
+    place: int  # On the lead axis.
+    values: tuple[KeyValue, ...]  # In each dimension.
+
+
+Keys = dict[str, Key]  # By id.
 
 
 class Grid:
@@ -62,7 +69,8 @@ class Grid:
         values = [list(map(a.key_at, its)) for a, its in zip(self.axes, places, strict=True)]
         combined = keys.combine(self.names, values)
         leads = places[0] if len(places) == 1 else [each[self.lead] for each in product(*places)]
-        return dict(zip(combined, zip(leads, combined.values(), strict=True), strict=True))
+        found = map(make, repeat(Key), zip(leads, combined.values(), strict=True))
+        return dict(zip(combined, found, strict=True))
 
     def places_of(self, key: str) -> list[int] | None:
         """On each axis. None if there is no such key."""
@@ -79,7 +87,7 @@ class Grid:
             if places := self.places_of(id):
                 values = tuple([a.key_at(p) for a, p in zip(self.axes, places, strict=True)])
                 if keys.key_id(self.names, values) == id:  # Not one moment in another zone.
-                    found[id] = places[self.lead], values
+                    found[id] = Key(places[self.lead], values)
         return found
 
     def in_order(self, found: Keys) -> Keys:

@@ -22,15 +22,16 @@ Labels = Callable[["Node", Callable[[], Sequence[object]]], Sequence[Hashable]]
 def groupings_asked(graph: Graph, given: BatchText) -> dict[str, Grouping]:
     """By node, what `--batch` puts in place of `batch=`."""
     if isinstance(given, Mapping):
-        settings = [(name, value) for name, value in given.items()]
+        settings = list(given.items())
     else:
         each = given if isinstance(given, list | tuple) else [given]
         settings = [str(text).rpartition("=")[::2] for text in each]
+    asked = [(name, _grouping_of(str(value))) for name, value in settings]
     found = {}
-    for name, value in sorted(settings, key=lambda setting: bool(setting[0])):  # A node's own wins.
-        grouping = _grouping_of(str(value))
+    for grouping in [grouping for name, grouping in asked if not name]:
+        found = {id: grouping for id, node in graph.nodes.items() if node.options.batch}
+    for name, grouping in asked:  # A node's own wins.
         if not name:
-            found = {id: grouping for id, node in graph.nodes.items() if node.options.batch}
             continue
         try:
             node = graph.find(name)

@@ -117,7 +117,7 @@ class Partitions:
             return
         if ids is not None:
             found = grid.find([id for id in ids if id not in node.steps])
-            self._load(node, {id: key for id, key in found.items() if key[0] in node.vouched})
+            self._load(node, {id: key for id, key in found.items() if key.place in node.vouched})
             if len(node.steps) < node.step_count:
                 return
         # Once it has them all, they have to be in declared order.

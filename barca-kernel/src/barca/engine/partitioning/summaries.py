@@ -26,6 +26,7 @@ from barca.engine.recording.listings import list_keys
 from barca.model import Take
 from barca.records import SUMMARIES, Read, StepStatus, Summary
 from barca.runs import USABLE, Treatment
+from barca.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from barca.engine.deciding.evidence import StoredEvidence
@@ -42,6 +43,14 @@ _BLOCK = 64  # Places.
 # a new one, so that is done once in so many generations.
 _LONGEST_LISTING = 100
 _NONE = Summary("", "", ())
+
+
+class _Replaced(NamedTuple):
+    """An entry of a summary's log: the places whose results one run has replaced."""
+
+    generation: int
+    start: int
+    stop: int
 
 
 class _Account:
@@ -179,7 +188,7 @@ class Summaries:
         return covered
 
     def still_stands(self, node: Node) -> bool:
-        """Whether the results that were just read are those that the summary spoke of."""
+        """Whether the results that were just read are those that the summary covers."""
         account = self._accounts[node.spec.id]
         self._confirm([account])
         return account.is_ours
@@ -246,7 +255,8 @@ class Summaries:
         is_same = earlier.of == account.basis and not (account.has_changed or has_grown)
         is_whole = len(node.steps) == grid.length * grid.width and node.status in USABLE
         replaced = _coarse(Places.of(account.replaced)).ranges
-        log = [*earlier.log, *[[account.generation, part.start, part.stop] for part in replaced]]
+        log = list(map(_Replaced._make, earlier.log))
+        log += [_Replaced(account.generation, part.start, part.stop) for part in replaced]
         return Summary(
             of=account.basis,
             version=node.version if is_whole else earlier.version if is_same else "",
@@ -258,8 +268,10 @@ class Summaries:
             inputs=[[each.earlier.lineage, each.generation, each.grid.length] for each in known],
             lineage=earlier.lineage,
             generation=account.generation,
-            log=log[-_LOG_LENGTH:],
-            log_start=log[-_LOG_LENGTH - 1][0] if len(log) > _LOG_LENGTH else earlier.log_start,
+            log=list(map(list, log[-_LOG_LENGTH:])),  # As JSON gives it back, to compare the two.
+            log_start=log[-_LOG_LENGTH - 1].generation
+            if len(log) > _LOG_LENGTH
+            else earlier.log_start,
             listing=list_keys(node, steps, earlier.listing if kept else "", self._journal),
             items=account.items,
         )

@@ -98,7 +98,7 @@ class Journal:
 
     @property
     def patience(self) -> float:
-        """How many idle seconds call for a commit. A run of many brief steps makes fewer."""
+        """How many seconds to wait for news before a commit. A run of many brief steps waits longer."""
         return 0.003 if self._flushes < 20 else 0.02
 
     @property

@@ -46,10 +46,10 @@ class Recorder:
             content = digest(content, *effects.content)
         if not kind.polled:
             version = digest(cache_key, effects.version, content, str(uid) if kind.acts else "")
-        elif current and (current.cache_key, current.version, current.blob) == (
-            cache_key,
-            version,
-            blob,
+        elif (
+            current
+            and current.cache_key == cache_key
+            and (current.version, current.blob) == (version, blob)
         ):
             step.result = current  # An idle poll adds nothing to the store.
             return None
@@ -81,10 +81,8 @@ class Recorder:
 
     def _clear_failure(self, step: Step) -> None:
         if self._epoch != self._journal.epoch:
-            self._failed, self._epoch = (
-                set(self._journal.state(LAST_FAILURES.name)),
-                self._journal.epoch,
-            )
+            self._failed = set(self._journal.state(LAST_FAILURES.name))
+            self._epoch = self._journal.epoch
         if self._failed and (name := f"{step.node.spec.id}\n{step.key}") in self._failed:
             self._journal.put(LAST_FAILURES, name, None)
 

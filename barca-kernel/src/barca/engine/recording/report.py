@@ -60,7 +60,7 @@ def node_report(node: Node) -> NodeReport:
 
 
 class Tally:
-    """What a run's steps come to. `explain` completes the cause of each that has changed."""
+    """Counts a run's steps, and finds its error and its warnings. `explain` words each change."""
 
     def __init__(
         self, plan: Plan, nodes: Mapping[str, Node], explain: Callable[[Step], None]
@@ -141,10 +141,8 @@ class Tally:
             spec, cause = node.spec, step.decision.cause
             assert cause
             if step.key not in node.pins:
-                policy, command = (
-                    spec.options.freshness.name,
-                    refresh_command(self._plan.graph, spec),
-                )
+                policy = spec.options.freshness.name
+                command = refresh_command(self._plan.graph, spec)
                 command += " --param ..." * bool(node.trial)
                 state = f"{policy.title()} and stale ({cause.detail})"
                 text = f"{spec.label} is {state}; `{command}` recomputes it"
@@ -179,5 +177,6 @@ def status_of(error: BarcaError | None, broke_off: bool) -> RunStatus:
         return RunStatus.SUCCESS
     if isinstance(error, Cancelled):
         return RunStatus.CANCELLED
-    is_a_step_s = isinstance(error, StepFailed) or (isinstance(error, UsageError) and not broke_off)
-    return RunStatus.FAILED if is_a_step_s else RunStatus.ERROR
+    if isinstance(error, StepFailed) or (isinstance(error, UsageError) and not broke_off):
+        return RunStatus.FAILED
+    return RunStatus.ERROR

@@ -61,11 +61,11 @@ class PendingCall(NamedTuple):
     call: Call
     then: Callable[[Outcome], None]
     subject: Step | None  # The step whose result it loads.
-    is_for_a_look: bool = False  # Of a dry run, which is not to wait for the steps of real ones.
+    is_for_dry_run: bool = False  # It then does not wait for the steps of real runs.
 
     @property
     def weight(self) -> int:
-        return 0 if self.is_for_a_look else self.node.spec.options.weight
+        return 0 if self.is_for_dry_run else self.node.spec.options.weight
 
 
 class Dispatcher:
@@ -235,10 +235,9 @@ class Dispatcher:
     def _acquire(self, node: Node, steps: list[Step]) -> list[Step]:
         """The steps that this run is to compute: not another run's, nor done by one meanwhile."""
         ours, retry_at = [], self._monotonic() + LEASE_RETRY_SECONDS
-        for step, granted in zip(
-            steps, self._journal.acquire([s.lease for s in steps]), strict=True
-        ):
-            if granted or not self._waits_for_leases:
+        granted = self._journal.acquire([step.lease for step in steps])
+        for step, is_granted in zip(steps, granted, strict=True):
+            if is_granted or not self._waits_for_leases:
                 ours.append(step)
             else:
                 self._delayed.append((retry_at, step))
@@ -297,7 +296,7 @@ class Dispatcher:
         return not step.decision.status and self._can_join(step.node)
 
     def _can_go_ahead(self, step: Step) -> bool:
-        """One that is still coming back from behind an earlier attempt must not be out twice."""
+        """One that was sent behind an earlier attempt, and is not back yet, must not be sent twice."""
         if step in self._sent_ahead or self._is_limited(step.node):
             return False
         return self._supervisor.will_have_to_run(step)
