@@ -132,3 +132,32 @@ def out():
     return lost
 """)  # fmt: skip
     assert project.get("out") == ""
+
+
+def test_barca_s_own_look_at_a_file_hides_no_native_read_of_it(project):
+    project.pipeline(SETUP + """
+import barca, ctypes
+from barca.files import content_of
+@asset
+def out():
+    libc, path = ctypes.CDLL(None), os.path.abspath("n")
+    with barca.untracked():
+        content_of(path)
+    return os.read(libc.open(path.encode(), os.O_RDONLY), 9).decode()
+""")  # fmt: skip
+    for text in "1", "2":
+        project.write("n", text)
+        assert project.get("out") == text
+
+
+def test_a_program_that_path_finds_in_the_project_later_is_noticed(project):
+    project.write("late/tool", "#!/bin/sh\necho late").chmod(0o755)
+    project.pipeline(SETUP + """
+@asset
+def out():
+    path = f"/nowhere:{os.getcwd()}/early:/nowhere/else:{os.getcwd()}/late"
+    return subprocess.check_output(["tool"], env={"PATH": path}, text=True).strip()
+""")  # fmt: skip
+    assert project.get("out") == "late"
+    project.write("early/tool", "#!/bin/sh\necho early").chmod(0o755)
+    assert project.get("out") == "early"

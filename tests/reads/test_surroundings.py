@@ -19,6 +19,8 @@ ASKING = {
     "in_duckdb": "str(duckdb.connect().sql('select current_date').fetchall())",
     "sqlite_today": "sqlite3.connect(':memory:').execute('select date()').fetchone()[0]",
     "subclass": "str(Day.today())",
+    "in_a_thread": "str(ThreadPoolExecutor().submit(date.today).result())",
+    "in_an_older_pool": "str(ThreadPool(1).apply(date.today))",
 }
 NOT_ASKING = {
     "timed": "time.perf_counter() > 0 < time.time()",
@@ -28,7 +30,9 @@ NOT_ASKING = {
 }
 CLOCK_SETUP = """
 import logging, sqlite3, time, barca, duckdb
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timezone
+from multiprocessing.pool import ThreadPool
 TODAY = str(date.today())
 class Day(date): pass
 def hide():

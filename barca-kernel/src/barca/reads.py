@@ -6,12 +6,14 @@ Workers and the coordinator share this code, so a fingerprint means the same to 
 from __future__ import annotations
 
 import os
+import posix
 import stat
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from barca.digests import digest, settled_stamp, stamp
+from barca.files import digest_of
 from barca.records import FileState, Read, Write
 
 if TYPE_CHECKING:
@@ -70,7 +72,7 @@ class Files:
 
     def status(self, name: str) -> os.stat_result | None:
         try:
-            return os.stat(self.path(name))
+            return posix.stat(self.path(name))  # A worker has a tap on `os.stat`.
         except (OSError, ValueError):
             return None
 
@@ -86,12 +88,11 @@ class Files:
             return hint
         known = self.known.get(name) or self.recall(name)
         if known and known.stamp == now:
+            self.known[name] = known
             return known
         trusted = settled_stamp(status)
         if status.st_size > largest:
             return FileState(trusted, f"{status.st_size} bytes, written at {status.st_mtime_ns}")
-        from barca.files import digest_of
-
         try:
             self.known[name] = FileState(trusted, digest_of(self.path(name)))
         except OSError as error:

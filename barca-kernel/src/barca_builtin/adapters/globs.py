@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from barca.observe import paused, stand_in, untracked
 from barca_builtin.runtime.observer import watching
-from barca_builtin.tracking.searches import Search
+from barca_builtin.tracking.searches import Search, naming_from
 
 Match = TypeVar("Match")
 
@@ -73,7 +73,7 @@ def adapt_pathlib(pathlib: ModuleType) -> None:
             with untracked():  # Some versions implement `rglob` with `glob`.
                 matches = original(self, pattern, **options)
             search = Search("", below + os.fspath(pattern), True, options)
-            return _reported(matches, self, search, lambda path: os.path.relpath(path, self))
+            return _reported(matches, self, search, naming_from(self))
 
         return glob
 

@@ -20,14 +20,15 @@ from barca.records import Json, Read, Write
 from barca.tuples import NamedTuple
 from barca_builtin.runtime.recording import Recording
 from barca_builtin.runtime.system_calls import SystemCalls
-from barca_builtin.tracking.kinds import listed
+from barca_builtin.tracking.listings import listed
 from barca_builtin.tracking.surroundings import day_read, program_name
 from barca_builtin.watch import kinds, network, programs
 from barca_builtin.watch.journal import Journal, status_of
-from barca_builtin.watch.listener import Opening, Quiet
+from barca_builtin.watch.listener import Quiet, opening
 
 FlatStatus = tuple[int, int, int, int, int] | None
 _CHANGED = "changed since"  # The fingerprint of a file whose content at the time is lost.
+_MOST_AWAITED = 100  # Children that have been started, and may yet make their first call.
 
 
 class Status(NamedTuple):
@@ -87,9 +88,9 @@ class Muting:
 
     def started(self, pid: int, tid: int, counts: bool, child: int) -> None:
         self._starting.get(pid, {}).pop(tid, None)
-        self._started = (
-            {child: counts} if len(self._started) > 100 else {**self._started, child: counts}
-        )
+        if len(self._started) > _MOST_AWAITED:
+            self._started.clear()
+        self._started[child] = counts
 
     def forked(self, pid: int, parent: int) -> None:
         """Its first call may come before or after its parent has said what it has started."""
@@ -205,14 +206,14 @@ class Elsewhere:
     def opened(
         self, pid: int, tid: int, given: str | None, path: str, flags: int, then: FlatStatus
     ) -> None:
-        name, written = self._taker.name(path), self._recording.written
-        if self._muting.is_announced(tid, given) or name is None:
+        if self._muting.is_announced(tid, given) or (name := self._taker.name(path)) is None:
             return
+        written = self._recording.written
         if pid in self._adapted and written.belongs_to_a_database(name):  # Its SQL is seen.
             return
         if pid != self._pid:
             written.opened_by_programs.add(name)
-        effects = Opening(flags, exists=bool(then))
+        effects = opening(flags, bool(then))
         if effects.reads and self._muting.counts(pid, tid):
             self.asked(pid, tid, effects.reads, path, then)
         if effects.writes:
@@ -271,7 +272,7 @@ class Elsewhere:
         for name in names.values():
             self._taker.read(reads.DATABASE, name, Read(reads.DATABASE, name))
         with self._taker.quiet():
-            self._recording.ran_sql(text, names, searches_all)
+            self._recording.written.ran_sql(text, names, searches_all)
 
     def made_temporary(self, pid: int, tid: int, path: str) -> None:
         self._taker.made_temporary(path)
@@ -350,7 +351,7 @@ def _is_database(path: str, then: tuple[int, ...]) -> bool:
 
 
 def _has_changed(kind: str, then: FlatStatus, now: FlatStatus) -> bool:
-    if not (then and now):
+    if then == now or not (then and now):
         return then != now
     if kind == reads.EXISTS or not stat.S_ISREG(then[0]):
         return stat.S_IFMT(then[0]) != stat.S_IFMT(now[0])

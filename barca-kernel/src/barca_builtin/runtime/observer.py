@@ -20,7 +20,7 @@ from barca_builtin.runtime.shared import ImportReads
 from barca_builtin.runtime.system_calls import SystemCalls, is_turned_off
 from barca_builtin.tracking.searches import Search, pattern_name
 from barca_builtin.watch import taps
-from barca_builtin.watch.listener import Current, Listener, Opening
+from barca_builtin.watch.listener import Current, Listener, opening
 from barca_builtin.watch.scope import Scope
 
 if TYPE_CHECKING:
@@ -138,12 +138,15 @@ class Observer(Listener):
                 self.read(kind, name)
 
     def opened(self, path: Any, flags: int) -> None:
-        with self.quiet():
-            effects = Opening(flags, bool(flags & os.O_EXCL) and os.path.lexists(path))
+        effects = opening(flags, bool(flags & os.O_EXCL) and self._exists(path))
         if effects.reads:
             self.read_path(effects.reads, path)
         if effects.writes:
             self.wrote(path, effects.replaces, effects.appends)
+
+    def _exists(self, path: Any) -> bool:
+        with self.quiet():
+            return os.path.lexists(path)
 
     def match(self, pattern: str) -> list[str]:
         """Note what a pattern matches, and return that."""
@@ -241,11 +244,17 @@ class Observer(Listener):
     # Databases
 
     def _database(self, path: Any) -> str | None:
-        if (absolute := os.path.abspath(path)) not in self._database_names:
-            self._database_names[absolute] = self.name(absolute)
-        if (name := self._database_names[absolute]) is not None:
-            self.read(reads.DATABASE, name)
+        """Only what outlasts the step has to know how the file was: the tracker looks for itself."""
+        if (name := self._database_name(path)) is not None:
+            may_last = self.is_importing or self.tenancy.memos.are_watched
+            self.read(reads.DATABASE, name, None if may_last else Read(reads.DATABASE, name))
         return name
+
+    def _database_name(self, path: Any) -> str | None:
+        names = self._database_names
+        if path not in names and (path := os.path.abspath(path)) not in names:
+            names[path] = self.name(path)
+        return names[path]
 
     def database(self, path: Any, writes: bool) -> None:
         if self._recording and (name := self._database(path)):
@@ -256,13 +265,14 @@ class Observer(Listener):
         if recording := self._recording:
             names = {alias: name for alias, path in files.items() if (name := self._database(path))}
             with self.quiet():
-                recording.ran_sql(text, names, searches_all)
+                recording.written.ran_sql(text, names, searches_all)
 
     def connecting_to_sqlite(self, path: str) -> None:
         """By a way that goes round the adapter, if that has not just told of the file."""
         recording = self._recording
-        if recording and not paused.get() and self.name(path) not in recording.written.databases:
-            self.database(path, writes=True)
+        if recording and not paused.get():
+            if self._database_name(path) not in recording.written.databases:
+                self.database(path, writes=True)
 
     # Native code and other processes
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from barca import reads
 from barca.reads import World
 from barca.records import Read, Write
 from barca_builtin.runtime.written import Written
-from barca_builtin.tracking.kinds import listed
-from barca_builtin.tracking.listings import Seen
+from barca_builtin.tracking.listings import Seen, listed
 from barca_builtin.tracking.searches import Search
 
 Key = tuple[str, str]  # (kind, name).
@@ -31,11 +30,11 @@ class Matches:
         if name is None:
             self.is_complete = True
         else:
-            self.names.append(os.path.join(self.search.folder, name))
+            self.names.append(name)
 
     def as_read(self) -> Read:
         search = self.search._replace(most=None if self.is_complete else len(self.names))
-        return Read(reads.GLOB, search.name, "", listed(self.names))
+        return Read(reads.GLOB, search.name, "", listed(search.paths(self.names)))
 
 
 class Recording:
@@ -64,12 +63,6 @@ class Recording:
         """The path that is read in a name's place, if the step has linked the one to the other."""
         is_about_the_link = kind in (reads.LINK, reads.EXISTS) and name in self.written.links
         return None if is_about_the_link else self.written.behind_links(name)
-
-    def ran_sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
-        """`files` are the names of databases, by alias."""
-        from barca_builtin.runtime.tables import add_statements
-
-        add_statements(text, {a: self.written.database(f) for a, f in files.items()}, searches_all)
 
     def add(self, kind: str, name: str, seen: Read | None = None) -> None:
         self.glances.discard((kind, name))
@@ -157,6 +150,7 @@ class Recording:
         """Without what the step itself wrote or removed there. The tracker judges any difference."""
         written, before = self.written, read.detail
         assert before is None or isinstance(before, list)
+        read = read._replace(detail=None)  # In a kept read, a list names the step's own files.
         after = self._entries(read.kind, read.name) if written.touches else None
         own = [name for name in after or () if written.has_made(os.path.normpath(name))]
         if before is None:  # It was not there, or the step made it.

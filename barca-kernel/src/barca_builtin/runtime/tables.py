@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING
 
 from barca.writes import ANY_TABLE, Change, TablesWrite
-from barca_builtin.sql.tables import ANY, Name, Usage, usage_of
+
+if TYPE_CHECKING:
+    from barca_builtin.sql.tables import Name, Usage
 
 # What a change comes to after an earlier one of the same step, where that is not the later itself.
 _COMBINED = {
@@ -61,9 +65,17 @@ class Tables:
         return TablesWrite(name, self._changes, self._redefines)
 
 
+@cache
+def _sql_reader() -> Callable[[str], Usage]:
+    """Most steps run no SQL, and an `import` statement costs too much to run for each that does."""
+    from barca_builtin.sql.tables import usage_of
+
+    return usage_of
+
+
 def add_statements(text: str, databases: Mapping[str, Tables], searches_all: bool) -> None:
     """The arguments are those of `barca.observe.sql`."""
-    usage = usage_of(text)
+    usage = _sql_reader()(text)
     for tables in databases.values():
         tables.note(usage)
     for name, change in usage.steps:
@@ -80,7 +92,7 @@ def _places(
         yield databases[name[0]], ".".join(name[1:]).removeprefix("main.")
     elif name[1:] and name[0] in ("temp", "memory", "system"):
         return
-    elif name == ANY or searches_all or name[2:]:  # An alias that is not known may be any one's.
+    elif name == (ANY_TABLE,) or searches_all or name[2:]:  # An alias that is not known may be any one's.
         yield from ((tables, name[-1] if searches_all else table) for tables in databases.values())
     elif "" in databases:
         yield databases[""], table

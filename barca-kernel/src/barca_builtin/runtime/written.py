@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.digests import stamp
+from barca.files import is_database
 from barca.reads import ABSENT, Files
 from barca.records import Read, Write
 from barca.tuples import NamedTuple
@@ -22,10 +22,8 @@ from barca.writes import (
     TablesRead,
     TablesWrite,
 )
+from barca_builtin.runtime.tables import Tables, add_statements
 from barca_builtin.tracking.stamps import LOG_ENDINGS, SIDE_ENDINGS
-
-if TYPE_CHECKING:
-    from barca_builtin.runtime.tables import Tables
 
 _SMALLEST_PAGE = 512  # The size of every database file is a multiple of this.
 
@@ -124,29 +122,31 @@ class Written:
     def database(self, name: str) -> Tables:
         """The step is about to use this file, if it has not already."""
         if name not in self.databases:
-            from barca_builtin.runtime.tables import Tables
-
             files = self._files
-            is_new, has_log = not files.status(name), self._has_log(name)
-            self.databases[name] = Tables(may_write=is_new or has_log)
+            is_new = not files.status(name)
+            self.databases[name] = Tables(may_write=is_new or self._has_log(name))
             if is_new and name in self.touches:
                 self.touches[name] = self.touches[name]._replace(was_removed=True)
         return self.databases[name]
+
+    def ran_sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
+        """`files` are the names of databases, by alias."""
+        databases = {alias: self.database(name) for alias, name in files.items()}
+        if text:
+            add_statements(text, databases, searches_all)
 
     def _has_log(self, name: str) -> bool:
         logs = (self._files.status(name + ending) for ending in LOG_ENDINGS)
         return any(log and log.st_size for log in logs)
 
     def belongs_to_a_database(self, name: str) -> bool:
-        if name in self.databases:
-            return True
+        if not self.databases or name in self.databases:
+            return bool(self.databases)
         name = folder if (folder := os.path.dirname(name)).endswith(".tmp") else name
         return any(name.removesuffix(ending) in self.databases for ending in SIDE_ENDINGS)
 
     def find_databases(self, opened: Collection[str]) -> None:
         """Take in the database files that were used other than through SQL that an adapter saw."""
-        from barca.files import is_database
-
         for name in {*opened, *self.touches}:
             touch, is_seen = self.touches.get(name), name in self.databases
             if not is_seen:

@@ -13,17 +13,10 @@ from barca.reads import ABSENT, ReadKind, World
 from barca.records import FileState, Read
 from barca_builtin.tracking import surroundings
 from barca_builtin.tracking.env_files import EnvFile, Lookup
-from barca_builtin.tracking.listings import Seen, listing_digest
+from barca_builtin.tracking.listings import NOT_LISTED, Seen, listed, listing_digest
 
 if TYPE_CHECKING:
     from barca.model import NodeSpec
-
-_NOT_LISTED = frozenset({".barca", "__pycache__"})
-
-
-def listed(paths: list[str]) -> list[str]:
-    """Without what Barca and Python keep for themselves."""
-    return [path for path in paths if _NOT_LISTED.isdisjoint(path.split(os.sep))]
 
 
 class _OfAPath(ReadKind):
@@ -84,7 +77,7 @@ class Listing(_OfAPath):
         if (entries := names_in(world.files.path(name))) is None:
             return None
         prefix = "" if name == "." else os.path.join(name, "")
-        return [prefix + entry for entry in entries if entry.rstrip(os.sep) not in _NOT_LISTED]
+        return [prefix + entry for entry in entries if entry.rstrip(os.sep) not in NOT_LISTED]
 
     def fingerprint(self, world: World, name: str) -> str:
         return listing_digest(self.entries(world, name))

@@ -12,6 +12,13 @@ from barca.reads import ABSENT
 from barca.records import Read
 from barca.tuples import NamedTuple
 
+NOT_LISTED = frozenset({".barca", "__pycache__"})
+
+
+def listed(paths: list[str]) -> list[str]:
+    """Without what Barca and Python keep for themselves."""
+    return [path for path in paths if NOT_LISTED.isdisjoint(path.split(os.sep))]
+
 
 def listing_digest(names: Sequence[str] | None, left_out: Collection[str] = ()) -> str:
     return ABSENT if names is None else digest(*sorted(set(names).difference(left_out)))

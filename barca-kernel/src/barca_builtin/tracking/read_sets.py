@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 _LEAST_SHARED = 4  # Fewer reads take less room than a set's name does.
 _USUAL_SET = 256
 _LONG_LISTING = 16
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def compact(entries: Sequence[object]) -> str:
-    return json.dumps(entries, separators=(",", ":")) if entries else ""
+    return _encode(entries) if entries else ""
 
 
 def _is_long_listing(read: Read) -> bool:

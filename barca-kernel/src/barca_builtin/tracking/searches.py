@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from barca.tuples import NamedTuple
@@ -40,7 +40,12 @@ class Search(NamedTuple):
     def matches(self, root: str) -> list[str]:
         """Their paths, in the same terms as `folder`."""
         found = self._find(os.path.join(root, self.folder))
-        return [os.path.join(self.folder, name) for name in islice(found, self.most)]
+        return self.paths(islice(found, self.most))
+
+    def paths(self, names: Iterable[str]) -> list[str]:
+        """The same for matches that are named from `folder`."""
+        prefix = os.path.join(self.folder, "")
+        return [name if name.startswith(os.sep) else prefix + name for name in names]
 
     def enters(self, folder: str) -> bool:
         """Whether making the search may list a folder."""
@@ -62,8 +67,21 @@ class Search(NamedTuple):
             return iglob(self.pattern, root_dir=start, **self.options)  # type: ignore[call-overload, no-any-return, arg-type, unused-ignore]
         from pathlib import Path
 
-        paths = Path(start).glob(self.pattern, **self.options)
-        return (os.path.relpath(path, start) for path in paths)
+        folder = Path(start)
+        return map(naming_from(folder), folder.glob(self.pattern, **self.options))
+
+
+def naming_from(folder: os.PathLike[str]) -> Callable[[os.PathLike[str]], str]:
+    """`os.path.relpath` for the matches of `folder.glob`, at a fraction of its cost."""
+    prefix = "" if os.fspath(folder) == os.curdir else os.path.join(folder, "")
+
+    def name_of(match: os.PathLike[str]) -> str:
+        path = os.fspath(match)
+        if path.startswith(prefix) and os.pardir not in (name := path.removeprefix(prefix)):
+            return os.path.normpath(name)
+        return os.path.relpath(path, folder)
+
+    return name_of
 
 
 def pattern_name(root: str, pattern: str) -> str:

@@ -63,7 +63,7 @@ class Program(ReadKind):
         path = world.files.path(name) if os.sep in name else find(world, name)
         if path is None:
             return FileState("", ABSENT)
-        if os.path.isdir(path):
+        if os.sep in name and os.path.isdir(path):
             return FileState(
                 "", digest(*sorted(n for n in os.listdir(path) if n.endswith("-info")))
             )

@@ -15,10 +15,15 @@ if TYPE_CHECKING:
 GO_BETWEENS = frozenset({
     "collections", "filecmp", "fsspec", "genericpath", "os", "pathlib", "posixpath", "shutil", "string",
 })  # fmt: skip
-# Libraries whose questions are the project's own. A thread pool runs what the project hands it.
+# Libraries whose questions are the project's own.
 _SETTINGS_LIBRARIES = frozenset({
     "configparser", "decouple", "dotenv", "dynaconf", "environ", "environs", "envparse", "omegaconf",
-    "pydantic_settings", "starlette", "typed_settings", "concurrent", "jinja2",
+    "pydantic_settings", "starlette", "typed_settings", "jinja2",
+})  # fmt: skip
+# They call what the project hands them, which may be a bare `date.today` or `os.path.getsize`.
+_POOLS = frozenset({
+    "concurrent.futures.process", "concurrent.futures.thread", "multiprocessing.pool",
+    "joblib.parallel", "barca_builtin.runtime.calling",
 })  # fmt: skip
 # They search every folder of `sys.path`, and so the project's, for what is installed.
 _FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources", "site.")
@@ -32,8 +37,13 @@ def asker(listener: Listener, function: str) -> tuple[FrameType, str] | None:
         frame, function = frame.f_back, frame.f_code.co_name
     if package_of(frame) == "jinja2" and function == "getmtime":  # It reads the file too.
         return None
-    is_ours = listener.scope.is_project_code(frame.f_code.co_filename)
+    is_ours = acts_for_the_project(listener, frame)
     return (frame, function) if is_ours or package_of(frame) in _SETTINGS_LIBRARIES else None
+
+
+def acts_for_the_project(listener: Listener, frame: FrameType) -> bool:
+    is_project_code = listener.scope.is_project_code(frame.f_code.co_filename)
+    return is_project_code or str(frame.f_globals.get("__name__")) in _POOLS
 
 
 def is_by_the_project(listener: Listener) -> bool:
@@ -48,11 +58,12 @@ def is_plumbing(path: Any) -> bool:
     """Whether the standard library is using a path for an import, a traceback or a clean-up."""
     frame = caller()
     while frame:
-        name, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+        name = str(frame.f_globals.get("__name__"))
         if (name + ".").startswith(_FINDERS):
             return True
-        if package_of(frame) not in sys.stdlib_module_names:
+        if name.partition(".")[0] not in sys.stdlib_module_names:
             return False
+        function = frame.f_code.co_name
         if "rmtree" in function or (name == "linecache" and str(path).endswith(".py")):
             return True
         if name.startswith(("importlib._bootstrap", "_frozen_importlib")):

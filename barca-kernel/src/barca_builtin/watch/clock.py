@@ -6,6 +6,7 @@ import time
 from _datetime import date, datetime  # type: ignore[import-not-found, unused-ignore]
 
 from . import kinds
+from .asking import acts_for_the_project
 from .listener import caller, listening, package_of
 from .wrapping import wrap_function, wrap_method
 
@@ -41,7 +42,7 @@ def _report(zone: str, asks_the_date: bool = True) -> None:
     frame = caller()
     while frame and package_of(frame) in _GO_BETWEENS:
         frame = frame.f_back
-    if frame and listener.scope.is_project_code(frame.f_code.co_filename):
+    if frame and acts_for_the_project(listener, frame):
         if asks_the_date:
             listener.read(kinds.DATE, zone)
         if zone == LOCAL:

@@ -12,6 +12,7 @@ from types import CodeType
 from . import kinds
 from .asking import asker, is_by_the_project, is_plumbing
 from .listener import Listener, listening
+from .scope import text_of
 from .wrapping import wrap_function, wrap_method
 
 TYPE_CHECKING = False
@@ -155,28 +156,28 @@ def _truncating(original: Any) -> Any:
 
 
 def _announce(listener: Listener, path: Any) -> None:
-    if listener.is_supervised and not isinstance(path, int):
-        with suppress(TypeError):
-            if not listener.scope.is_left_out(given := os.fsdecode(path)):
-                listener.announce(given)
+    if listener.is_supervised and (given := text_of(path)) is not None:
+        if not listener.scope.is_left_out(given):
+            listener.announce(given)
 
 
 def _note_if_hidden_at_home(listener: Listener, path: Any) -> None:
     """Libraries keep caches and tokens there, but what the project opens itself is its input."""
-    with suppress(TypeError):
-        scope, text = listener.scope, os.fsdecode(path)
-        if text.startswith(scope.hidden_at_home) and is_by_the_project(listener):
-            scope.opened_at_home.add(os.path.normpath(text))
+    scope, text = listener.scope, text_of(path)
+    if text and text.startswith(scope.hidden_at_home) and is_by_the_project(listener):
+        scope.opened_at_home.add(os.path.normpath(text))
 
 
 def _open(listener: Listener, path: Any, _mode: Any, flags: int) -> None:
     if isinstance(path, int):
         return
+    folder_fd = _opening_in.get()
     if (flags & _WRITING or not listener.paused.get()) and not is_plumbing(path):
-        located = _located(path, _opening_in.get())
+        located = _located(path, folder_fd)
         _note_if_hidden_at_home(listener, located)
         listener.opened(located, flags)
-    _announce(listener, path)  # Last, since reporting the read may open files too.
+    if folder_fd != kinds.OWN_READ:
+        _announce(listener, path)  # Last, since reporting the read may open files too.
 
 
 def _list(listener: Listener, path: Any) -> None:

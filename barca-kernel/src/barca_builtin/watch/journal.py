@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import posix  # The taps are on `os`, and would take what is asked here for the step's questions.
 import sys
 from contextlib import suppress
 
@@ -18,14 +19,10 @@ if TYPE_CHECKING:
 
     FlatStatus = tuple[int, int, int, int, int] | None
 
-CONNECTION = "\0connection"  # In place of a path, where Python announces a connection of its own.
 _FORMAT = 4  # Of `marshal`, which every Python has at hand, and all versions read alike.
 _LENGTH = 4
 _TOKEN = 16
 _COMFORTABLE_SIZE = 1 << 20
-_stat = os.stat  # From before any tap.
-_fstat = os.fstat
-_open = os.open
 
 
 class Briefing:
@@ -76,8 +73,8 @@ class Journal:
         """None if its worker is gone. The path may then be that of any other file."""
         token, path = address[:_TOKEN], address[_TOKEN:]
         with suppress(OSError):
-            if _stat(path).st_size:
-                fd = _open(path, os.O_RDWR | os.O_APPEND)
+            if posix.stat(path).st_size:
+                fd = posix.open(path, os.O_RDWR | os.O_APPEND)
                 if os.pread(fd, _TOKEN, 0) == token.encode():
                     return cls(path, token, fd)
                 os.close(fd)
@@ -96,7 +93,7 @@ class Journal:
 
     def has_reader(self) -> bool:
         try:
-            status = _stat(self.path)
+            status = posix.stat(self.path)
         except OSError:
             return False
         return (status.st_dev, status.st_ino) == self._identity
@@ -108,7 +105,7 @@ class Journal:
         """The entries that are new, and whole."""
         if sys.platform == "linux" and self._offset - self._start > _COMFORTABLE_SIZE:
             self._free_what_is_read()
-        size, start = _fstat(self.fd).st_size - self._offset, 0
+        size, start = posix.fstat(self.fd).st_size - self._offset, 0
         data = os.pread(self.fd, size, self._offset) if size else b""
         while (body := start + _LENGTH) < len(data):
             end = body + int.from_bytes(data[start:body], "little")
@@ -153,14 +150,14 @@ def _framed(value: Any) -> bytes:
 
 
 def _identity(fd: int) -> tuple[int, int]:
-    status = _fstat(fd)
+    status = posix.fstat(fd)
     return status.st_dev, status.st_ino
 
 
 def status_of(path: str) -> FlatStatus:
     """How a path is just before a call, for an entry. None says that nothing is there."""
     try:
-        status = _stat(path)
+        status = posix.stat(path)
     except (OSError, ValueError):
         return None
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

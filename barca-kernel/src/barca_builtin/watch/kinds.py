@@ -22,3 +22,6 @@ ANY_VARIABLE = "*"
 # Names of programs that have no file to be judged by.
 THIS_PYTHON = "<python>"
 UNTRACKED_PROGRAM = "<untracked>"
+CONNECTION = "\0connection"  # In place of a path, where Python announces a connection of its own.
+# `barca.files` gives this in place of a folder's descriptor. The filter lets such an open through.
+OWN_READ = -0xBA2CA

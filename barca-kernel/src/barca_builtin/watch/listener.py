@@ -6,6 +6,7 @@ import _thread
 import os
 import sys
 from abc import ABC, abstractmethod
+from functools import cache
 
 from . import kinds
 
@@ -48,6 +49,9 @@ class Opening:
         self.reads = "" if self.replaces or flags & os.O_WRONLY else kinds.FILE  # The kind of read.
         if is_exclusive and exists:
             self.reads = kinds.EXISTS
+
+
+opening = cache(Opening)
 
 
 class Listener(ABC):
@@ -159,7 +163,8 @@ _HERE = os.path.dirname(__file__) + os.sep
 def caller() -> FrameType | None:
     """The frame that called a tap. None on a native library's own thread."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_HERE):
+    # Each use of `f_code` would raise an audit event.
+    while frame and str(frame.f_globals.get("__file__")).startswith(_HERE):
         frame = frame.f_back
     return frame
 

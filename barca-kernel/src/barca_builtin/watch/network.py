@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from . import kinds
-from .journal import CONNECTION
 from .listener import Listener
 from .wrapping import wrap_function
 
@@ -55,7 +54,7 @@ def _connect(listener: Listener, socket: Any, address: Any) -> None:
     host = address[0] if isinstance(address, tuple) and address else address
     if isinstance(host, str | bytes) and is_a_server(name := os.fsdecode(host)):
         listener.read(kinds.HOST, _names.get(name, name))
-    listener.announce(CONNECTION)
+    listener.announce(kinds.CONNECTION)
 
 
 EVENTS: dict[str, Callable[..., None]] = {"socket.connect": _connect}

@@ -134,7 +134,7 @@ def _look_at_the_command(listener: Listener, start: _Start, is_pool: bool) -> No
     if is_pool:
         return
     listener.note("read", kinds.LOOKUP, kinds.ANY_VARIABLE)
-    if listener.is_supervised and not any("$" in word for word in start.words):
+    if listener.is_supervised and "$" not in "".join(start.words):
         return
     from .commands import report_paths, variables_in
 

@@ -26,6 +26,29 @@ _PLUMBING = """
 """.split()
 
 
+def text_of(path: Any) -> str | None:
+    """None for a file descriptor, and for what is not a path at all."""
+    try:
+        return path if type(path) is str else os.fsdecode(path)
+    except TypeError:
+        return None
+
+
+def _absolute(path: Any) -> str | None:
+    try:
+        if (text := text_of(path)) is None:
+            return None
+        # `..` after a symbolic link does not undo it, so only the system can shorten that.
+        head, up, tail = text.rpartition("..")
+        if up and head[-1:] in ("", os.sep) and tail[:1] in ("", os.sep):
+            text = os.path.realpath(head + up) + tail
+        elif not text.startswith(os.sep):
+            text = os.getcwd().removesuffix(os.sep) + os.sep + text
+        return os.path.normpath(text)
+    except (ValueError, OSError):
+        return None
+
+
 class Scope:
     def __init__(self, root: str, libraries: Sequence[str], own: Sequence[str] = ()) -> None:
         """`libraries` are the worker's, and `own` those that only this process has."""
@@ -34,6 +57,7 @@ class Scope:
         self.libraries = (*libraries, *own)  # Prefixes of the files that are not project code.
         self._inside = os.path.join(root, "")
         self._barca = self._inside + ".barca/"
+        self._never = (self._barca, *self.libraries)
         self.hidden_at_home = os.path.expanduser("~") + "/."
         self.opened_at_home: set[str] = set()  # Hidden files that the project's own code opens.
         self._foreign = (
@@ -62,18 +86,12 @@ class Scope:
 
     def counted(self, path: Any) -> str | None:
         """The absolute form of a path, unless it is Barca's, Python's or a library's."""
-        try:
-            text = os.fsdecode(path)
-            # `..` after a symbolic link does not undo it, so only the system can shorten that.
-            head, up, tail = text.rpartition("..")
-            is_up = up and head[-1:] in ("", os.sep) and tail[:1] in ("", os.sep)
-            absolute = os.path.abspath(os.path.realpath(head + up) + tail if is_up else text)
-        except (TypeError, ValueError, OSError):  # A file descriptor, or not a path at all.
+        if (absolute := _absolute(path)) is None:
             return None
-        below = (absolute + os.sep).removeprefix(self.root)
-        if "__pycache__" in below or (absolute + os.sep).startswith((self._barca, *self.libraries)):
+        as_folder = absolute + os.sep
+        if "__pycache__" in as_folder.removeprefix(self.root) or as_folder.startswith(self._never):
             return None
-        is_foreign = absolute.startswith(self._foreign) and not self.is_inside(absolute)
+        is_foreign = not as_folder.startswith(self._inside) and absolute.startswith(self._foreign)
         return None if is_foreign and absolute not in self.opened_at_home else absolute
 
     def counted_for_native_code(self, path: str) -> str | None:
@@ -81,7 +99,7 @@ class Scope:
         if not (absolute := self.counted(path)):
             return None
         below = (absolute + os.sep).removeprefix(self.root)
-        if any(part in below for part in _PYTHONS):  # Those of another environment.
+        if any(map(below.__contains__, _PYTHONS)):  # Those of another environment.
             return None
         if self.is_inside(absolute):
             return absolute

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from struct import pack
 
+from ..kinds import OWN_READ
 from .calls import AT_FDCWD, BRK_IN_32_BITS, QUESTIONS, SIGCHLD, Call, Machine
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
@@ -55,6 +56,8 @@ def _verdict(call: Call, own_functions: Sequence[int]) -> bytes:
         tests += b"".join(map(_allow_from, own_functions))
     if call.action == "handle_signal":
         tests += _argument(0) + _unless(_IF_EQUAL, SIGCHLD, _ALLOW)
+    if call.name == "openat":
+        tests += _argument(0) + _when(_IF_EQUAL, OWN_READ, _ALLOW)
     return tests + _NOTIFY
 
 

@@ -6,8 +6,6 @@ import os
 
 AT_FDCWD = -100
 SIGCHLD = 17
-# A path that no file has. A process opens one below it to say something to its supervisor.
-MESSAGES = "/proc/self/barca/"
 
 
 class Call:

@@ -9,7 +9,7 @@ from struct import pack, unpack
 
 from .. import kinds
 from ..folders import names_in
-from ..journal import CONNECTION, moves, status_of
+from ..journal import moves, status_of
 from .calls import AT_FDCWD, Call
 from .processes import Process
 
@@ -163,7 +163,7 @@ class Decoder:
             host = _socket.inet_ntop(family, data[4:8] if family == _socket.AF_INET else data[8:24])
         else:
             return
-        self._report("connected", CONNECTION, host, port)
+        self._report("connected", kinds.CONNECTION, host, port)
 
     def bypass(self) -> None:
         self._report("unseen", os.readlink(f"/proc/{self.tid}/exe"))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 import os
 
-from .calls import MESSAGES
-
+# A path that no file has. A process opens one below it to say something to its supervisor.
+MESSAGES = "/proc/self/barca/"
 HEARD = errno.EISCONN  # The supervisor's answer. Without one, the path is simply not found.
 # The events of the sender and of all that it starts go to the journal whose address follows.
 JOURNAL = "journal/"

@@ -12,7 +12,8 @@ from ..scope import Scope
 _SWEEP_AT = 128
 _LONGEST_PATH = 4096
 # Where a program finds its libraries and its locale.
-_ROUTINE = "/usr/lib/", "/lib/", "/lib64/", "/usr/lib64/", "/usr/share/locale/"
+_ROUTINE = "/usr/lib/", "/lib/", "/lib64/", "/usr/lib64/", "/usr/share/locale/", "/etc/ld.so."
+_SHORT_PATH = 128
 
 
 class Owner:
@@ -23,6 +24,7 @@ class Owner:
         self.is_alive = True
         briefing = journal.briefing()
         self.scope = Scope(briefing.root, briefing.libraries)
+        self.root = os.fsencode(briefing.root)
         self.routine = tuple(
             os.fsencode(start) for start in _ROUTINE if not briefing.root.startswith(start)
         )
@@ -54,6 +56,17 @@ class Process:
         text, end, _ = self.read(tid, address, 256).partition(b"\0")
         return text if end else self.read(tid, address, _LONGEST_PATH).partition(b"\0")[0]
 
+    def short_path_at(self, address: int) -> bytes:
+        """For a quick test of how a path starts. Empty where that would not tell where it leads."""
+        if not self.memory:
+            return b""
+        try:
+            data = os.pread(self.memory.fileno(), _SHORT_PATH, address)
+        except (OSError, OverflowError):
+            return b""
+        path, end, _ = data.partition(b"\0")
+        return path if end and path.find(b"/../") < 0 else b""
+
     def write(self, address: int, data: bytes) -> None:
         assert self.memory
         os.pwrite(self.memory.fileno(), data, address)
@@ -66,11 +79,8 @@ def open_memory(tid: int) -> FileIO:
 def _status(tid: int) -> tuple[int, int, int]:
     """A thread's process, that one's parent, and its user."""
     with FileIO(f"/proc/{tid}/status") as file:
-        text = file.read(512)
-    pid, parent, uid = (
-        int(text.partition(name)[2].split(maxsplit=1)[0])
-        for name in (b"\nTgid:", b"\nPPid:", b"\nUid:")
-    )
+        words = file.read(512).partition(b"\n")[2].split()  # The first line is its name.
+    pid, parent, uid = [int(words[words.index(name) + 1]) for name in (b"Tgid:", b"PPid:", b"Uid:")]
     return pid, parent, uid
 
 
@@ -118,7 +128,7 @@ class Processes:
     def sweep(self) -> None:
         """Forget those that have ended, before their numbers are used again."""
         for tid in list(self.by_thread):
-            if not os.path.exists(f"/proc/{tid}"):
+            if not os.access(f"/proc/{tid}", os.F_OK):
                 self.by_thread.pop(tid, None)
         for owner in self._owners:
             owner.is_alive = owner.is_alive and owner.journal.has_reader()

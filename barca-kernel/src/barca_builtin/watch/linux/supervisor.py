@@ -13,13 +13,14 @@ import select
 import sys
 from contextlib import suppress
 from fcntl import ioctl
-from struct import Struct, pack, unpack
+from struct import Struct, unpack
 from struct import error as _StructError
 
 from ..journal import Journal
 from . import messages
-from .calls import MESSAGES, QUESTIONS, this_machine
+from .calls import QUESTIONS, this_machine
 from .decoder import Decoder
+from .messages import MESSAGES
 from .processes import Process, Processes, open_memory
 
 TYPE_CHECKING = False
@@ -32,13 +33,10 @@ _CHANNEL = 3
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _SYNC_WAKE_UP = 1  # From Linux 6.6: stay on the caller's core.
 _CONTINUE = 1
-_NOTIFICATION = Struct("QIIiIQ6Q")  # `struct seccomp_notif`.
-_OPENAT = Struct(
-    "8xI4xQ16xQ"
-)  # Its thread, its number with its convention, and the path's address.
-_ID_BYTES = 8
-# The rest of `struct seccomp_notif_resp`.
-_GO_AHEAD, _HEARD = pack("qiI", 0, 0, _CONTINUE), pack("qiI", 0, -messages.HEARD, 0)
+# Both are `struct seccomp_notif`: as `_take` takes it, and with its id and only two arguments.
+_NOTIFICATION, _HEAD = Struct("8xI4xiIQ6Q"), Struct("QI4xiI8xQQ")
+_ANSWER = Struct("Q8xiI")  # `struct seccomp_notif_resp`: an id, an error and flags.
+_GO_AHEAD, _HEARD = (0, _CONTINUE), (-messages.HEARD, 0)
 _FUNCTION_BYTES = 256
 _GLANCE_MS = 250
 
@@ -83,10 +81,10 @@ class Supervisor:
         self._listener, self._machine = listener, machine
         self._own_open = range(own_open, own_open + _FUNCTION_BYTES)
         self._processes = Processes()
-        number = next(number for number, call in machine.calls.items() if call.name == "openat")
-        self._openat = number | machine.audit_arch << 32
+        numbers = {call.name: number for number, call in machine.calls.items()}
+        self._openat, self._execve = numbers["openat"], numbers["execve"]
         self._server = 0  # The thread whose turn it is.
-        self._in_hand: bytes | None = None  # The id of the call that it is busy with.
+        self._in_hand: int | None = None  # The id of the call that it is busy with.
 
     def run(self) -> None:
         """Until no process is left under the filter.
@@ -109,36 +107,48 @@ class Supervisor:
         os._exit(0)
 
     def _serve(self, turn: int) -> None:
-        listener, empty = self._listener, bytes(_NOTIFICATION.size)
+        # `ioctl` is much slower with a buffer that it may not change.
+        empty = bytes(_NOTIFICATION.size)
+        listener, notification, answer = self._listener, bytearray(empty), bytearray(_ANSWER.size)
         while turn == self._server:
             try:
-                notification = ioctl(listener, _RECEIVE, empty)
-                id, answer = notification[:_ID_BYTES], _GO_AHEAD
-                if not self._is_routine(notification):
-                    self._in_hand = id
-                    if self._take(*_NOTIFICATION.unpack(notification)[1:]):
-                        answer = _HEARD
-                    self._in_hand = None
-                ioctl(listener, _SEND, id + answer)
+                notification[:] = empty
+                ioctl(listener, _RECEIVE, notification)
+                id, tid, number, arch, first, second = _HEAD.unpack_from(notification)
+                self._in_hand = id
+                if number == self._openat:
+                    is_routine = self._opens_a_system_file(tid, second)
+                else:
+                    is_routine = number == self._execve and self._misses_a_program(tid, first)
+                if is_routine and arch == self._machine.audit_arch:
+                    is_message = False
+                else:
+                    is_message = self._take(*_NOTIFICATION.unpack(notification))
+                self._in_hand = None
+                _ANSWER.pack_into(answer, 0, id, *(_HEARD if is_message else _GO_AHEAD))
+                ioctl(listener, _SEND, answer)
             except FileNotFoundError:  # A signal took the call back, or ended its process.
                 pass
             except BaseException:  # The steps then fail, where they would otherwise wait for ever.
                 os._exit(1)
 
-    def _is_routine(self, notification: bytes) -> bool:
+    def _opens_a_system_file(self, tid: int, address: int) -> bool:
         """A quick test for the thirty or so files that every program opens as it starts."""
-        tid, call, address = _OPENAT.unpack_from(notification)
         process = self._processes.by_thread.get(tid)
-        if call != self._openat or not (process and process.memory and process.owner):
+        if not (process and process.owner):
             return False
-        try:
-            path = os.pread(process.memory.fileno(), 128, address)
-        except (OSError, OverflowError):
-            return False
-        path, end, _ = path.partition(b"\0")
-        return bool(end) and path.startswith(process.owner.routine) and b"/../" not in path
+        return process.short_path_at(address).startswith(process.owner.routine)
 
-    def _take(self, tid: int, _: int, number: int, arch: int, caller: int, *arguments: int) -> bool:
+    def _misses_a_program(self, tid: int, address: int) -> bool:
+        """The same for the folders of `PATH` that are tried in vain, outside the project."""
+        process = self._processes.by_thread.get(tid)
+        if not (process and process.owner):
+            return False
+        path = process.short_path_at(address)
+        is_outside = path.startswith(b"/") and not path.startswith(process.owner.root)
+        return is_outside and not os.access(path, os.F_OK, effective_ids=True)
+
+    def _take(self, tid: int, number: int, arch: int, caller: int, *arguments: int) -> bool:
         """Note one call. True if it was a message, and so is not to go ahead."""
         process = None
         try:
