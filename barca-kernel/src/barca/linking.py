@@ -24,6 +24,7 @@ from barca.rules import NodeKind, Rules
 
 Nodes = dict[str, NodeSpec]
 Report = Callable[[UsageError], None]
+_ALL_AT_ONCE = Take.COLLECT, Take.LAST  # These have no need to match keys.
 
 
 def link(found: Sequence[NodeSpec], plugins: Plugins, report: Report) -> Nodes:
@@ -43,7 +44,8 @@ def link(found: Sequence[NodeSpec], plugins: Plugins, report: Report) -> Nodes:
                 report(kind(placed.error, placed.remediation, **placed.details))
 
     replace_each(found, partial(_check_id, nodes))
-    replace_each(nodes.values(), partial(_resolve, nodes, Names(nodes)))
+    if by_name := [node for node in nodes.values() if not _follows(nodes, node)]:
+        replace_each(by_name, partial(_resolve, nodes, Names(nodes)))
     if plugins.implemented("barca_link"):
         plugins.hook("barca_link")(nodes=nodes)
     nodes = _in_order(nodes, report)
@@ -58,7 +60,7 @@ def _hashed(nodes: Nodes, plugins: Plugins) -> Nodes:
         definition = hash_definition(node=node)
         if kinds[node.kind]:
             definition = digest(definition, kinds[node.kind])
-        nodes[id] = node._replace(definition=definition)
+        nodes[id] = node.with_code(node.code, definition)
     return nodes
 
 
@@ -89,30 +91,39 @@ def _resolve(nodes: Nodes, names: Names, node: NodeSpec) -> NodeSpec:
     def id_of(reference: str) -> str:
         return reference if reference in nodes else names.find(reference).id
 
-    if all(upstream in nodes for upstream in _needs(node)):
-        return node
     return node._replace(
         inputs=tuple([edge._replace(upstream=id_of(edge.upstream)) for edge in node.inputs]),
         dimensions=tuple(d._replace(source=d.source and id_of(d.source)) for d in node.dimensions),
     )
 
 
-def _needs(node: NodeSpec) -> list[str]:
+def _follows(nodes: Nodes, node: NodeSpec) -> bool:
+    """Whether all that it needs is among these."""
+    for edge in node.inputs:
+        if edge.upstream not in nodes and not _looks_back(node, edge):
+            return False
+    return not node.dimensions or all(d.source in nodes for d in node.dimensions if d.source)
+
+
+def _looks_back(node: NodeSpec, edge: Edge) -> bool:
     """A node may take its own earlier keys or its own last result, and that is no cycle."""
-    needs = [
-        edge.upstream
-        for edge in node.inputs
-        if edge.upstream != node.id or not (edge.mapping or edge.take is Take.LAST)
-    ]
-    return needs + [d.source for d in node.dimensions if d.source] if node.dimensions else needs
+    return edge.upstream == node.id and bool(edge.mapping or edge.take is Take.LAST)
+
+
+def _needs(node: NodeSpec) -> list[str]:
+    needs = [edge.upstream for edge in node.inputs if not _looks_back(node, edge)]
+    return needs + [dimension.source for dimension in node.dimensions if dimension.source]
 
 
 def _in_order(nodes: Nodes, report: Report) -> Nodes:
     """Declared order, except that inputs come first."""
     ordered: Nodes = {}
     cyclic: set[str] = set()
-    for start in nodes:
-        path = {start: iter(_needs(nodes[start]))} if start not in ordered else {}
+    for start, node in nodes.items():
+        if start in ordered or _follows(ordered, node):
+            ordered[start] = node
+            continue
+        path = {start: iter(_needs(node))}
         while path:
             id = next(reversed(path))
             upstream = next((up for up in path[id] if up not in ordered and up in nodes), None)
@@ -135,9 +146,9 @@ def _in_order(nodes: Nodes, report: Report) -> Nodes:
 
 def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
     """Settle how much each input takes, and add the sources of derived dimensions as inputs."""
-    for id in _needs(node):
-        if id not in nodes:
-            raise UsageError(f"{node.name} needs {id}, which did not load", "Fix that first.")
+    if not _follows(nodes, node):
+        id = next(id for id in _needs(node) if id not in nodes)
+        raise UsageError(f"{node.name} needs {id}, which did not load", "Fix that first.")
     kind = rules.kind(node.kind)
     sources = [dimension.source for dimension in node.dimensions if dimension.source]
     edges = [*node.inputs, *_edges_to_key_sources(node, nodes)] if sources else list(node.inputs)
@@ -145,7 +156,8 @@ def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
         node = node._replace(dimensions=tuple([_with_space(d, nodes) for d in node.dimensions]))
     for place, edge in enumerate(edges):
         upstream = node if edge.upstream == node.id else nodes[edge.upstream]
-        if edge.take is Take.WHOLE and (mapping := _implied_mapping(node, upstream, rules)):
+        may_be_implied = upstream.dimensions and edge.take is Take.WHOLE
+        if may_be_implied and (mapping := _implied_mapping(node, upstream, rules)):
             edge = edges[place] = edge._replace(take=Take.MAPPED, mapping=mapping)
         if upstream.kind != node.kind and rules.kind(upstream.kind).acts and not kind.acts:
             raise UsageError(
@@ -154,9 +166,7 @@ def _wire(nodes: Nodes, rules: Rules, node: NodeSpec) -> NodeSpec:
             )
         if edge.mapping and edge.mapping != SAME_KEY:
             rules.key_mapping(edge.mapping.name).check(edge.mapping.settings, node, upstream)
-        elif edge.take not in (Take.COLLECT, Take.LAST) and (
-            upstream.dimensions or upstream.id in sources
-        ):
+        elif (upstream.dimensions or upstream.id in sources) and edge.take not in _ALL_AT_ONCE:
             edges[place] = _with_keys(node, upstream, edge)
     if len(edges) > 1:  # In an order that does not depend on how they were written; gates last.
         edges.sort(key=lambda edge: (edge.role == Role.GATES, edge.parameter))
@@ -247,9 +257,9 @@ def _check_parameters(node: NodeSpec, kind: NodeKind) -> None:
                 f"{node.name}: params= names '{name}', which is not a parameter with a default",
                 f"{did_you_mean(name, free)}Give the function one that no input or key fills.",
             )
-    missing = [name for name in required if name not in filled]
-    if missing and not kind.free_parameters:
-        raise UsageError(
-            f"{node.name}: nothing fills the parameter '{missing[0]}'",
-            f'Add inputs={{"{missing[0]}": ...}}, or give the parameter a default.',
-        )
+    for name in () if kind.free_parameters else required:
+        if name not in filled:
+            raise UsageError(
+                f"{node.name}: nothing fills the parameter '{name}'",
+                f'Add inputs={{"{name}": ...}}, or give the parameter a default.',
+            )

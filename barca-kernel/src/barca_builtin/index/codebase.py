@@ -21,14 +21,25 @@ Target = Statement | str
 class Codebase:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.layout = Layout(project.root, project.outer_path, project.libraries, project.exists)
+        self.layout = Layout(project.root, project.outer_path, project.libraries, self.exists)
         self.decorators = frozenset(project.kind_decorators)
         self.read = project.read
         self.modules: dict[str, Module] = {}
-        self.entries: list[Module] = []  # The pipeline files.
+        self.entries: dict[Module, None] = {}  # The pipeline files.
+        self.probed: dict[str, bool] = {}  # Whether each path that was looked for is there.
+        self._found: dict[tuple[str, str], str | None] = {}  # By name, and the folder that asks.
         self._resolved: dict[tuple[Module, str], list[Target]] = {}
         self._loaded: dict[tuple[Module, str], list[Module]] = {}
         self._imported_from: dict[Module, Module] = {}
+
+    @property
+    def extent(self) -> int:
+        """It grows whenever a module is found, or it is settled which pipeline file imports one."""
+        return len(self.modules) + len(self._imported_from)
+
+    def exists(self, path: str) -> bool:
+        self.probed[path] = found = self.project.exists(path)
+        return found
 
     def module(self, path: str) -> Module:
         if path not in self.modules:
@@ -82,8 +93,9 @@ class Codebase:
         # A helper sees the `sys.path` of the pipeline file that imports it.
         is_entry = module in self.entries or module.has_nodes
         entry = module if is_entry else self._imported_from.get(module, module)
-        path = self.layout.find(parts[0], self.layout.search_path(entry.path))
-        start = self.module(path) if path else None
+        if (question := (parts[0], entry.path.rpartition("/")[0])) not in self._found:
+            self._found[question] = self.layout.find(parts[0], self.layout.search_path(entry.path))
+        start = self.module(path) if (path := self._found[question]) else None
         if start:
             self._imported_from.setdefault(start, entry)
         return start, parts[1:]

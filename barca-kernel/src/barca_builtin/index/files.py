@@ -36,6 +36,8 @@ def _is_inert(statement: Statement, effects: Effects) -> bool:
         return True
     if statement.mutates_now or statement.loads or statement in effects.ambient:
         return False
+    if not statement.calls_now:
+        return True
     return all(_only_makes_a_value(chain, statement, effects) for chain in statement.calls_now)
 
 

@@ -26,7 +26,10 @@ _DEFINITION = re.compile(r"\n(?=@|def |async def |class )")
 class Statement:
     """Names are dotted chains, such as `helpers.clean`, that start with a module-level name."""
 
+    __slots__ = ("__dict__", "chunk", "module", "offset")
+
     module: Module
+    chunk: str  # A digest of the piece of text that it was read from.
     offset: int  # Lines before its chunk. `top`, `start` and `end` count from there.
     top: int
     start: int  # After Barca's own decorators.
@@ -67,9 +70,9 @@ class Statement:
     annotations: tuple[tuple[str, str], ...] = ()  # Under `batch=`: its parameters', as text.
     declares: bool = False  # It uses the node API other than to decorate a top-level function.
 
-    def __init__(self, facts: dict[str, Any]) -> None:
+    def __init__(self, facts: dict[str, Any], module: Module, chunk: str, offset: int) -> None:
         """It holds only the facts that differ from the defaults, as the reader and the cache do."""
-        self.__dict__ = facts
+        self.__dict__, self.module, self.chunk, self.offset = facts, module, chunk, offset
 
     @property
     def first_line(self) -> int:
@@ -102,6 +105,7 @@ class Module:
         self.stars: list[str] = []
         self.chunks: Chunks = {}
         self.error: UsageError | None = None
+        self.has_nodes = False
         self._lines: list[str] | None = None
 
     @property
@@ -115,10 +119,6 @@ class Module:
         if self.path.endswith(".py"):
             return self.path[:-12] if self.path.endswith("/__init__.py") else None
         return self.path
-
-    @property
-    def has_nodes(self) -> bool:
-        return any(statement.decorators or statement.declares for statement in self.statements)
 
     def parse(self, source: bytes, decorators: Iterable[str], known: Chunks) -> None:
         if len(source) > 1 << 20:  # Refuse too many nodes before the time goes into parsing them.
@@ -136,6 +136,7 @@ class Module:
             cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
             problem = UsageError(cause, "Correct the file, so that Python can import it.")
             self.error = problem.at(self.file, getattr(error, "lineno", None))
+        self.has_nodes = any(each.decorators or each.declares for each in self.statements)
         for statement in self.statements:
             for name in statement.binds:
                 self.binders.setdefault(name, []).append(statement)
@@ -150,7 +151,7 @@ class Module:
             self.chunks[key] = chunk = []
             for facts in _statements(piece, self.file, api) if found is None else found:
                 chunk.append(facts)
-                statement = Statement({**facts, "module": self, "offset": offset})
+                statement = Statement(facts, self, key, offset)
                 if "guarded" in facts:
                     self.guards.append(statement)
                 else:

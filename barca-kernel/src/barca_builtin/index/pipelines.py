@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from barca.digests import digest, digest_bytes
-from barca.model import Code, NodeSource, NodeSpec, SourceFile
+from barca.model import NO_CODE, Code, NodeSource, NodeSpec, SourceFile
 from barca_builtin.facts import Facts
 from barca_builtin.index.codebase import Codebase
 from barca_builtin.index.effects import Effects
 from barca_builtin.index.files import facts_of
+from barca_builtin.index.memory import Memory, Topic
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.slices import Slice, Slices, site_of
 from barca_builtin.index.syntax import vocabulary as words
@@ -70,7 +71,7 @@ class Pipelines:
     def __init__(self, project: Project, paths: Sequence[str]) -> None:
         self.project = project
         self.code = code = Codebase(project)
-        self.asked = code.entries = self._pipeline_files(paths)
+        self.asked = code.entries = dict.fromkeys(self._pipeline_files(paths))
         self.modules = code.closure(self.asked)
         self._by_file = {module.file: module for module in self.modules}
         self.effects = Effects(code, self.modules)
@@ -94,22 +95,26 @@ class Pipelines:
             if module.path.endswith(".py")
         }
 
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.effects)
+
     def _pipeline_files(self, paths: Sequence[str]) -> list[Module]:
         code = self.code
         packages = {name.partition(".")[0] for name in code.decorators}
         direct = [code.module(path) for path in paths if imports_any(code.read(path), packages)]
         found = [m for m in direct if m.has_nodes or (m.error and _names_api(m, code))]
-        found += [m for m in direct if m not in found and any(map(code.is_group, m.statements))]
+        found += [m for m in direct if not m.has_nodes and any(map(code.is_group, m.statements))]
         # A file can also make nodes with a factory or a decorator that another file exports.
         exporters = [m for m in direct if _exports(m)]
-        rest = [path for path in paths if code.modules.get(path) not in found]
+        rest = _other_than(found, paths)
         while rest and (exporters or len(paths) == 1):
             names = {_stem(module.path) for module in exporters}
             users = [
                 code.module(p) for p in rest if len(paths) == 1 or imports_any(code.read(p), names)
             ]
-            rest = [path for path in rest if code.modules.get(path) not in users]
-            code.entries = found + users
+            rest = _other_than(users, rest)
+            code.entries = dict.fromkeys(found + users)
             declaring = Effects(code, users).declaring
             found += [m for m in users if m in declaring and not _only_drives(m, code)]
             exporters = users
@@ -144,23 +149,38 @@ class Pipelines:
 
     def with_code(self, nodes: Sequence[NodeSpec]) -> list[NodeSpec]:
         """The nodes, with the digests of their code if that is in a Python file."""
-        nodes = [n._replace(code=self._code(n)) if n.file.endswith(".py") else n for n in nodes]
+        memory = self.memory
+        nodes = [n.with_code(self._code(n)) if n.file.endswith(".py") else n for n in nodes]
         scripts = [m for m in self.pipelines if m.guards or self.sources[m.file].skipped_lines]
-        self.project.facts[SCRIPTS] = [m.path for m in scripts if self._has_own_state(m, nodes)]
+        by_file: dict[str, list[NodeSpec]] = {module.file: [] for module in scripts}
+        for node in nodes if scripts else ():
+            by_file.get(node.file, []).append(node)
+        stateful = [m.path for m in scripts if self._has_own_state(m, by_file[m.file])]
+        self.project.facts[SCRIPTS] = stateful
         if self.effects.groups:
             from barca_builtin.index.groups import note_groups
 
             note_groups(self.project, self.code, self.effects.groups, nodes)
+        memory.keep()
         return nodes
 
     def _has_own_state(self, module: Module, nodes: Sequence[NodeSpec]) -> bool:
         from barca_builtin.index.script_state import has_own_state
 
-        own = [(self.slice(n), self.statement(n)) for n in nodes if n.file == module.file]
+        own = [(self.slice(n), self.statement(n)) for n in nodes]
         return has_own_state(self.effects, module, own)
 
     def _code(self, node: NodeSpec) -> Code:
-        statement, reached, code = self.statement(node), self.slice(node), node.code
+        if not (statement := self.statement(node)) or node.code != NO_CODE:
+            return self._digested(node, statement, self.slice(node))
+        if known := self.memory.recall(Topic.CODE, statement):
+            return Code(*known)
+        code = self._digested(node, statement, reached := self.slices.of_function(statement))
+        self.memory.note(Topic.CODE, statement, reached.statements, tuple(code))
+        return code
+
+    def _digested(self, node: NodeSpec, statement: Statement | None, reached: Slice) -> Code:
+        code = node.code
         body, sites, packages = code.body, reached.sites, code.packages
         if statement:
             body = statement.digest
@@ -190,6 +210,11 @@ class Pipelines:
             label: (digest(*[s.digest for s in parts]), "\n".join(s.source for s in parts))
             for label, parts in self.slice(node).parts().items()
         }
+
+
+def _other_than(modules: Sequence[Module], paths: Sequence[str]) -> list[str]:
+    taken = {module.path for module in modules}
+    return [path for path in paths if path not in taken]
 
 
 def _exports(module: Module) -> bool:

@@ -14,6 +14,7 @@ from barca_builtin.index.syntax.forms import OTHER
 
 Roots = tuple[tuple[Module, str], ...]
 EVERYTHING = "*"  # As a root's name: the whole module.
+_OWN = sys.stdlib_module_names | {"barca"}
 
 
 class Slice:
@@ -23,12 +24,10 @@ class Slice:
     def __init__(self, effects: Effects, entries: list[Module], roots: Roots) -> None:
         self.effects = effects
         self.code: Codebase = effects.code
-        self.modules: dict[Module, None] = {}
-        timeline: dict[Statement, None] = {}
-        for entry in entries:
+        self.modules, timeline = effects.timeline(entries[0])
+        for entry in entries[1:]:
             modules, order = effects.timeline(entry)
-            self.modules.update(modules)
-            timeline.update(dict.fromkeys(order))
+            self.modules, timeline = self.modules | modules, list(dict.fromkeys(timeline + order))
         self.statements: list[Statement] = []
         self._numbers: dict[Statement, str] = {}
         self.libraries: set[str] = set()
@@ -37,7 +36,8 @@ class Slice:
         self.lazy: list[Module] = []  # Modules that functions import, beyond those of `entries`.
 
         out = [self._edges(module, chain) for module, chain in roots]
-        out.append(self._number([s for s in timeline if s in effects.ambient], ordered=True))
+        ambient = filter(effects.ambient.__contains__, timeline) if effects.ambient else ()
+        out.append(self._number(ambient, ordered=True))
         for statement in self.statements:  # It grows as names are followed.
             out.append(statement.digest)
             out += [self._edges(statement.module, chain, statement) for chain in statement.uses]
@@ -50,8 +50,7 @@ class Slice:
             out += [self._numbers[s] for s in timeline if s in self._numbers]
         self.digest = digest(*out)
         self.reflects = {name for statement in self.statements for name in statement.reflects}
-        own = {*sys.stdlib_module_names, "barca"}
-        self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - own))
+        self.packages = tuple(sorted({name.partition(".")[0] for name in self.libraries} - _OWN))
         seeding = (name for s, name in effects.seeds if s.module in self.modules)
         self.seeds = tuple(sorted({name.removesuffix(".seed") for name in seeding}))
         self.sites = tuple(filter(None, map(site_of, self.statements)))
@@ -65,11 +64,14 @@ class Slice:
         targets = self.code.resolve(module, chain)
         if len(targets) > 1 and user and user.form == OTHER and not user.defers:
             targets = _in_force(targets, user, chain.partition(".")[0])
-        self._load(t.module for t in targets if isinstance(t, Statement))
+        for target in targets:
+            if isinstance(target, Statement) and target.module not in self.modules:
+                self.lazy.append(target.module)
         return self._number(targets, ordered=len(targets) > 1)
 
     def _changers(self, statement: Statement) -> str:
-        changers = self.effects.changers.get(statement, ())
+        if not (changers := self.effects.changers.get(statement)):
+            return ""
         inside = [s for s in changers if s.module in self.modules]
         return self._number(sorted(inside, key=lambda s: s.module.file), ordered=True)
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from barca import nodes
 from barca.digests import digest
 from barca.errors import UsageError, did_you_mean
-from barca.model import Code, NodeSpec, Signature
+from barca.model import Code, NodeSpec, Signature, flatten_node, unflatten_node
 from barca.plugins import resolve
 from barca_builtin.index import specs
+from barca_builtin.index.memory import Topic
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.pipelines import Pipelines
 
@@ -80,14 +81,25 @@ class _Evaluator:
 
     def __init__(self, pipelines: Pipelines) -> None:
         self.pipelines = pipelines
-        self.code = pipelines.code
+        self.code, self.memory = pipelines.code, pipelines.memory
         self.premature: list[tuple[Statement, Statement]] = []  # Who names a node that comes later.
         self.within: list[Statement] = []  # The node, and the constants being evaluated for it.
         self.computed: list[str] = []  # As `Code.steady_keys`, for each computed dimension.
+        self.consulted: list[Statement] = []  # The constants and functions behind its arguments.
 
     def node(self, statement: Statement) -> NodeSpec:
+        if flat := self.memory.recall(Topic.SPEC, statement):
+            node, line = unflatten_node(flat), statement.first_line
+            return node if node.line == line else node._replace(line=line)
+        premature = len(self.premature)
+        node = self._evaluate(statement)
+        if len(self.premature) == premature:
+            self.memory.note(Topic.SPEC, statement, self.consulted, flatten_node(node))
+        return node
+
+    def _evaluate(self, statement: Statement) -> NodeSpec:
         module, name = statement.module, statement.binds[0]
-        self.within, self.computed = [statement], []
+        self.within, self.computed, self.consulted = [statement], [], []
         if len(module.binders[name]) > 1:
             raise Uncertain
         node = NodeSpec(
@@ -179,6 +191,7 @@ class _Evaluator:
         ):
             raise Uncertain
         self.within.append(target)
+        self.consulted.append(target)
         try:
             return self.value(target.module, target.value)
         except UsageError:  # Importing reports it at its own line.
@@ -205,9 +218,10 @@ class _Evaluator:
         try:
             return nodes.partitions(self.value(module, expression))
         except Uncertain:
-            own = Statement(dict(facts))
+            own = Statement(facts, module, "", 0)
             reached = self.pipelines.slices.of(module, tuple((module, chain) for chain in own.uses))
             code = [own, *reached.statements]
+            self.consulted += reached.statements
             pure = all(chain.endswith("?") for statement in code for chain in statement.calls)
             # Only pure built-ins, on constants: no call or library could make it differ.
             steady = pure and not reached.libraries and not any(s.mutates or s.wild for s in code)

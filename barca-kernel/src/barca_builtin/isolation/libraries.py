@@ -27,10 +27,11 @@ _HELD = _words("""
 """)
 # Variables that those libraries read only as they are imported, and packages that replace parts of
 # them. Where a project uses one, the order of its imports matters.
-_TUNING = r"""(?x) \b( MPLBACKEND | MPLCONFIGDIR | MATPLOTLIBRC | cudf | eventlet | gevent | sklearnex
-    | ( ARROW | BLIS | CUDA | GOTO | HDF5 | JOBLIB | KMP | LOKY | MKL | NPY | NUMEXPR | NUMPY | OMP
-      | OPENBLAS | PANDAS | POLARS | PYARROW | PYTORCH | RAYON | SCIPY | SKLEARN | TORCH | VECLIB
-      ) _[A-Z_]+ )\b"""
+_TUNING_NAMES = _words("MPLBACKEND MPLCONFIGDIR MATPLOTLIBRC cudf eventlet gevent sklearnex")
+_TUNING_PREFIXES = _words("""
+    ARROW BLIS CUDA GOTO HDF5 JOBLIB KMP LOKY MKL NPY NUMEXPR NUMPY OMP OPENBLAS PANDAS POLARS
+    PYARROW PYTORCH RAYON SCIPY SKLEARN TORCH VECLIB
+""")
 
 # These keep nothing from one call to the next, except through the names that follow.
 _PLAIN = _words("""
@@ -89,7 +90,10 @@ def can_be_held(module: str) -> bool:
 
 
 def names_tuning(text: str) -> bool:
-    return bool(re.search(_TUNING, text))
+    """Looking for plain text first is several times quicker than one pattern for them all."""
+    patterns = [name for name in _TUNING_NAMES if name in text]
+    patterns += [f"{prefix}_[A-Z_]+" for prefix in _TUNING_PREFIXES if prefix in text]
+    return any(re.search(rf"\b{pattern}\b", text) for pattern in patterns)
 
 
 def is_plain(member: str) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 from _thread import RLock
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import barca
@@ -22,7 +24,7 @@ from barca.plugins import Cache
 from barca.reads import Files
 from barca.tuples import NamedTuple
 from barca_builtin.loading.discovery import candidates, discovered_name
-from barca_builtin.loading.project import Answers, Project
+from barca_builtin.loading.project import Answers, Misremembered, Project
 
 if TYPE_CHECKING:
     from barca import Kernel
@@ -52,10 +54,12 @@ class Loader:
         self._unsaved: dict[str, _Loaded] = {}
 
     def _name(self, paths: Sequence[str]) -> str:
-        return f"graph {list(paths)} {self._tolerant} {self._version}"
+        return f"packed graph {list(paths)} {self._tolerant} {self._version}"
 
-    def _project(self, paths: Sequence[str], expects_work: bool = False) -> Project:
-        parts = self._kernel, self._cache, self._version, paths
+    def _project(
+        self, paths: Sequence[str], expects_work: bool = False, recalls: bool = True
+    ) -> Project:
+        parts = self._kernel, self._cache if recalls else Cache(None), self._version, paths
         return Project(*parts, tolerant=self._tolerant, expects_work=expects_work)
 
     def canonical(self, path: str) -> str:
@@ -69,14 +73,15 @@ class Loader:
         kernel, name = self._kernel, self._name(paths)
         setting = digest(kernel.config.root, kernel.installed.state, *kernel.outer_path)
         with self._loading:
-            known = self._loaded.get(name) or self._from_cache(name)
-            if known and not known.graph.origin.imported_at and known.setting == setting:
-                if known.answers.still_hold(kernel.config, paths, self._files):
-                    self._loaded[name] = known
-                    return known.graph
+            if known := self._unchanged(name, paths, setting):
+                self._loaded[name] = known
+                return known.graph
             from barca_builtin.loading.build import build_graph
 
-            graph, project = build_graph(paths, lambda wanted: self._project(wanted, expects_work))
+            try:
+                graph, project = build_graph(paths, lambda some: self._project(some, expects_work))
+            except Misremembered:
+                graph, project = build_graph(paths, lambda some: self._project(some, recalls=False))
             if graph.origin.errors:
                 from barca_builtin.loading.gates import with_stand_ins
 
@@ -87,6 +92,20 @@ class Loader:
                 if not (graph.origin.imported_at or graph.origin.errors or kernel.plugins.extra):
                     self._unsaved[name] = self._loaded[name]
             return graph
+
+    def _unchanged(self, name: str, paths: Sequence[str], setting: str) -> _Loaded | None:
+        """The graph that this loader or the cache has, if indexing would give the same again."""
+
+        def is_current(answers: Answers, was: str) -> bool:
+            return was == setting and answers.still_hold(self._kernel.config, paths, self._files)
+
+        if known := self._loaded.get(name):
+            is_static = not known.graph.origin.imported_at
+            return known if is_static and is_current(known.answers, known.setting) else None
+        if self._kernel.plugins.extra or not (cached := self._cache.load(name)):
+            return None
+        answers, was, packed = Answers(*cached[0]), *cached[1:]
+        return _Loaded(_unpack(packed), answers, setting) if is_current(answers, was) else None
 
     def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]:
         """The source text of these nodes, which a cached graph does not come with."""
@@ -109,19 +128,21 @@ class Loader:
                     while project.unsaved:
                         self._cache.save(*project.unsaved.popitem())
                 while self._unsaved:
-                    self._to_cache(*self._unsaved.popitem())
+                    name, (graph, answers, setting) = self._unsaved.popitem()
+                    with suppress(ValueError):  # Some option is not plain data.
+                        self._cache.save(name, (tuple(answers), setting, _pack(graph)))
 
-    def _to_cache(self, name: str, loaded: _Loaded) -> None:
-        graph = loaded.graph
-        sources = {file: tuple(source) for file, source in graph.origin.sources.items()}
-        origin = {**graph.origin._asdict(), "sources": sources}
-        nodes = list(map(flatten_node, graph.nodes.values()))
-        self._cache.save(name, (nodes, origin, graph.digest, tuple(loaded.answers), loaded.setting))
 
-    def _from_cache(self, name: str) -> _Loaded | None:
-        if self._kernel.plugins.extra or not (cached := self._cache.load(name)):
-            return None
-        flat_nodes, origin, graph_digest, answers, setting = cached
-        origin["sources"] = {file: SourceFile(*flat) for file, flat in origin["sources"].items()}
-        nodes = {node.id: node for node in map(unflatten_node, flat_nodes)}
-        return _Loaded(Graph(nodes, Origin(**origin), graph_digest), Answers(*answers), setting)
+def _pack(graph: Graph) -> bytes:
+    """As bytes of its own, so that after an edit the old graph is never built."""
+    sources = {file: tuple(source) for file, source in graph.origin.sources.items()}
+    origin = {**graph.origin._asdict(), "sources": sources}
+    nodes = list(map(flatten_node, graph.nodes.values()))
+    return marshal.dumps((nodes, origin, graph.digest))  # type: ignore[arg-type]
+
+
+def _unpack(packed: bytes) -> Graph:
+    flat_nodes, origin, graph_digest = marshal.loads(packed)
+    origin["sources"] = {file: SourceFile(*flat) for file, flat in origin["sources"].items()}
+    nodes = {node.id: node for node in map(unflatten_node, flat_nodes)}
+    return Graph(nodes, Origin(**origin), graph_digest)

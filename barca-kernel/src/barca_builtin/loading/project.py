@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from barca.records import Json, Read
 
 
+class Misremembered(Exception):
+    """An indexer cannot trust what it has recalled. Indexing starts over, and recalls nothing."""
+
+
 class Answers(NamedTuple):
     """All that indexers have learned of the disk. Paths are absolute."""
 
