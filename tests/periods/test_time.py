@@ -338,6 +338,7 @@ def test_a_backfill_on_the_command_line_goes_on_where_it_stopped(start, project)
     project.env["BARCA_POOL_SIZE"] = "1"
     process = project.start("get", "sales")
     eventually(lambda: "sales 3" in project.all_calls())
+    eventually(lambda: "2020-01-04..2020-01-06 fresh" in project.barca("status", "--pretty").stdout)
     process.terminate(), process.wait(), project.write("go", ""), project.write("broken", "1")
     assert "2020-01-04..2020-01-06 fresh" in project.barca("status", "--pretty").stdout
     project.calls(), project.barca("get", code=1)

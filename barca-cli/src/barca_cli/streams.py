@@ -37,14 +37,11 @@ def _in_ascii(error: UnicodeError) -> tuple[str, int]:
 
 def install() -> None:
     codecs.register_error("barca", _in_ascii)
-    for fd, name in enumerate(("stdin", "stdout", "stderr")):
+    for fd, name in (1, "stdout"), (2, "stderr"):
         old = getattr(sys, name)
-        if old is None:  # It is closed, and the next file to be opened would take its place.
-            os.open(os.devnull, os.O_RDWR)
-        if fd:
-            raw = io.BufferedWriter(_Outlet(fd, "w", closefd=False))
-            eager = not old or old.line_buffering or old.write_through
-            setattr(sys, name, io.TextIOWrapper(raw, old and old.encoding, "barca", None, eager))
+        raw = io.BufferedWriter(_Outlet(fd, "w", closefd=False))
+        eager = not old or old.line_buffering or old.write_through
+        setattr(sys, name, io.TextIOWrapper(raw, old and old.encoding, "barca", None, eager))
 
 
 @contextmanager

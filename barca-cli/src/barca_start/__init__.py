@@ -10,6 +10,9 @@ def main() -> None:
     # One that stays up turns this back on.
     gc.disable()
     del sys.path[0 : not sys.flags.safe_path]  # The script's folder is no part of the project.
+    for stream in sys.stdin, sys.stdout, sys.stderr:
+        if stream is None:  # It is closed, and the next file to be opened would take its place.
+            os.open(os.devnull, os.O_RDWR)
     from barca_start.bundle import Bundle
 
     bundle = Bundle(f"{__spec__.cached}.{sys.hexversion:x}.bundle")
