@@ -104,7 +104,8 @@ class Loader:
             return known if is_static and is_current(known.answers, known.setting) else None
         if self._kernel.plugins.extra or not (cached := self._cache.load(name)):
             return None
-        answers, was, packed = Answers(*cached[0]), *cached[1:]
+        flat_answers, was, packed = cached
+        answers = Answers(*flat_answers)
         return _Loaded(_unpack(packed), answers, setting) if is_current(answers, was) else None
 
     def sources(self, graph: Graph, nodes: Sequence[NodeSpec]) -> Mapping[str, NodeSource]:
@@ -138,7 +139,7 @@ def _pack(graph: Graph) -> bytes:
     sources = {file: tuple(source) for file, source in graph.origin.sources.items()}
     origin = {**graph.origin._asdict(), "sources": sources}
     nodes = list(map(flatten_node, graph.nodes.values()))
-    return marshal.dumps((nodes, origin, graph.digest))  # type: ignore[arg-type]
+    return marshal.dumps((nodes, origin, graph.digest))
 
 
 def _unpack(packed: bytes) -> Graph:
