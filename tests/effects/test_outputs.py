@@ -383,3 +383,34 @@ def test_a_file_that_is_opened_for_appending_and_emptied_is_an_output(project, k
     """)
     kernel.get(), project.edit("old", "new"), kernel.get(), project.edit("new", "old"), kernel.get()
     assert project.read("report.txt") == "old"
+
+
+@pytest.mark.parametrize("change", ["delete", "edit", "trial"])
+def test_status_judges_a_reader_as_if_the_outputs_above_it_were_put_back(project, kernel, change):
+    project.pipeline("""
+        import os, shutil
+        @asset(params=["count"])
+        def parts(count=2):
+            shutil.rmtree("data/parts", True), os.makedirs("data/parts")
+            for n in range(count):
+                with open(f"data/parts/{n}", "w") as file: file.write(str(count))
+            return "data/parts"
+        @asset(inputs={"folder": parts})
+        def total(folder):
+            called("total")
+            paths = [f"{folder}/{name}" for name in os.listdir(folder)]
+            return os.path.isdir("data") and sum(int(open(path).read()) for path in paths)
+    """)
+    assert kernel.get("total") == 4
+    if change == "delete":
+        shutil.rmtree(project.root / "data")
+    elif change == "edit":
+        project.write("data/parts/0", "100")
+    else:
+        kernel.get("parts", params={"count": 3})
+    assert [node["state"] for node in kernel.status()["nodes"]] == ["cached", "cached"]
+    assert (kernel.get("total"), project.calls()) == (4, ["total"])
+
+    project.write("data/parts/0", "100"), project.write("data/parts/foreign", "1")
+    assert [node["state"] for node in kernel.status()["nodes"]] == ["cached", "stale"]
+    assert kernel.get("total") == 5

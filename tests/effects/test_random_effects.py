@@ -1,7 +1,8 @@
 """Random projects that write files and tables, under random edits, undos, failures and kills.
 
-After each `get`, every value, file and table is what a run from nothing would leave, and a second
-`get` runs nothing. `RANDOM_PROJECTS=500 pytest tests/effects/test_random_effects.py` runs more.
+After each `get`, every value, file and table is what a run from nothing would leave, a dry run has
+foreseen whether anything runs, and a second `get` runs nothing.
+`RANDOM_PROJECTS=500 pytest tests/effects/test_random_effects.py` runs more.
 """
 
 import os
@@ -233,8 +234,12 @@ def test_files_and_tables_equal_a_run_from_nothing(project, monkeypatch, seed):
         for _ in range(10):
             monkeypatch.setenv("PLACE", world.env)
             kernel = kernels[world.env]
+            project.calls()
+            summary = kernel.plan()["summary"]
             kernel.get()
-            print("ran", project.calls())
+            print("ran", ran := project.calls())
+            if not any(node["no edge"] for node in world.nodes):
+                assert bool(ran) == bool(summary["will_run"] or summary["unknown"])
             assert world.found(kernel) == world.expected()
             kernel.get()
             assert project.calls() == []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from barca_builtin.tracking.state import READERS
 
 if TYPE_CHECKING:
     from barca.protocols import RunContext
+    from barca_builtin.tracking.foresight import Foresight
 
 _AFTER = Relation.SAME, Relation.BELOW  # A run from nothing does not show it the work of these.
 _FOLDERS_KEPT = 16
@@ -43,10 +44,18 @@ class FileReads:
     def _list(self, kind: str, name: str, epoch: int) -> Sequence[str] | None:
         return self._world.kind(kind).entries(self._world, name)
 
-    def is_excused(self, step: StepId, read: Read, own: Sequence[FileWrite]) -> bool:
-        """Whether a read that does not hold has changed only by what comes after its step."""
+    def is_excused(
+        self, step: StepId, read: Read, own: Sequence[FileWrite], foresight: Foresight | None = None
+    ) -> bool:
+        """Whether a read that does not hold has changed only by what comes after its step.
+
+        In a dry run, also by what a real one would have put back by now.
+        """
         if read.kind in (reads.LISTING, reads.GLOB):
-            return self._is_listing_excused(step.node, read, own)
+            mended = foresight.changed_names() if foresight else ()
+            return self._is_listing_excused(step.node, read, own, mended)
+        if foresight and foresight.would_hold(read):
+            return True
         marks, last = self._marks.of_file(read.name).values(), self._outputs.as_left(read.name)
         if read.kind == reads.EXISTS and read.fingerprint == ABSENT:
             is_folder = os.path.isdir(self._world.files.path(read.name))
@@ -70,7 +79,9 @@ class FileReads:
         )
         return bool(made_above and is_same)
 
-    def _is_listing_excused(self, node: str, read: Read, own: Sequence[FileWrite]) -> bool:
+    def _is_listing_excused(
+        self, node: str, read: Read, own: Sequence[FileWrite], mended: Collection[str]
+    ) -> bool:
         seen = Seen.of(read)
         now = self._entries(read.kind, read.name, self._world.epoch)
         if seen.names is None and read.fingerprint != ABSENT:
@@ -78,13 +89,13 @@ class FileReads:
         mine = {write.name for write in own if write.fingerprint}
         if now is None:  # The folder itself has gone.
             is_own = _leads_to(read.name, mine) or self.is_made_later(node, read.name)
-            if not (is_own or self._is_removed_later(node, read.name)):
+            if not (is_own or read.name in mended or self._is_removed_later(node, read.name)):
                 return False
         elif read.fingerprint == ABSENT and not self.is_made_later(node, read.name):
             return False
         before, after = set(seen.names or ()), set(now or ())
-        added = (os.path.normpath(name) for name in after - before)
-        removed = (os.path.normpath(name) for name in before - after)
+        added = (name for name in map(os.path.normpath, after - before) if name not in mended)
+        removed = (name for name in map(os.path.normpath, before - after) if name not in mended)
         return all(name in mine or self.is_made_later(node, name) for name in added) and all(
             self.is_made_later(node, name) or self._is_removed_later(node, name) for name in removed
         )

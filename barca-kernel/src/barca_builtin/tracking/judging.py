@@ -85,7 +85,8 @@ class Judge:
             own = [w for w in writes if w.kind == reads.TABLES and w.name == read.name]
             written = TablesWrite.of(own[0]).written if own else ()
             return parts.databases.read_problem(step.node, TablesRead.of(read), written)
-        if parts.file_reads.is_excused(step, read, file_writes(writes)):
+        foresight = parts.foresight if parts.has("foresight") else None
+        if parts.file_reads.is_excused(step, read, file_writes(writes), foresight):
             return None
         parts.file_reads.note_writers(step.node, read)
         return kind.describe(read)
@@ -105,6 +106,8 @@ class Judge:
                 left, names = FileWrite.of(write), (other.name for other in writes)
                 if parts.outputs.standing(step, left, names) is Standing.TO_REMAKE:
                     problem = parts.outputs.problem(left)
+                elif parts.has("foresight") and parts.foresight.would_undo(step, left):
+                    problem = f"file {left.name}, which it changed, is going to be put back"
             elif write.kind == reads.TABLES:
                 problem = parts.databases.write_problem(step, TablesWrite.of(write))
             elif write.kind == reads.WROTE:

@@ -111,6 +111,9 @@ class Outputs:
         hint = FileState(write.stamp, write.fingerprint)
         return self._files.state(write.name, hint, largest).digest == write.fingerprint
 
+    def exists(self, name: str) -> bool:
+        return os.path.lexists(self._files.path(name))
+
     def as_left(self, name: str) -> FileMark | None:
         """The last step to write to a path, unless someone else has changed it since."""
         last = self._marks.last_of_file(name)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from barca.protocols import RunContext
     from barca_builtin.tracking.databases import Databases
     from barca_builtin.tracking.file_reads import FileReads
+    from barca_builtin.tracking.foresight import Foresight
     from barca_builtin.tracking.marks import Marks
     from barca_builtin.tracking.ordering import Ordering
     from barca_builtin.tracking.outputs import Outputs
@@ -49,6 +50,12 @@ class Parts:
         from barca_builtin.tracking.outputs import Outputs
 
         return Outputs(self.run, self.marks, self.ordering)
+
+    @cached_property
+    def foresight(self) -> Foresight:
+        from barca_builtin.tracking.foresight import Foresight
+
+        return Foresight(self.outputs, self.ordering)
 
     @cached_property
     def restorer(self) -> Restorer:

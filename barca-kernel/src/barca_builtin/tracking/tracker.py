@@ -65,6 +65,8 @@ class Tracker:
         if holds:
             overtaking = self._overtaking
             overtaking.vouched[step] = Vouched(text, result.writes_json, overtaking.serial, result)
+            if result.writes_json and self._run.plan.request.is_dry:
+                self._parts.foresight.would_serve(result)
 
     def summarize(
         self, node: NodeSpec, results: Sequence[Result], earlier: Sequence[Read]
