@@ -396,7 +396,8 @@ class Run:
             self._planning_reads += outcome.reads
             then(outcome)
 
-        call, is_dry = Call(function, arguments), self._plan.request.is_dry
+        call = Call(function, arguments, imports=subject is None)  # Else it only loads a value.
+        is_dry = self._plan.request.is_dry
         self._dispatch().add_call(PendingCall(node, call, ended, subject, is_dry))
 
     def call_for(self, step: StepId, call: jobs.Call, then: Callable[[jobs.Outcome], None]) -> None:
