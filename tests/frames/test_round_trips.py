@@ -5,6 +5,7 @@ import decimal
 import enum
 import random
 import uuid
+from contextlib import suppress
 
 import duckdb
 import numpy as np
@@ -300,6 +301,20 @@ def test_a_change_to_a_loaded_value_reaches_nothing_else(values, rows):
     blob = values.dump(numbers)
     values.load(blob)[:] = 0
     assert values.load(blob)[-1] == rows - 1
+
+
+@pytest.mark.parametrize("kind", [None, object, "string[python]", "string[pyarrow]"])
+def test_frames_that_are_loaded_with_the_same_labels_do_not_share_them(values, kind):
+    frame = pd.DataFrame([[1, "x"]], pd.RangeIndex(4, 2, -2), pd.Index(["a", "é\n"], kind))
+    changed = values.load(blob := values.dump(frame))
+    with suppress(ValueError):  # Recent versions of pandas refuse.
+        changed.columns.array[0] = "other"
+    changed.columns.name = changed.index.name = changed.attrs["unit"] = "other"
+    assert_same(values.load(blob), frame)
+
+
+def test_a_label_that_is_not_unicode(values):
+    round_trip(values, pd.DataFrame([[1]], columns=pd.Index(["\ud83d\ude00"], object)))
 
 
 def test_many_large_values_do_not_use_up_the_file_descriptors(values):

@@ -17,7 +17,7 @@ from barca_frames import arrow_files
 from barca_frames.arrow_types import plain
 from barca_frames.labels import Label, NewFile
 from barca_frames.libraries.pandas_columns import codes_of, decode, encode
-from barca_frames.libraries.pandas_layout import Form, Layout, from_text, layout_of, to_text
+from barca_frames.libraries.pandas_layout import Form, Layout, from_label, layout_of, to_label
 from barca_frames.mapping import private_copy
 from barca_frames.splitting import Parts, require_columns
 from barca_frames.stored import Stored
@@ -77,7 +77,7 @@ def _encoded(value: Any, exact: bool) -> _Encoded:
 
 def write(value: Any, file: NewFile, format: str) -> Label:
     table, forms, hidden = _encoded(value, exact=True)
-    layout = to_text(layout_of(value, forms))
+    layout = to_label(layout_of(value, forms))
     label = arrow_files.write(table.schema, [table], file, format)
     return {**label, "hidden": hidden, "pandas": layout}
 
@@ -125,7 +125,7 @@ def head(stored: Stored) -> Head:
 
 def _decoded(stored: Stored, table: Any, memory: Any, rows: int | None = None) -> Any:
     """`table` has the file's columns: whole, or their first `rows`."""
-    layout = from_text(stored.label["pandas"])
+    layout = from_label(stored.label["pandas"])
     if rows and layout.range is not None:
         layout = layout._replace(range=layout.range[:rows])
     parts = [(column, *form) for column, form in zip(table.columns, layout.forms, strict=True)]
@@ -137,8 +137,7 @@ def _decoded(stored: Stored, table: Any, memory: Any, rows: int | None = None) -
         value = pd.Series(arrays[0], index, arrays[0].dtype, layout.labels, copy=False)
     else:
         value = _frame(arrays, index, layout.labels)
-    if layout.attrs or not layout.duplicates:
-        value.attrs, value.flags.allows_duplicate_labels = layout.attrs, layout.duplicates
+    value.attrs, value.flags.allows_duplicate_labels = layout.attrs, layout.duplicates
     return value
 
 

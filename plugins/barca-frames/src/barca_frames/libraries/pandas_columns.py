@@ -107,6 +107,7 @@ def encode(name: str, values: Any, exact: bool) -> tuple[Any, str]:
     """An array, a Series or an Index as an Arrow array, and how to decode it. NaN becomes null."""
     dtype = values.dtype
     try:
+        name.encode()  # Arrow's names are UTF-8.
         if not isinstance(dtype, np.dtype):
             return _extension(name, values, exact)
         array = np.asarray(values)
