@@ -1,5 +1,6 @@
 """An edit imports the project again, and not its libraries."""
 
+import pytest
 from harness import eventually
 
 PIPELINE = """
@@ -60,3 +61,24 @@ def test_an_edit_keeps_a_library_that_only_a_later_step_imports(project, kernel)
     *before, _ = kernel.get("out")
     project.edit("1]", "2]")
     assert kernel.get("out") == [*before, 2]
+
+
+def test_a_constant_that_is_only_named_like_a_library_s_variable_costs_nothing(project, kernel):
+    project.pipeline("SKLEARN_MODELS = 3  # Not OMP_NUM_THREADS." + PIPELINE)
+    *before, _ = kernel.get("out")
+    project.edit("1]", "SKLEARN_MODELS]")
+    assert kernel.get("out") == [*before, 3]
+
+
+@pytest.mark.parametrize("how", ["update(POLARS_MAX_THREADS='37')", "update({NAME: '37'})"])
+def test_a_step_can_set_a_variable_before_it_imports_the_library(project, kernel, how):
+    project.pipeline(f"""
+        import os
+        {"NAME = 'POLARS_MAX_THREADS'" * ("NAME" in how)}
+        @asset
+        def out():
+            os.environ.{how}
+            import polars
+            return polars.thread_pool_size()
+    """)
+    assert kernel.get("out") == 37

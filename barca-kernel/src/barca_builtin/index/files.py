@@ -9,7 +9,7 @@ from barca_builtin.index.effects import Effects
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.syntax import vocabulary as words
 from barca_builtin.index.syntax.forms import IMPORT
-from barca_builtin.isolation.libraries import Effect, effect_of, names_tuning
+from barca_builtin.isolation.libraries import Effect, effect_of, source_tunes
 
 
 def facts_of(module: Module, effects: Effects) -> FileFacts:
@@ -27,7 +27,7 @@ def facts_of(module: Module, effects: Effects) -> FileFacts:
         tuple(libraries),
         tuple(dict.fromkeys(late)),
         all(_is_inert(statement, effects) for statement in module.statements),
-        names_tuning(module.text),
+        source_tunes(module.text),
     )
 
 

@@ -96,6 +96,28 @@ def names_tuning(text: str) -> bool:
     return any(re.search(rf"\b{pattern}\b", text) for pattern in patterns)
 
 
+def source_tunes(source: str) -> bool:
+    """As `names_tuning`, but a comment or a constant such as `SKLEARN_MODELS` sets nothing."""
+    if not names_tuning(source):
+        return False
+    import ast
+
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return True
+    texts: list[object] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Constant(str() | bytes() as text):
+                texts.append(text)
+            case ast.keyword(name) | ast.ImportFrom(name):
+                texts.append(name)
+            case ast.Import(aliases):
+                texts += [alias.name for alias in aliases]
+    return names_tuning(" ".join(map(str, texts)))
+
+
 def is_plain(member: str) -> bool:
     return package_of(member) in _PLAIN or member.startswith(_HARMLESS)
 
