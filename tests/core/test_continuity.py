@@ -68,3 +68,13 @@ def test_one_name_in_two_files_fails_indexing(project):
 def test_a_change_prints_no_diff_of_the_graph(project):
     define(project, "assets.py"), project.barca("get"), define(project, "pricing.py")
     assert project.barca("get").stderr == ""
+
+
+def test_a_manual_asset_that_has_moved_says_how_to_keep_its_result(project):
+    define(project, "assets.py", options="freshness=Manual")
+    assert "accept" not in project.barca("get", code=2).stderr
+    project.barca("get", "--refresh", "prices")
+    define(project, "pricing.py", options="freshness=Manual")
+    assert "`barca accept prices --from assets.py:prices`" in project.barca("get", code=2).stderr
+    project.barca("accept", "prices", "--from", "assets.py:prices")
+    assert (project.get("prices"), project.calls()) == (1, ["prices"])

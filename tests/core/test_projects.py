@@ -180,3 +180,10 @@ def test_an_ambiguous_name_lists_the_ids(project):
 def test_a_file_is_read_as_python_reads_it(project, source):
     project.write("données/1 étape.py", source)
     assert project.get("out") == "é"
+
+
+def test_a_file_that_cannot_be_a_pipeline_is_not_passed_over_in_silence(project):
+    project.write("pipeline.py", "@asset\ndef a(): return 1")
+    assert "import `asset` from `barca`" in project.barca("get", "a", code=2).stderr
+    project.write("pipeline.py", "from\N{NO-BREAK SPACE}barca import asset\n@asset\ndef a(): pass")
+    assert "pipeline.py:1: SyntaxError" in project.error("get", "a")

@@ -30,6 +30,7 @@ class Stored:
         self.has_results = self.can_be_served = having.__contains__
         self.is_overwritten_by_a_trial = lambda node: False
         self.pinned_nodes = lambda: pinned
+        self.namesakes = lambda node: ()
 
 
 def plan(*targets, of=GRAPH, stored=None, overrides=(), **request):

@@ -298,7 +298,7 @@ def test_a_notebooks_node_is_blocked_too(project):
         ("@check", "does not say what it checks"),
         ("@check()", "does not say what it checks"),
         ("@check(orders, freshness=Manual)", "'freshness' is not an option of @check"),
-        ("@check(orders, inputs=[total])", "inputs=.* is not valid"),
+        ("@check(orders, inputs=[total])", r"inputs=\[(<function )?total\b.*is not valid"),
         ("@check(asset_ref('order'))", "Did you mean 'orders'"),
         ("@check(3)", "3 is not a node"),
         ("@check(orders, inputs={'_total': total})", "need each other"),

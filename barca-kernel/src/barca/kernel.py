@@ -268,7 +268,8 @@ class Kernel:
         if not graph.nodes and not request.targets and request.command == "get":
             raise UsageError(
                 f"found no pipeline in {self.config.root}",
-                "Decorate a function with @asset, or run `barca init` for an example.",
+                "Import `asset` from `barca` and decorate a function with it, "
+                "or run `barca init` for an example.",
             )
         if request.params or request.defer or request.retry_of:
             request = self.control.steer(graph, request)

@@ -299,6 +299,12 @@ class Names:
         if found:
             listed = ", ".join(node.id for node in found[:10])
             raise UsageError(f"'{name}' names several nodes: {listed}", "Use one of these ids.")
+        if not self._ids:
+            remedy = (
+                "No pipeline was found. Run this in the project's folder, where a file has to "
+                "import `asset` from `barca` and decorate a function with it."
+            )
+            raise NotFound(f"no node is named '{name}'", remedy)
         hint = did_you_mean(name, {*self._by_function, *self._ids})
         raise NotFound(f"no node is named '{name}'", f"{hint}Run `barca list` to see the nodes.")
 

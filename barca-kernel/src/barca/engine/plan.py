@@ -20,6 +20,9 @@ if TYPE_CHECKING:
         def can_be_served(self, node: str) -> bool:
             """Whether an unpartitioned node has a current result, and its bytes are there."""
 
+        def namesakes(self, node: NodeSpec) -> Collection[str]:
+            """The ids that have results, and whose function last had the same name as its."""
+
         def pinned_nodes(self) -> Collection[str]: ...
         def failed_keys(self) -> Mapping[str, Mapping[str, bool]]:
             """By node: the keys whose last attempt failed, and whether that was a refresh."""
@@ -220,7 +223,17 @@ def _check_pins(plan: Plan, stored: Stored) -> None:
             trials, held, _ = plan.request.steering
             may_have_one = id in trials or id in held or id in stored.pinned_nodes()
             if not (may_have_one or any(dimension.keys == () for dimension in node.dimensions)):
-                raise refresh_needed(plan.graph, node, "has never been computed")
+                raise _never_computed(plan.graph, node, stored)
+
+
+def _never_computed(graph: Graph, node: NodeSpec, stored: Stored) -> UsageError:
+    """It may be costly or impossible to make again what only a move has left behind."""
+    error = refresh_needed(graph, node, "has never been computed")
+    if gone := [id for id in stored.namesakes(node) if id not in graph.nodes]:
+        keep = f"barca accept {graph.short_name(node)} --from {gone[0]}"
+        hint = f" If it has only moved, `{keep}` keeps its result."
+        return UsageError(error.error, error.remediation + hint)
+    return error
 
 
 def refresh_needed(graph: Graph, node: NodeSpec, problem: str, key: str = "") -> UsageError:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from barca.records import LAST_FAILURES, OVERWRITTEN, StateTable
 
 if TYPE_CHECKING:
+    from barca.model import NodeSpec
     from barca.protocols import ArtifactStore, Ledger
 
 T = TypeVar("T")
@@ -37,6 +38,11 @@ class StoredResults:
     def is_overwritten_by_a_trial(self, node: str) -> bool:
         current = self._ledger().current([node]) if node in self._overwritten else ()
         return any(self._overwritten[node].get(result.key) == result.uid for result in current)
+
+    def namesakes(self, node: NodeSpec) -> list[str]:
+        last_seen = self._ledger().lineages().items()
+        ids = [id for id, (_, location) in last_seen if location.endswith(f":{node.name}")]
+        return list(filter(self.has_results, ids))
 
     def pinned_nodes(self) -> set[str]:
         return {result.node for result in self._ledger().pinned()}

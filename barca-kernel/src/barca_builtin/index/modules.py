@@ -91,6 +91,10 @@ class Statement:
         name = self.binds[0] if self.binds else self.source.partition("\n")[0].strip()[:40]
         return f"{self.module.file}:{name}"
 
+    def __repr__(self) -> str:
+        """It stands in for its function in a decorator's arguments, which errors quote."""
+        return self.label.partition(":")[2]
+
 
 class Module:
     """A project file, or a namespace package, which is a folder and has no statements."""

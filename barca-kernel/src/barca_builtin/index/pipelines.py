@@ -239,5 +239,5 @@ def _only_drives(module: Module, code: Codebase) -> bool:
 def imports_any(source: bytes, names: set[str]) -> bool:
     """A quick test for an import of one of these modules, which spares parsing most files."""
     present = [re.escape(name).encode() for name in names if name.encode() in source]
-    pattern = rb"\b(from|import)\s[^\n#]*\b(" + b"|".join(present) + rb")\b"
+    pattern = rb"\b(from|import)\b[^\n#]*\b(" + b"|".join(present) + rb")\b"
     return bool(present) and (b"from barca " in source or bool(re.search(pattern, source)))
