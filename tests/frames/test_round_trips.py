@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import enum
+import io
 import random
 import uuid
 from contextlib import suppress
@@ -191,7 +192,10 @@ def test_random_polars_frames(values, frame, lazy):
     )
 )
 def test_random_arrays(values, array):
-    assert round_trip(values, array.T) == "npy"
+    for value in array, array.T, array[::2] if array.ndim else array:
+        assert round_trip(values, value) == "npy"
+        np.save(usual := io.BytesIO(), value)
+        assert Artifact(values.dump(value), values).read() == usual.getvalue()
 
 
 LEAVES = (
