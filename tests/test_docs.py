@@ -33,6 +33,14 @@ def test_a_page_s_links_exist(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_s_links_to_sections_exist(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)", BLOCK.sub("", page.read_text())):
+        text = BLOCK.sub("", (page.parent / (file or page.name)).read_text())
+        titles = [re.sub(r"[^\w -]", "", title) for title in re.findall(r"(?m)^#+ (.*)", text)]
+        assert anchor in [title.lower().replace(" ", "-") for title in titles], file
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
