@@ -33,6 +33,13 @@ class Imports:
         return {part for file in self._facts for part in file.removesuffix(".py").split("/")}
 
     @cached_property
+    def held_packages(self) -> set[str]:
+        """All that `held_libraries` could name, for any node."""
+        facts = self._facts.values()
+        names = {name for each in facts for name in (*each.libraries, *each.late_libraries)}
+        return {name.partition(".")[0] for name in names if can_be_held(name)}
+
+    @cached_property
     def _intrusive(self) -> dict[str, FileFacts]:
         """The files whose import could make a difference to another's steps."""
         return {

@@ -147,6 +147,8 @@ class Templates:
 
     def _would_not_keep_a_library(self, job: Job) -> bool:
         """One that is imported after the project is lost at an edit. So it goes in before."""
+        if self.imports.held_packages <= sys.modules.keys():  # As is usual, and quick to tell.
+            return False
         if not (self._is_in_use and job.node and _calls_its_function(job) and self._imports_ahead):
             return False
         if self._project_seconds > _QUICK_IMPORT_SECONDS:
