@@ -49,8 +49,7 @@ class Attempts:
                 parts.serving.start_over()
                 return False
         marks, databases = parts.marks, parts.databases
-        for database in databases.known():  # What has changed by now is no work of these steps.
-            databases.look(database.name)
+        databases.notice_outside_changes()
         start = Start(marks.latest(), databases.stamps(), self._overtaking.serial)
         self._starts.update(dict.fromkeys(steps, start))
         writers = {

@@ -6,7 +6,7 @@ which no table is known to be as it was.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -85,14 +85,22 @@ class Databases:
     def marks(self, name: str) -> Collection[TableMark]:
         return self._marks.table(_TABLES.part(ascii(name))).values()
 
+    def _marks_of(self, name: str, tables: Iterable[str]) -> list[TableMark]:
+        """Those of some tables, at a cost that does not grow with the file's other tables."""
+        marks = self._marks.table(_TABLES.part(ascii(name)))
+        if (keys := self._marks.derived.get(("keys by table", name))) is None:
+            keys = self._marks.derived["keys by table", name] = {}
+            for key, mark in marks.items():
+                keys.setdefault(mark.table, []).append(key)
+        return [marks[key] for table in sorted(tables) for key in keys.get(table, ())]
+
     def attempts(self, name: str) -> Mapping[str, int]:
         return self._marks.table(_ATTEMPTS.part(ascii(name)))
 
     def look(self, name: str) -> Database:
         """Its state, in a new epoch if it is not as Barca's steps left it."""
         known = self._marks.table(DATABASES).get(ascii(name))
-        # While steps run, one of them may be half way through a write.
-        if known and (name in self._looked_at or (self._run.is_busy and name in self._in_use)):
+        if known and (name in self._looked_at or self._may_be_half_written(name)):
             return known
         self._looked_at.add(name)
         self._in_use.add(name)
@@ -100,6 +108,20 @@ class Databases:
         if not known or known.stamp != stamp:
             known = self._begin_epoch(known or Database(name, stamp, ""), stamp, is_unchanged=True)
         return known if known.is_catalog_current else self._read_catalog(known)
+
+    def _may_be_half_written(self, name: str) -> bool:
+        return self._run.is_busy and name in self._in_use
+
+    def notice_outside_changes(self) -> None:
+        """Steps are about to start, and what has changed by now is no work of theirs.
+
+        What earlier steps have created is listed only once it is asked for, since to list the
+        tables of a DuckDB file takes a process.
+        """
+        for known in self.known():
+            if known.may_have_lost_tables or known.stamp != database_stamp(self._files, known.name):
+                self.look(known.name)
+            self._in_use.add(known.name)
 
     def content(self, name: str) -> str:
         logs = [name + ending for ending in LOG_ENDINGS]
@@ -159,19 +181,22 @@ class Databases:
 
     def _is_dropped(self, name: str, table: str) -> bool:
         """By a step, and not made again since."""
-        marks = [mark for mark in self.marks(name) if mark.table == table]
+        marks = self._marks_of(name, [table])
         return bool(marks) and max(marks, key=lambda mark: mark.written_at).is_dropped
 
-    def _reached(self, database: Database, tables: Iterable[str], by_views: bool) -> set[str]:
-        """These tables with those that they are views of, or else those that writes cascade to."""
-        catalog, pending = self._catalog(database), list(tables)
-        found = set(pending)
-        for table in pending:
-            if entry := catalog.get(table):
-                fresh = set(entry.sources if by_views else entry.cascades) - found
-                found |= fresh
-                pending += fresh
-        return found
+    def _behind_views(self, database: Database, tables: Iterable[str]) -> set[str]:
+        """These tables, with those that they are views of."""
+        catalog = self._catalog(database)
+        return _reached(tables, lambda table: catalog[table].sources if table in catalog else ())
+
+    def _cascading_to(self, database: Database, tables: Iterable[str]) -> set[str]:
+        """These tables, with those whose writes cascade to them."""
+        if (origins := self._marks.derived.get(("cascade origins", database.name))) is None:
+            origins = self._marks.derived["cascade origins", database.name] = {}
+            for origin, entry in self._catalog(database).items():
+                for table in entry.cascades:
+                    origins.setdefault(table, []).append(origin)
+        return _reached(tables, lambda table: origins.get(table, ()))
 
     # Readers
 
@@ -196,21 +221,23 @@ class Databases:
         if ANY_TABLE in read.tables or not written or database.catalog is None:
             return bool(set(read.tables) - (set(written) - {ANY_TABLE}))
         catalog = self._catalog(database)  # Any other name is that of a variable or a function.
-        tables = self._reached(database, read.tables, by_views=True)
+        tables = self._behind_views(database, read.tables)
         return any(table in catalog and table not in written for table in tables)
 
     def writers(
         self, node: str, database: Database, tables: Sequence[str], written: Collection[str]
     ) -> Iterator[TableMark]:
         """The marks of the nodes whose writes count against a reader of these tables."""
-        reads_any = ANY_TABLE in tables or (database.catalog is None and bool(tables))
-        read = self._reached(database, tables, by_views=True)
-        for mark in self.marks(database.name) if tables else ():
+        if not tables:
+            return
+        if ANY_TABLE in tables or database.catalog is None:
+            marks = self.marks(database.name)
+        else:
+            counted = self._cascading_to(database, self._behind_views(database, tables))
+            marks = self._marks_of(database.name, {*counted, ANY_TABLE})
+        for mark in marks:
             relation = self._relation(node, mark.node)
             if relation in (Relation.SAME, Relation.BELOW):
-                continue
-            changed = self._reached(database, [mark.table], by_views=False)
-            if not (reads_any or mark.table == ANY_TABLE or changed & read):
                 continue
             # Two steps that each read what the other writes would never settle. One that names its
             # tables is taken to come before one that does not.
@@ -231,7 +258,7 @@ class Databases:
         catalog = self._catalog(database)
         if not write.written:
             gone = [t for t in write.changes if t in catalog and not catalog[t].exists]
-            marked = {mark.table for mark in self.marks(name)}
+            marked = {mark.table for mark in self._marks_of(name, gone)}
             lost = [t for t in gone if t not in marked and database.is_catalog_current]
             return f"{_shown(lost[0], name)} is gone" if lost else None
         # The result may have been made under another id, and accepted under this one.
@@ -256,7 +283,7 @@ class Databases:
 
     def later_writers(self, node: str, write: TablesWrite) -> Iterator[TableMark]:
         written = write.written
-        for mark in list(self.marks(write.name)):
+        for mark in self._marks_of(write.name, {*written, ANY_TABLE}):
             is_whole_file = mark.table == ANY_TABLE and mark.replaced_at > write.attempt
             is_later = mark.written_at > write.attempt and mark.node != node
             if is_later and (mark.table in written or is_whole_file):
@@ -308,6 +335,8 @@ class Databases:
                 table, step.node, write.attempt, replaced_at, is_dropped, tables_read, is_asset
             )
             self._marks.put(table_marks, key, mark)
+            if not old:
+                self._marks.derived.pop(("keys by table", name), None)
 
     def as_kept(self, node: str, read: TablesRead, found: Database, position: int) -> TablesRead:
         """`found` is the file's state when the step opened it, and `position` the time then."""
@@ -332,6 +361,16 @@ class Databases:
             if databases[name].catalog is not None:
                 for mark in self.writers(node, databases[name], tables, written):
                     self._ordering.found_dependency(node, mark.node, _shown(mark.table, name))
+
+
+def _reached(tables: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    pending = list(tables)
+    found = set(pending)
+    for table in pending:
+        fresh = set(neighbours(table)) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def _overlap(written: Collection[str], read: Collection[str]) -> bool:

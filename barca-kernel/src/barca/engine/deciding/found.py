@@ -20,7 +20,7 @@ def add_found_dependencies(
         if reader and reader is writer:
             options = reader.spec.options._replace(weight=_HEAVIEST)
             reader.spec = reader.spec._replace(options=options)
-        elif reader and writer and not _leads_to(reader, writer):
+        elif reader and writer and reader not in writer.consumers and not _leads_to(reader, writer):
             if writer.spec.id in narrowed and reader.spec.id not in narrowed:
                 continue  # The narrowed nodes all wait for whatever gives any of them its keys.
             writer.consumers.append(reader)
