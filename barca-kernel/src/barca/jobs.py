@@ -81,7 +81,7 @@ class Call(NamedTuple):
     """Work that is not a step. `module:function` is given (runtime, node, *arguments)."""
 
     function: str
-    arguments: Sequence[Any] = ()
+    arguments: Sequence[object] = ()
     imports: bool = False  # It is going to import its node's file; or with no node, the project.
 
 
@@ -206,7 +206,7 @@ class Attempt:
 
     def __init__(self, run_id: str, job: Job, host: Host) -> None:
         self.run_id, self.job, self.host = run_id, job, host
-        self.notes: dict[str, Any] = {}
+        self.notes: dict[str, object] = {}
         self.reported_at = 0.0  # When it last told its progress.
 
 
@@ -272,11 +272,11 @@ class StepRuntime(Protocol):
     def load(self, node: NodeSpec | None, blob: Blob) -> Any:
         """For a `Call`: the value of one of a node's results."""
 
-    def version_of(self, node: NodeSpec, value: Any) -> str:
+    def version_of(self, node: NodeSpec, value: object) -> str:
         """A digest that is equal for equal values, in any process."""
 
     def with_options(
-        self, node: NodeSpec, function: Callable[[Mapping[str, Any]], Any]
+        self, node: NodeSpec, function: Callable[[Mapping[str, Any]], object]
     ) -> Outcome | UsageError:
         """Import a node, and call the function with its decorator's options to get the `value`."""
 

@@ -131,7 +131,7 @@ class Marker:
         return f"{self.helper}(...)"
 
 
-def partitions(keys: Iterable[Any], /) -> Marker:
+def partitions(keys: Iterable[object], /) -> Marker:
     """A dimension with these keys: strings, integers or dates."""
     if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
         raise UsageError(f"partitions() got {keys!r}", 'Pass a list, as in partitions(["a", "b"]).')
@@ -233,7 +233,7 @@ def _line_table(code: CodeType) -> tuple[list[int], list[int]]:
 class Sink:
     """One use of `@sink`."""
 
-    def __init__(self, path: Any, options: dict[str, Any]) -> None:
+    def __init__(self, path: str | PathLike[str], options: dict[str, Any]) -> None:
         self.path = path
         self.options = options
 

@@ -164,11 +164,12 @@ def _relatives(ledger: Ledger, graph: Graph, id: str, own: Sequence[Snapshot]) -
         others = {other: at for other, at in ledger.lineages().items() if other not in graph.nodes}
     else:
         others = {n.id: (n.definition, n.location) for n in graph.nodes.values()}
-    same_name = [other for other, (_, at) in others.items() if at.rpartition(":")[2] in names]
+    locations = {other: location for other, (_, location) in others.items()}
+    same_name = [other for other, at in locations.items() if at.rpartition(":")[2] in names]
     same_code = [other for other, (definition, _) in others.items() if definition in definitions]
     relation = "moved_from" if is_live else "moved_to"
     return [
-        {"id": other, "location": others[other][1], "relation": relation}
+        {"id": other, "location": locations[other], "relation": relation}
         for other in (same_name or same_code)[:_MOST_RELATIVES]
     ]
 

@@ -61,8 +61,10 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 def _check(option: str, value: Any) -> None:
-    if option in _RULES and not _RULES[option][1](value):
-        raise UsageError(f"{option}={value!r} is not valid", f"Make it {_RULES[option][0]}.")
+    if option in _RULES:
+        wanted, fits = _RULES[option]
+        if not fits(value):
+            raise UsageError(f"{option}={value!r} is not valid", f"Make it {wanted}.")
 
 
 def build(
