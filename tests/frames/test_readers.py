@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 
 SOURCES = """
@@ -217,10 +218,23 @@ def test_only_the_libraries_that_a_pipeline_uses_are_imported(project):
         def plain(): return [{"n": (1, 2)}]
         @asset(inputs={"x": plain})
         def frame(x: list[dict]):
-            before = loaded()
+            before = {*loaded()} - {"polars"}  # Its own may be imported ahead.
             import polars
             return polars.DataFrame({"before": [len(before)]})
         @asset(inputs={"x": frame})
         def out(x: "polars.LazyFrame"): return [x.collect().item(), loaded()]
     """)
     assert project.get("out") == [0, ["polars"]]
+
+
+def test_the_ledger_keeps_less_of_a_key_s_table_than_of_a_node_s(project):
+    project.pipeline("""
+        import pyarrow as pa
+        @asset(partitions={"rows": partitions([10, 1000])})
+        def keyed(rows): return pa.table({"n": range(rows)})
+        @asset(inputs={"parts": collect(keyed)})
+        def whole(parts): return pa.concat_tables(parts)
+    """)
+    assert len(project.get("whole")) == 1010
+    [file] = project.root.glob(".barca/env/default/artifacts/*/*.arrow")
+    assert len(pa.ipc.open_file(file).read_all()) == 1000

@@ -84,8 +84,9 @@ class Writer:
     variant = ""
     inline_limit = INLINE_LIMIT  # A format may set another, before it writes.
 
-    def __init__(self, store: ArtifactStore) -> None:
+    def __init__(self, store: ArtifactStore, is_one_of_many: bool = False) -> None:
         self._store = store
+        self.is_one_of_many = is_one_of_many  # It is the value of a key, or of a branch.
         self._small = b""
         self._file: BinaryIO | None = None
         self._hasher = Hasher()
@@ -196,12 +197,12 @@ class Values:
             partial(plugins.named, "barca_serializers")
         )
 
-    def dump(self, value: object, format: str | None = None) -> Blob:
+    def dump(self, value: object, format: str | None = None, is_one_of_many: bool = False) -> Blob:
         for name in [format] if format else self.formats:
             try:
                 serializer = self.serializer(name)
                 if format or serializer.accepts(value):
-                    return self._dump(value, serializer, name)
+                    return self._dump(value, serializer, name, Writer(self.store, is_one_of_many))
             except Exception as error:
                 if isinstance(error, BarcaError):
                     raise
@@ -209,8 +210,7 @@ class Values:
                     raise _unstorable(value, name, error) from error
         raise _unstorable(value, "any format", Unsuited("no serializer accepts it"))
 
-    def _dump(self, value: object, serializer: Serializer, format: str) -> Blob:
-        writer = Writer(self.store)
+    def _dump(self, value: object, serializer: Serializer, format: str, writer: Writer) -> Blob:
         try:
             serializer.dump(value, writer)
             blob = writer.finish(format)

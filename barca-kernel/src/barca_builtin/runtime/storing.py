@@ -34,8 +34,8 @@ class Storing:
         self._for_scalars = Canonical(self.hash_value)
         self._root = os.fsencode(importer.layout.root)
 
-    def dump(self, value: Any, serializer: str | None) -> Blob:
-        blob = self._values.dump(value, serializer)
+    def dump(self, value: Any, serializer: str | None, is_one_of_many: bool = True) -> Blob:
+        blob = self._values.dump(value, serializer, is_one_of_many)
         if blob.format == "pickle" and blob.size < 1 << 20:  # Not all that pickles also unpickles.
             taken_in = len(classes := self._importer.observer.tenancy.classes)
             try:
@@ -50,7 +50,7 @@ class Storing:
 
     def store(self, node: NodeSpec, value: Any, by_value: bool) -> Stored:
         """Serializing stays observed, since a lazy value does its reading then."""
-        blob, content = self.dump(value, node.options.serializer), ""
+        blob, content = self.dump(value, node.options.serializer, bool(node.dimensions)), ""
         if by_value:
             content = self.version_of(node, value, blob)
         elif blob.format == "pickle" and self._names_project_code(blob):

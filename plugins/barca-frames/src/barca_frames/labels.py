@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 Label = dict[str, Any]
 _SMALL = 1 << 17
-# A table's schema and label alone nearly fill the usual limit, and to make a file for a small table
-# takes as long as all the rest of its step.
+# To make a file for a small table takes as long as all the rest of its step, so the ledger keeps
+# larger tables than other values. But a run holds those in memory, and keys may be very many.
 _INLINE_LIMIT = 1 << 14
+_INLINE_LIMIT_AMONG_MANY = 1 << 12
 _MAGIC = {"arrow": b"ARROW1", "parquet": b"PAR1"}
 
 
@@ -43,7 +44,7 @@ class NewFile:
     closed = False
 
     def __init__(self, out: Writer) -> None:
-        out.inline_limit = _INLINE_LIMIT
+        out.inline_limit = _INLINE_LIMIT_AMONG_MANY if out.is_one_of_many else _INLINE_LIMIT
         self._out, self.path = out, out.path
         self._end: io.BytesIO | None = None
 
