@@ -89,8 +89,9 @@ class Templates:
         names = [*imported_since(self._inherited), *self._lesson.modules]
         if self._tenancy.has_undone_changes:  # The step may have made them for an import's sake.
             names = list(filter(suits_any_step, names)) if self._imports_ahead else []
+        own = set(filter(self._importer.file_of, {name.partition(".")[0] for name in names}))
         return Lesson(
-            [name for name in names if not self._importer.file_of(name.partition(".")[0])],
+            [name for name in names if name.partition(".")[0] not in own],
             self._importer.observer.system_calls.is_installed,
             self._found_tuning,
         )
