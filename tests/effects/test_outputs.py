@@ -414,3 +414,23 @@ def test_status_judges_a_reader_as_if_the_outputs_above_it_were_put_back(project
     project.write("data/parts/0", "100"), project.write("data/parts/foreign", "1")
     assert [node["state"] for node in kernel.status()["nodes"]] == ["cached", "stale"]
     assert kernel.get("total") == 5
+
+
+@pytest.mark.parametrize("held_by", ["freshness=Manual", "pin"])
+def test_status_foresees_that_an_outdated_result_s_output_is_put_back(project, kernel, held_by):
+    project.pipeline(f"""
+        @asset({"" if held_by == "pin" else held_by})
+        def model():
+            with open("model.txt", "w") as file: file.write("old")
+            return "model.txt"
+        @asset(inputs={{"path": model}})
+        def reader(path):
+            called("reader")
+            return open(path).read()
+    """)
+    kernel.get("reader", refresh="model")
+    if held_by == "pin":
+        kernel.pin("model")
+    project.edit('"old"', '"new"'), (project.root / "model.txt").unlink(), project.calls()
+    assert project.status()["reader"]["state"] == "cached"
+    assert (kernel.get("reader"), project.calls()) == ("old", [])

@@ -131,7 +131,10 @@ class Tracker(Protocol):
     def summary_holds(self, node: NodeSpec, reads: Sequence[Read]) -> bool: ...
 
     def has_to_put_back(self, result: Result) -> bool:
-        """The result is about to be served. Whether anything that its step wrote is out of place."""
+        """The result is about to be served. Whether anything that its step wrote is out of place.
+
+        In a dry run it is False, and later reads are judged as if that had been put back.
+        """
 
     def can_put_back(self, result: Result) -> bool:
         """False if some of what its step wrote can be brought back only by running it again."""

@@ -65,8 +65,6 @@ class Tracker:
         if holds:
             overtaking = self._overtaking
             overtaking.vouched[step] = Vouched(text, result.writes_json, overtaking.serial, result)
-            if result.writes_json and self._run.plan.request.is_dry:
-                self._parts.foresight.would_serve(result)
 
     def summarize(
         self, node: NodeSpec, results: Sequence[Result], earlier: Sequence[Read]
@@ -82,6 +80,9 @@ class Tracker:
         return True
 
     def has_to_put_back(self, result: Result) -> bool:
+        if self._run.plan.request.is_dry:
+            self._parts.foresight.would_serve(result)
+            return False
         return self._parts.serving.differs(result)
 
     def can_put_back(self, result: Result) -> bool:

@@ -251,7 +251,8 @@ class Walk:
             steps = sorted(steps, key=lambda step: grid.axis.age(step.place))
         for step in steps:
             status, result = step.decision.status, step.result
-            if result and result.writes_json and status is _CACHED and self._has_to_put_back(step):
+            has_writes = result and result.writes_json and status is _CACHED
+            if result and has_writes and self._evidence.tracker.has_to_put_back(result):
                 self._driver.start(step)  # That is done under its lease: see `serve`.
             elif status:
                 self.settle(step, status)
@@ -259,11 +260,6 @@ class Walk:
                 self.settle(step, StepStatus.PENDING)
             else:
                 start(step)
-
-    def _has_to_put_back(self, step: Step) -> bool:
-        assert step.result
-        is_dry = self.plan.request.is_dry
-        return not is_dry and self._evidence.tracker.has_to_put_back(step.result)
 
     def serve(self, step: Step, status: StepStatus) -> None:
         """Settle a step whose lease is held, with its outputs put back. If that fails, it runs."""
