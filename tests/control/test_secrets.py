@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from barca import BarcaError, Kernel, context
-from barca.secrets import Mask
+from barca_builtin.control.mask import Mask
 
 VALUE = "s3cr3t/ké y+0123456789"
 LEAKY = """

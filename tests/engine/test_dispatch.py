@@ -83,7 +83,7 @@ class Bench:
     def will_have_to_run(self, step):
         return step.current is None
 
-    def screened(self, news):
+    def filtered(self, news):
         return news
 
     def advance(self, *_):

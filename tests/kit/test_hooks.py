@@ -915,6 +915,22 @@ def test_a_run_can_be_cancelled_while_it_waits_for_admission(new_project, kernel
     assert (report.status, new_project.calls(), limit.is_closed) == ("cancelled", [], True)
 
 
+def test_barca_filter(new_project, kernel_with, monkeypatch):
+    def barca_filter(run):
+        return lambda news: [
+            item if isinstance(item, Outcome) else item._replace(data=item.data.upper())
+            for item in news
+        ]
+
+    monkeypatch.setenv("TOKEN", "hunter2hunter2")
+    new_project.pipeline(
+        "from barca import secret\n@asset\ndef one(): print('with', secret('TOKEN'))"
+    )
+    kernel = kernel_with(barca_filter)
+    report = kernel.execute(Request()).check()
+    assert [block.text for block in kernel.ledger.logs(report.run_id)] == ["WITH ***"]
+
+
 def test_barca_run_ending(new_project, kernel_with):
     runs = StateTable("runs_by_status", int)
 

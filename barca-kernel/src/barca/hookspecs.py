@@ -174,6 +174,11 @@ def barca_admission(run: protocols.RunContext) -> protocols.Admission | None:
 
 
 @hookspec
+def barca_filter(run: protocols.RunContext) -> protocols.Filter | None:
+    """Return what changes this run's outcomes and output before they are recorded or shown."""
+
+
+@hookspec
 def barca_run_ending(report: RunReport, state: protocols.State) -> None:
     """Add state to the commit that ends a run."""
 

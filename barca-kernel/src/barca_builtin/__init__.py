@@ -302,6 +302,13 @@ def barca_admission(run: protocols.RunContext) -> protocols.Admission | None:
     return Limits(run)
 
 
+@hookimpl(tryfirst=True)
+def barca_filter(run: protocols.RunContext) -> protocols.Filter:
+    from barca_builtin.control.screening import SecretFilter
+
+    return SecretFilter(run.plan.graph)
+
+
 @hookimpl
 def barca_followup(kernel: Kernel, run: protocols.RunContext) -> protocols.Followup | None:
     if kernel.config.is_scratch or not _nodes_with_sinks(run.plan):

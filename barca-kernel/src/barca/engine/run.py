@@ -354,6 +354,7 @@ class Run:
             logs,
             self._drain,
             self._context.warn,
+            plugins.hook("barca_filter")(run=self._context),
         )
         admissions = plugins.hook("barca_admission")(run=self._context)
         # A step that started this command holds leases, and may keep their other owners waiting.

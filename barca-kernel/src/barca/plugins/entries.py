@@ -28,7 +28,7 @@ REGISTRIES = {
 # A plugin that has only these hooks changes nothing about a step, and no worker needs it.
 COORDINATORS_HOOKS = frozenset({
     "barca_admission", "barca_check_plan", "barca_commands", "barca_configure", "barca_event",
-    "barca_control", "barca_executors", "barca_followup", "barca_graph_loader",
+    "barca_control", "barca_executors", "barca_filter", "barca_followup", "barca_graph_loader",
     "barca_hash_definition", "barca_index", "barca_ledgers",
     "barca_link", "barca_node_status", "barca_python_interface", "barca_run_ending",
     "barca_sources", "barca_state_tables", "barca_tracker",

@@ -2,7 +2,7 @@
 
 from barca.jobs import StepRuntime
 from barca.model import NodeSource
-from barca.protocols.execution import Executor, Session
+from barca.protocols.execution import Executor, Filter, Session
 from barca.protocols.indexing import GraphLoader, Project
 from barca.protocols.interfaces import Command, Control, PythonInterface
 from barca.protocols.ledger import (
@@ -36,6 +36,7 @@ __all__ = [
     "Executor",
     "Export",
     "Fallback",
+    "Filter",
     "Followup",
     "GraphLoader",
     "Leases",

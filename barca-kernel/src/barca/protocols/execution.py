@@ -35,6 +35,13 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
+class Filter(Protocol):
+    """Stands between a session and the engine. Secrets are masked by one."""
+
+    def __call__(self, news: list[Outcome | Output], /) -> list[Outcome | Output]:
+        """Given what one `poll` returned. Keep every `Outcome`, after all of its job's `Output`."""
+
+
 class Session(Protocol):
     """One run's use of an executor, from one thread."""
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, Optional
 from barca import jobs, reads
 from barca.errors import UsageError
 from barca.jobs import Call
-from barca.secrets import Mask
 from barca.tuples import NamedTuple
 from barca_builtin.control import parameters
+from barca_builtin.control.mask import Mask
 from barca_builtin.control.parameters import Misfit, Type
 from barca_builtin.facts import Facts
 

@@ -23,7 +23,7 @@ from barca_builtin.index.syntax.forms import IMPORTED, VARIABLE
 from barca_builtin.layout import Layout
 
 if TYPE_CHECKING:
-    from barca.secrets import Mask
+    from barca_builtin.control.mask import Mask
 
 _PROCESS = os.urandom(8).hex()
 
@@ -146,7 +146,7 @@ class Describer(Canonical):
 
 @cache
 def _mask_of(secrets: frozenset[str]) -> Mask:
-    from barca.secrets import Mask
+    from barca_builtin.control.mask import Mask
 
     return Mask(secrets)
 

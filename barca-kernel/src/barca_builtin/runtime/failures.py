@@ -16,7 +16,7 @@ def _masked(text: str) -> str:
     """Before it is cut short, which could leave half of a secret."""
     if not jobs.secrets:
         return text
-    from barca.secrets import Mask
+    from barca_builtin.control.mask import Mask
 
     return Mask(jobs.secrets).text(text)
 

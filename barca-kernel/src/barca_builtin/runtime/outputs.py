@@ -105,7 +105,7 @@ def _named_folder(name: str, left: Mapping[str, FileWrite], files: Files) -> Fil
 
 
 def _holds_a_secret(path: str) -> bool:
-    from barca.secrets import Mask
+    from barca_builtin.control.mask import Mask
 
     with suppress(OSError):
         return Mask(jobs.secrets).is_in(blocks_of(path))

@@ -39,8 +39,8 @@ if TYPE_CHECKING:
         def starting(self, steps: Sequence[Step]) -> None:
             """They are about to be sent. This may start the run over."""
 
-        def screened(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
-            """With no secret in it."""
+        def filtered(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
+            """As the run's `Filter`s leave it."""
 
         def started(self, step: Step) -> None: ...
         def printed(self, step: StepId, output: Output) -> None: ...
@@ -323,7 +323,7 @@ class Dispatcher:
         """Wait for news and take it in. False if there was none."""
         # What is left here if taking in an item makes the run start over is taken in next time.
         news = self._news = self._news or deque(
-            self._supervisor.screened(self._session.poll(timeout))
+            self._supervisor.filtered(self._session.poll(timeout))
         )
         heard, acted = bool(news), False
         try:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barca.engine.deciding.rivals import Rivals
 from barca.engine.progress import Restart
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
     from barca.engine.recording.history import History
     from barca.engine.recording.logs import Logs
     from barca.engine.recording.recorder import Recorder
+    from barca.protocols import Filter
     from barca.records import Blob, StepId, StepStatus
-    from barca.secrets import Mask
 
 
 class RunSupervisor:
@@ -34,14 +33,12 @@ class RunSupervisor:
         logs: Logs,
         start_over: Callable[[], None],
         warn: Callable[[str, str, str], None],
+        filters: Sequence[Filter],
     ) -> None:
         self.walk, self.logs = walk, logs
         self.executed = self.polls = self.attempts = 0
         self.started, self.job_ended, self._history = history.started, logs.end, history
-        self._mask: Mask | None = None
-        # Those that the source names are masked from the start, even in steps that do not ask.
-        names: Any = walk.plan.graph.origin.facts.get(SECRET, ())
-        self._secrets = [os.environ[name] for name in names if name in os.environ]
+        self._filters = filters
         self._evidence, self._recorder, self._start_over = evidence, recorder, start_over
         self._warn = warn
         self._rivals = Rivals(walk.journal, evidence)
@@ -81,22 +78,15 @@ class RunSupervisor:
         if not self._evidence.tracker.before_attempts({step.id: step.current for step in steps}):
             raise Restart
 
-    def screened(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
-        if not self._mask:
-            has_secret = (type(item) is Output and item.stream == SECRET for item in news)
-            if not (self._secrets or any(has_secret)):
-                return news
-            from barca.secrets import Mask
-
-            self._mask = Mask(self._secrets)
-        from barca.engine.running.masking import masked
-
-        return list(masked(self._mask, news))
+    def filtered(self, news: list[Outcome | Output]) -> list[Outcome | Output]:
+        for change in self._filters:
+            news = change(news)
+        return news
 
     def printed(self, step: StepId, output: Output) -> None:
         if output.stream == PROGRESS:
             self._history.progressed(step, output.data)
-        else:
+        elif output.stream != SECRET:
             self.logs.add(step, output)
 
     def attempted(self, step: Step, outcome: Outcome, overlapped: bool) -> None:

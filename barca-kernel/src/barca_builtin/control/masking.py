@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from barca import reads
 from barca.jobs import SECRET, Outcome, Output
 from barca.records import Read
-from barca.secrets import Mask
+from barca_builtin.control.mask import Mask
 
 # These equal a secret only by chance, as when a development database's password is "postgres".
 _PUBLIC_NAMES = reads.PACKAGE, reads.PROGRAM, reads.VARIABLE, reads.LOOKUP, reads.SECRET
@@ -36,8 +36,12 @@ def masked(mask: Mask, news: Sequence[Outcome | Output]) -> Iterator[Outcome | O
 
 def _masked_outcome(mask: Mask, outcome: Outcome) -> Outcome:
     if failure := outcome.failure:
-        texts = {name: getattr(failure, name) for name in ("error", "remediation", "traceback")}
-        outcome = outcome._replace(failure=failure._replace(**mask.within(texts)))
+        failure = failure._replace(
+            error=mask.text(failure.error),
+            remediation=mask.text(failure.remediation),
+            traceback=mask.text(failure.traceback),
+        )
+        outcome = outcome._replace(failure=failure)
     if outcome.notes:
         outcome = outcome._replace(notes=mask.within(outcome.notes))
     if outcome.writes and mask.betrays(json.dumps(outcome.writes)):
