@@ -56,3 +56,17 @@ def test_a_bundle_that_was_cut_short_is_made_again(project, installed, kept):
     assert bundle.read_bytes() != short
     bundle.write_bytes(bundle.read_bytes().replace(b"to begin:", b"to start:"))
     assert "to start:" in project.barca("--help").stdout
+
+
+@pytest.mark.parametrize("name", ["barca_helpers", "colorsys"])
+def test_a_project_module_is_not_kept_whatever_its_name(project, installed, name):
+    project.pipeline(f"""
+        import importlib
+        @asset
+        def out(): return importlib.import_module({name!r}).N
+    """)
+    for number in range(3):
+        project.write(f"{name}.py", f"N = {number}")
+        assert project.get("out", "--executor", "inline") == number
+        assert project.get("out", "--refresh-all") == number
+    assert bytes(project.root) not in bundle_in(installed).read_bytes()

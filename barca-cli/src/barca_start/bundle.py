@@ -28,6 +28,11 @@ _STANDARD_PATH = [
     "{}/python{}{}.zip".format(os.path.dirname(_LIBRARY), *sys.version_info),
     _LIBRARY,
 ]
+# Named one by one, since a project's module must never be kept, and may be called `barca_utils`.
+_OWN_PACKAGES = frozenset({
+    "barca", "barca_builtin", "barca_cli", "barca_exec_process", "barca_frames", "barca_serve",
+    "barca_store_sqlite", "barca_views", "pluggy",
+})  # fmt: skip
 
 
 class Bundle:
@@ -54,7 +59,8 @@ class Bundle:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> ModuleSpec | None:
-        if not _is_worth_keeping(name):
+        package = name.partition(".")[0]
+        if package not in _OWN_PACKAGES and package not in sys.stdlib_module_names:
             return None
         spec = self._without_searching(name, path) or self._by_searching(name, path, target)
         if spec and spec.origin and type(spec.loader) is _Loader:
@@ -81,7 +87,7 @@ class Bundle:
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
             if self._has(spec.origin):
                 spec.loader = _Loader(name, spec.origin)
-            else:
+            elif _may_be_kept(name.partition(".")[0], spec.origin):
                 self._missing.add(spec.origin)
         return spec
 
@@ -128,13 +134,13 @@ class _Loader(SourceFileLoader):
         return code
 
 
-def _is_worth_keeping(name: str) -> bool:
-    package = name.partition(".")[0]
-    return package.startswith(("barca", "pluggy")) or package in sys.stdlib_module_names
+def _may_be_kept(package: str, file: str) -> bool:
+    """Not a project's module that has the name of a standard one."""
+    return package in _OWN_PACKAGES or file.startswith(f"{_LIBRARY}/{package}")
 
 
 def _standard_folders() -> list[str]:
-    """None once `PYTHONPATH` or a project comes first, since those may shadow a standard module."""
+    """Empty once `PYTHONPATH` or a project comes first, as those may shadow a standard module."""
     return sys.path[1:2] if sys.path[:2] == _STANDARD_PATH else []
 
 
@@ -151,7 +157,7 @@ def _compiled_files_of_barca() -> list[str]:
     from importlib.util import cache_from_source
     from pathlib import Path
 
-    packages = [m for name, m in list(sys.modules.items()) if name.startswith("barca")]
-    folders = [f for p in packages if "." not in p.__name__ for f in getattr(p, "__path__", ())]
+    packages = [sys.modules.get(name) for name in _OWN_PACKAGES]
+    folders = [folder for package in packages for folder in getattr(package, "__path__", ())]
     files = [str(file) for folder in folders for file in Path(folder).rglob("*.py")]
     return [file for file in files if os.path.exists(cache_from_source(file))]
