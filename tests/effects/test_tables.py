@@ -1,10 +1,12 @@
 """SQLite and DuckDB files are tracked by table."""
 
+import signal
 import sqlite3
 from contextlib import closing
 
 import duckdb
 import pytest
+from harness import eventually
 
 from barca import Kernel
 from barca.runs import Request
@@ -272,3 +274,62 @@ def test_keys_that_write_rows_are_not_looked_at_one_by_one(project, kernel, sqli
     assert project.calls() == ["load"]
     sqlite.outside("drop table sales"), kernel.get("load")
     assert sqlite.outside("select count(*) from sales") == [(20,)]
+
+
+def test_a_trigger_counts_when_it_is_all_that_a_step_makes(project, kernel, sqlite):
+    sqlite.outside("create table sales (id)"), sqlite.outside("create table audit (id)")
+    project.pipeline("""
+        from wh import one, sql
+        @task
+        def define():
+            sql("create trigger t after insert on sales begin insert into audit values (1); end")
+        @task
+        def load(): sql("insert into sales values (1)")
+        @asset
+        def audited(): return one("select count(*) from audit")
+    """)
+    kernel.get("audited"), kernel.run("define"), kernel.run("load")
+    assert kernel.get("audited") == 1
+
+
+def test_a_new_trigger_counts_for_a_reader_that_is_judged_while_steps_run(project, sqlite):
+    sqlite.outside("create table sales (id)"), sqlite.outside("create table audit (id)")
+    project.env["BARCA_POOL_SIZE"] = "2"
+    project.pipeline("""
+        from wh import one, sql
+        @asset
+        def schema(): sql("select 1")
+        @task(inputs={"_": schema})
+        def slow(): wait_for("go")
+        @asset(inputs={"_": schema})
+        def load(): sql("insert into sales values (1)")
+        @asset(inputs={"_": load}, cutoff=True)
+        def loaded(): return True
+        @asset(inputs={"_": loaded})
+        def audited(): return one("select count(*) from audit")
+        @task(inputs={"count": audited})
+        def report(count): open("go", "w").close(); return count
+        @task(inputs={"count": report, "_": slow})
+        def both(count): return count
+    """)
+    assert project.run("both") == 0
+    (project.root / "go").unlink()
+    trigger = "create trigger t after insert on sales begin insert into audit values (1); end"
+    project.edit("select 1", trigger)
+    assert project.run("both") == 1
+
+
+def test_a_table_that_a_cancelled_run_made_sure_of_is_missed(project, warehouse):
+    warehouse.outside("create table other (v int)")
+    project.pipeline("""
+        from wh import one, sql
+        @asset
+        def schema(): sql("create table if not exists t (v int)")
+        @asset(inputs={"_": schema})
+        def last(): called("last"); wait_for("go"); return one("select count(*) from t")
+    """)
+    process = project.start("get")
+    eventually(project.all_calls)
+    process.send_signal(signal.SIGINT), process.communicate()
+    warehouse.outside("drop table t"), project.write("go", "")
+    assert project.get("last") == 0

@@ -92,9 +92,8 @@ def _places(
         yield databases[name[0]], ".".join(name[1:]).removeprefix("main.")
     elif name[1:] and name[0] in ("temp", "memory", "system"):
         return
-    elif (
-        name == (ANY_TABLE,) or searches_all or name[2:]
-    ):  # An alias that is not known may be any one's.
+    elif name == (ANY_TABLE,) or searches_all or name[2:]:
+        # An alias that is not known may be any one's.
         yield from ((tables, name[-1] if searches_all else table) for tables in databases.values())
     elif "" in databases:
         yield databases[""], table

@@ -185,7 +185,7 @@ class _Statement:
         usage, words = self._usage, self._words
         kind = self._after(1, "or replace temp temporary virtual unique recursive")
         place = self._defined = self._after(kind + 1, "if not exists")
-        usage.redefines |= words[kind] != "table" or "references" in words
+        usage.redefines |= words[kind] not in ("table", "index") or "references" in words
         usage.parents += filter(None, [self._name(at + 1) for at in self._places("references")])
         if words[kind] == "trigger":
             self._find_row_changes()

@@ -34,6 +34,12 @@ class Database(NamedTuple):
     catalog: Mapping[str, Sequence[Any]] | None = None  # The fields of a `Table`, by name.
     is_catalog_current: bool = False
     may_have_lost_tables: bool = False  # An outside change has not yet been looked into.
+    may_have_new_links: bool = False  # Views, triggers or foreign keys that `catalog` lacks.
+
+    @property
+    def are_links_known(self) -> bool:
+        """Otherwise a write to any table may show in any other."""
+        return self.catalog is not None and not self.may_have_new_links
 
 
 class TableMark(NamedTuple):
@@ -65,6 +71,7 @@ class Databases:
         # Each is a node, a file, the tables that it has read, and those that it has written.
         self._readers: set[tuple[str, str, tuple[str, ...], frozenset[str]]] = set()
         self._in_use: set[str] = set()  # Those that have been looked at in this run.
+        self._with_unrecorded_tables: set[str] = set()  # No mark or catalog names one of theirs.
 
     @cached_property
     def _checkout(self) -> str:
@@ -115,11 +122,13 @@ class Databases:
     def notice_outside_changes(self) -> None:
         """Steps are about to start, and what has changed by now is no work of theirs.
 
-        What earlier steps have created is listed only once it is asked for, since to list the
-        tables of a DuckDB file takes a process.
+        To list the tables of a DuckDB file takes a process, so those that earlier steps have made
+        are listed only once they are asked for. One that has no mark cannot wait: if the run were
+        cancelled and the table dropped, nothing would show that it is missing.
         """
         for known in self.known():
-            if known.may_have_lost_tables or known.stamp != database_stamp(self._files, known.name):
+            cannot_wait = known.may_have_lost_tables or known.name in self._with_unrecorded_tables
+            if cannot_wait or known.stamp != database_stamp(self._files, known.name):
                 self.look(known.name)
             self._in_use.add(known.name)
 
@@ -136,7 +145,8 @@ class Databases:
         epoch = digest(self.content(name) if is_compared else stamp, str(latest))
         if stamp == ABSENT:
             self._forget(name, {mark.table for mark in self.marks(name)})
-        return self._put(Database(name, stamp, epoch, database.catalog, False, bool(latest)))
+        doubts = {"may_have_lost_tables": bool(latest), "may_have_new_links": True}
+        return self._put(Database(name, stamp, epoch, database.catalog, **doubts))
 
     def _forget(self, name: str, tables: Collection[str]) -> None:
         """These are gone, and with them the work of every step of their writers."""
@@ -169,6 +179,7 @@ class Databases:
         unreal = {mark.table for mark in self.marks(name)} - {ANY_TABLE}
         catalog = {**dict.fromkeys(unreal, Table(exists=False)), **gone, **found}
         self._marks.derived.clear()
+        self._with_unrecorded_tables.discard(name)
         return self._put(Database(name, database.stamp, database.epoch, catalog, True))
 
     def _catalog(self, database: Database) -> dict[str, Table]:
@@ -212,13 +223,13 @@ class Databases:
             if mark.written_at > read.position:
                 writer = self._run.plan.graph.nodes.get(mark.node)
                 what = _shown(mark.table, read.name)
-                if database.catalog is not None:
+                if database.are_links_known:
                     self._ordering.found_dependency(node, mark.node, what)
                 return f"{what} was written by {writer.label if writer else mark.node}"
         return None
 
     def _reads_others(self, database: Database, read: TablesRead, written: Collection[str]) -> bool:
-        if ANY_TABLE in read.tables or not written or database.catalog is None:
+        if ANY_TABLE in read.tables or not written or not database.are_links_known:
             return bool(set(read.tables) - (set(written) - {ANY_TABLE}))
         catalog = self._catalog(database)  # Any other name is that of a variable or a function.
         tables = self._behind_views(database, read.tables)
@@ -230,7 +241,7 @@ class Databases:
         """The marks of the nodes whose writes count against a reader of these tables."""
         if not tables:
             return
-        if ANY_TABLE in tables or database.catalog is None:
+        if ANY_TABLE in tables or not database.are_links_known:
             marks = self.marks(database.name)
         else:
             counted = self._cascading_to(database, self._behind_views(database, tables))
@@ -312,15 +323,18 @@ class Databases:
             return self._begin_epoch(Database(name, now, ""), now, is_unchanged=not has_written)
         return self._put(known._replace(stamp=now)) if has_written and known.stamp != now else known
 
+    def redefined(self, database: Database) -> None:
+        """A step has made or changed a view, a trigger or a foreign key."""
+        self._put(database._replace(is_catalog_current=False, may_have_new_links=True))
+
     def wrote(self, step: StepId, write: TablesWrite, tables_read: Sequence[str]) -> None:
         name, database = write.name, self._marks.table(DATABASES)[ascii(write.name)]
         catalog, table_marks = self._catalog(database), _TABLES.part(ascii(name))
-        is_news = write.redefines or any(
-            change == Change.DROPPED or not (table in catalog and catalog[table].exists)
-            for table, change in write.changes.items()
-        )
-        if is_news and database.is_catalog_current:
+        unlisted = {t for t in write.changes if not (t in catalog and catalog[t].exists)}
+        if database.is_catalog_current and (unlisted or Change.DROPPED in write.changes.values()):
             self._put(database._replace(is_catalog_current=False))
+        if unlisted - write.written:
+            self._with_unrecorded_tables.add(name)
         if write.written:
             self._marks.put(_ATTEMPTS.part(ascii(name)), step_key(step), write.attempt)
         is_asset = self._ordering.is_asset(step.node)
@@ -358,7 +372,7 @@ class Databases:
         databases = {known.name: self.look(known.name) for known in self.known()}
         while self._readers:
             node, name, tables, written = self._readers.pop()
-            if databases[name].catalog is not None:
+            if databases[name].are_links_known:
                 for mark in self.writers(node, databases[name], tables, written):
                     self._ordering.found_dependency(node, mark.node, _shown(mark.table, name))
 

@@ -114,6 +114,8 @@ class Intake:
                     databases.as_kept(step.node, read, database, start.position).as_read()
                 )
                 databases.note_reader(step.node, read, written.written if written else ())
+            if written and written.redefines:
+                databases.redefined(database)
             if written and written.changes:
                 databases.wrote(step, written, read.tables if read else ())
                 writes.append(written.as_write())
