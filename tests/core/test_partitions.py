@@ -241,6 +241,51 @@ def test_keys_from_the_environment_follow_it(project):
         assert list(project.get("out")) == [f"k={key}"]
 
 
+def test_keys_made_of_constants_are_not_computed_again_for_what_the_file_does_beside(project):
+    project.pipeline("""
+        import warnings
+        warnings.filterwarnings("ignore")
+        called("import")
+        COUNT = 2
+        @asset(partitions={"k": partitions([str(i) for i in range(COUNT)])})
+        def out(k): return k
+    """)
+    first = project.get("out")
+    assert "import" in project.calls()
+    assert project.get("out") == first
+    assert project.calls() == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "config.COUNT = count()",
+        "setattr(config, 'COUNT', count())",
+        "vars(config).update(COUNT=count())",
+        "config.__dict__['COUNT'] = count()",
+        "config.load(count())",
+        "config.EXTRA.extend(['x'] * (count() - 1))",
+        "[setattr(each, 'COUNT', count()) for each in [config]]",
+        "import importlib; importlib.import_module('config').COUNT = count()",
+        "import sys; sys.modules['config'].COUNT = count()",
+    ],
+)
+def test_keys_follow_a_constant_that_an_import_changes(project, change):
+    project.write("config.py", "COUNT = 1\nEXTRA = []\ndef load(n):\n  global COUNT\n  COUNT = n")
+    project.pipeline(f"""
+        import config, os
+        def count(): return int(os.environ["COUNT"])
+        {change}
+        @asset(partitions={{"k": partitions([str(i) for i in range(config.COUNT)] + config.EXTRA)}})
+        def part(k): return 1
+        @asset(inputs={{"parts": collect(part)}})
+        def out(parts): return len(parts)
+    """)
+    for count in 1, 2:
+        project.env["COUNT"] = str(count)
+        assert project.get("out") == count
+
+
 def test_a_pinned_node_s_new_key_has_to_be_asked_for(project):
     project.pipeline(
         "@asset(partitions={'k': partitions(['a'])}, freshness=Manual)\ndef model(k): called(k)"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import itertools
 import operator
 from collections.abc import Iterator
 from functools import cache
@@ -220,13 +221,29 @@ class _Evaluator:
         except Uncertain:
             own = Statement(facts, module, "", 0)
             reached = self.pipelines.slices.of(module, tuple((module, chain) for chain in own.uses))
-            code = [own, *reached.statements]
             self.consulted += reached.statements
-            pure = all(chain.endswith("?") for statement in code for chain in statement.calls)
-            # Only pure built-ins, on constants: no call or library could make it differ.
-            steady = pure and not reached.libraries and not any(s.mutates or s.wild for s in code)
+            steady = not any(each.wild for each in reached.statements) and self._is_steady(own)
             self.computed.append(digest(own.digest, reached.digest) if steady else "")
             return nodes.Marker("partitions", None)
+
+    def _is_steady(self, expression: Statement) -> bool:
+        """Whether it has only pure built-ins and constants, so that it always gives the same.
+
+        What the file does beside it, as with `load_dotenv()`, then makes no difference.
+        """
+        found = [expression]
+        for statement in found:  # It grows as names are followed.
+            is_pure = all(chain.endswith("?") for chain in statement.calls)
+            if not is_pure or statement.mutates or statement.wild:
+                return False
+            uses = (self.code.resolve(statement.module, chain) for chain in statement.uses)
+            changers = self.pipelines.effects.changers.get(statement, ())
+            for target in itertools.chain(changers, *uses):
+                if isinstance(target, str):  # A library's.
+                    return False
+                if target not in found:
+                    found.append(target)
+        return True
 
 
 def _in_a_worker(key: object) -> None:
