@@ -333,3 +333,24 @@ def test_a_table_that_a_cancelled_run_made_sure_of_is_missed(project, warehouse)
     process.send_signal(signal.SIGINT), process.communicate()
     warehouse.outside("drop table t"), project.write("go", "")
     assert project.get("last") == 0
+
+
+def test_a_statement_that_is_repeated_counts_for_each_step_and_file(project, kernel):
+    def set_price(file, price):
+        with closing(sqlite3.connect(project.root / file)) as db:
+            db.executescript(f"drop table if exists t; create table t as select {price} as price")
+
+    project.pipeline("""
+        import sqlite3
+        def price(file): return sqlite3.connect(file).execute("select price from t").fetchone()[0]
+        @asset
+        def first(): return price("a.db")
+        @asset(inputs={"_": first})
+        def out(_): return [price(file) for file in ("a.db", "a.db", "b.db")]
+    """)
+    set_price("a.db", 1), set_price("b.db", 2)
+    assert kernel.get("out") == [1, 1, 2]
+    set_price("b.db", 3)
+    assert kernel.get("out") == [1, 1, 3]
+    set_price("a.db", 4)
+    assert kernel.get("out") == [4, 4, 3]

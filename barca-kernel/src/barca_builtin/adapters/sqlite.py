@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from barca import observe, reads
@@ -24,6 +24,7 @@ _ASKS_THE_DATE = re.compile(
     r"|\b(date|datetime|julianday)\(\)"
 )
 _HINTS_OF_THE_DATE = ("now", "current_", "()")  # Searching for these first is quicker.
+_LONGEST_KEPT = 10_000  # A script may be megabytes long.
 
 _STATEMENT_METHODS = ("execute", "executemany", "executescript")
 _DISGUISE = {"__module__": "sqlite3", "_barca_watched": True}
@@ -76,16 +77,24 @@ def _whole(connection: Any, writes: bool) -> None:
         observe.database(file, writes)
 
 
+@lru_cache(maxsize=256)
+def _scan(sql: str) -> tuple[str | None, list[tuple[str, str, str]]]:
+    """The zone in which it asks the date, if it does, and what `_ATTACH` finds in it."""
+    lowered, zone = sql.lower(), None
+    if any(hint in lowered for hint in _HINTS_OF_THE_DATE) and _ASKS_THE_DATE.search(lowered):
+        zone = "local" if "'localtime'" in lowered else "0"
+    return zone, _ATTACH.findall(sql) if "attach" in lowered else []
+
+
 def _running(method: Any) -> Any:
     def run(self: Any, sql: Any, /, *parameters: Any) -> Any:
         if not isinstance(sql, str):
             return method(self, sql, *parameters)
         connection = self.connection
         files: dict[str, str] = getattr(connection, "_barca_files", {})
-        lowered = sql.lower()
-        if any(hint in lowered for hint in _HINTS_OF_THE_DATE) and _ASKS_THE_DATE.search(lowered):
-            observe.read(reads.DATE, "local" if "'localtime'" in lowered else "0")
-        attached = _ATTACH.findall(sql) if "attach" in lowered else []
+        zone, attached = _scan(sql) if len(sql) < _LONGEST_KEPT else _scan.__wrapped__(sql)
+        if zone:
+            observe.read(reads.DATE, zone)
         for quote, name, alias in attached:
             _use(files, alias.lower() or name, name.replace(quote * 2, quote), uri=True)
         if files:

@@ -246,9 +246,13 @@ class Observer(Listener):
     def _database(self, path: Any) -> str | None:
         """Only what outlasts the step has to know how the file was: the tracker looks for itself."""
         if (name := self._database_name(path)) is not None:
-            may_last = self.is_importing or self.tenancy.memos.are_watched
-            self.read(reads.DATABASE, name, None if may_last else Read(reads.DATABASE, name))
+            seen = None if self._reads_may_last else Read(reads.DATABASE, name)
+            self.read(reads.DATABASE, name, seen)
         return name
+
+    @property
+    def _reads_may_last(self) -> bool:
+        return self.shared.importing or self.tenancy.memos.are_watched
 
     def _database_name(self, path: Any) -> str | None:
         names = self._database_names
@@ -262,10 +266,13 @@ class Observer(Listener):
                 self._recording.written.database(name).add_any(writes)
 
     def sql(self, text: str, files: Mapping[str, str], searches_all: bool) -> None:
-        if recording := self._recording:
+        """A loop that inserts rows runs one statement many times, and only the first is news."""
+        if (recording := self._recording) and recording.last_sql != (text, files):
             names = {alias: name for alias, path in files.items() if (name := self._database(path))}
             with self.quiet():
                 recording.written.ran_sql(text, names, searches_all)
+            is_final = text and not (self._reads_may_last or paused.get())
+            recording.last_sql = (text, dict(files)) if is_final else None
 
     def connecting_to_sqlite(self, path: str) -> None:
         """By a way that goes round the adapter, if that has not just told of the file."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from barca import reads
 from barca.reads import World
@@ -51,6 +51,7 @@ class Recording:
         self.adopted: list[Read] = []
         self.glances: set[Key] = set()  # Questions that only programs have asked.
         self.programs: set[str] = set()  # The files that it has run.
+        self.last_sql: tuple[str, Mapping[str, str]] | None = None  # With its databases' files.
 
     def counts(self, kind: str, name: str) -> bool:
         """Not a file that the step has just written, unless it did so for want of one: that file
