@@ -82,3 +82,15 @@ def test_a_step_can_set_a_variable_before_it_imports_the_library(project, kernel
             return polars.thread_pool_size()
     """)
     assert kernel.get("out") == 37
+
+
+def test_a_worker_that_gets_ready_for_keys_runs_none_of_the_project(project):
+    project.pipeline("@asset\ndef names():\n    raise ValueError('no names')", "names.py")
+    project.pipeline("""
+        import yaml
+        called("import")
+        @asset(partitions={"k": partitions_from(asset_ref("names.py:names"))})
+        def out(k): return k
+    """)
+    assert "no names" in project.barca("get", "out", "-j", 2, code=1).stderr
+    assert project.calls() == []

@@ -83,6 +83,11 @@ class Call(NamedTuple):
     function: str
     arguments: Sequence[object] = ()
     imports: bool = False  # It is going to import its node's file; or with no node, the project.
+    wants_libraries: bool = False  # Those that the file imports are worth loading, even if not.
+
+
+def _do_nothing(runtime: StepRuntime, node: NodeSpec) -> None:
+    """The function of a call that only gets a worker ready."""
 
 
 class Job(NamedTuple):

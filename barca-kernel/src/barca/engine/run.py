@@ -178,7 +178,8 @@ class Run:
         dispatcher.send()
         assert self._supervisor
         self._supervisor.logs.show_drafts()
-        self._keep_graph()
+        if edited := self._keep_graph():
+            self._warm_up_workers(dispatcher, edited)
         # The walk has work here only if another run has done a step's.
         if dispatcher.is_draining or not self._walk.has_work:
             # A commit costs more than a quick step, so it comes once the workers have their work.
@@ -258,16 +259,29 @@ class Run:
                         is_whole &= not self._evidence.distrust(step, problem)
         return is_whole
 
-    def _keep_graph(self) -> None:
-        """Record its definitions and cache it. This is left until a worker has something to do."""
+    def _warm_up_workers(self, dispatcher: Dispatcher, edited: Sequence[NodeSpec]) -> None:
+        """For a node whose keys are going to fan out, but which has to wait for them or an input."""
+        for spec in edited:
+            node = self._walk.nodes.get(spec.id) if spec.dimensions else None
+            if node and not (node.steps or node.status or node.grouping or node.is_forecast):
+                dispatcher.warm_up_workers(node)
+                return
+
+    def _keep_graph(self) -> Sequence[NodeSpec]:
+        """Record its definitions and cache it. This is left until a worker has something to do.
+
+        Returns the nodes that are new or edited.
+        """
+        edited: Sequence[NodeSpec] = ()
         if self._graph_is_kept:
-            return
+            return edited
         self._graph_is_kept, graph, journal = True, self._plan.graph, self._journal
         if journal.writable and RECORDED_GRAPH.get(journal, "recorded") != graph.digest:
             from barca.engine.recording.definitions import record_definitions
 
-            record_definitions(graph, journal, self._sources_of, self._parts.clock())
+            edited = record_definitions(graph, journal, self._sources_of, self._parts.clock())
         self._parts.save_caches()
+        return edited
 
     def _end(self, problem: BaseException | None) -> RunReport:
         if self._dispatcher and self._supervisor:

@@ -161,7 +161,7 @@ class Templates:
 
     def _prepare_libraries(self, job: Job) -> Iterator[Preparation]:
         wanted = self._learnt()
-        if self._imports_ahead and (not job.call or job.call.imports):
+        if self._imports_ahead and (not job.call or job.call.imports or job.call.wants_libraries):
             wanted = self.imports.held_libraries(job.node) + wanted
         if self._stage is Stage.BARE and any(map(libraries.can_be_held, wanted)):
             yield from self._fork(Stage.LIBRARIES)

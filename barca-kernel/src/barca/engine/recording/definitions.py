@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 Sources = Callable[[Sequence["NodeSpec"]], Mapping[str, "NodeSource"]]
 
 
-def record_definitions(graph: Graph, journal: Journal, sources_of: Sources, now: float) -> None:
-    """Add a snapshot for every node whose code or location is not its lineage's latest."""
+def record_definitions(
+    graph: Graph, journal: Journal, sources_of: Sources, now: float
+) -> list[NodeSpec]:
+    """Add a snapshot of each node whose code or place is not its lineage's latest. Returns those."""
     journal.put(RECORDED_GRAPH, "recorded", graph.digest)
     latest = journal.ledger.lineages()
     changed = [n for n in graph.nodes.values() if latest.get(n.id) != (n.definition, n.location)]
@@ -35,3 +37,4 @@ def record_definitions(graph: Graph, journal: Journal, sources_of: Sources, now:
             journal.put(HELPER_PARTS, code.helpers, parts)
             for part, helper_text in helpers.values():
                 journal.put(HELPER_SOURCES, part, helper_text)
+    return changed

@@ -54,6 +54,9 @@ if TYPE_CHECKING:
 
 LEASE_RETRY_SECONDS = 0.02
 _MOST_CALLS_IN_A_BATCH = 32
+_MOST_WARMED_UP = 3  # It is not yet known how many keys there will be.
+# The project's own code is not imported for this, since that may take a lock that a step needs.
+_WARM_UP = Call("barca.jobs:_do_nothing", wants_libraries=True)
 
 
 class PendingCall(NamedTuple):
@@ -166,6 +169,14 @@ class Dispatcher:
             else:
                 self._send_steps(node)
         self._queue.extendleft(reversed(refused))
+
+    def warm_up_workers(self, node: Node) -> None:
+        """Have idle workers import its libraries now, and not only once its keys are ready."""
+        call = PendingCall(node, _WARM_UP, lambda outcome: None, None)
+        for _ in range(min(self._executor.size - 1, _MOST_WARMED_UP)):
+            if not self._calls and self._has_room(call.weight):
+                self.add_call(call)
+                self._send_calls()
 
     def _has_room(self, weight: int) -> bool:
         return not self.is_draining and self._session.has_room(weight)
