@@ -85,6 +85,7 @@ def test_a_step_can_set_a_variable_before_it_imports_the_library(project, kernel
 
 
 def test_a_worker_that_gets_ready_for_keys_runs_none_of_the_project(project):
+    project.env["BARCA_POOL_SIZE"] = "2"
     project.pipeline("@asset\ndef names():\n    raise ValueError('no names')", "names.py")
     project.pipeline("""
         import yaml
@@ -92,5 +93,5 @@ def test_a_worker_that_gets_ready_for_keys_runs_none_of_the_project(project):
         @asset(partitions={"k": partitions_from(asset_ref("names.py:names"))})
         def out(k): return k
     """)
-    assert "no names" in project.barca("get", "out", "-j", 2, code=1).stderr
+    assert "no names" in project.barca("get", "out", code=1).stderr
     assert project.calls() == []
