@@ -263,7 +263,7 @@ def test_keys_made_of_constants_are_not_computed_again_for_what_the_file_does_be
         "setattr(config, 'COUNT', count())",
         "vars(config).update(COUNT=count())",
         "config.__dict__['COUNT'] = count()",
-        "config.load(count())",
+        "import loader; loader.load(count())",
         "config.EXTRA.extend(['x'] * (count() - 1))",
         "[setattr(each, 'COUNT', count()) for each in [config]]",
         "import importlib; importlib.import_module('config').COUNT = count()",
@@ -271,7 +271,8 @@ def test_keys_made_of_constants_are_not_computed_again_for_what_the_file_does_be
     ],
 )
 def test_keys_follow_a_constant_that_an_import_changes(project, change):
-    project.write("config.py", "COUNT = 1\nEXTRA = []\ndef load(n):\n  global COUNT\n  COUNT = n")
+    project.write("config.py", "COUNT = 1\nEXTRA = []")
+    project.write("loader.py", "import config\ndef load(n): config.COUNT = n")
     project.pipeline(f"""
         import config, os
         def count(): return int(os.environ["COUNT"])
@@ -284,6 +285,34 @@ def test_keys_follow_a_constant_that_an_import_changes(project, change):
     for count in 1, 2:
         project.env["COUNT"] = str(count)
         assert project.get("out") == count
+
+
+@pytest.mark.parametrize(
+    ("loading", "keys"),
+    [
+        ("for name in names(): importlib.import_module(name)", "sorted(SOURCES)"),
+        ("for name in names(): importlib.import_module(name)", "SOURCES"),
+        ("LOADED = [__import__(name) for name in names()]", "sorted(SOURCES)"),
+        ("import framework; framework.setup(names())", "sorted(SOURCES)"),
+    ],
+)
+def test_keys_follow_a_registry_that_plugins_fill(project, tmp_path_factory, loading, keys):
+    installed = tmp_path_factory.mktemp("installed") / "site-packages"
+    installed.mkdir()
+    (installed / "framework.py").write_text("def setup(names): list(map(__import__, names))")
+    project.env["PYTHONPATH"] = str(installed)
+    project.write("registry.py", "SOURCES = []")
+    project.pipeline(f"""
+        import importlib, os
+        from registry import SOURCES
+        def names(): return [f"plugins.{{file[:-3]}}" for file in os.listdir("plugins") if ".py" in file]
+        {loading}
+        @asset(partitions={{"k": partitions({keys})}})
+        def out(k): return k
+    """)
+    for count, name in enumerate("ab", 1):
+        project.write(f"plugins/{name}.py", f"import registry\nregistry.SOURCES.append('{name}')")
+        assert len(project.get("out")) == count
 
 
 def test_a_pinned_node_s_new_key_has_to_be_asked_for(project):

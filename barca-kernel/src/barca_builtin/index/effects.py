@@ -22,6 +22,12 @@ class _Execution:
         self.drives = any(target in words.DRIVERS for target in direct)
 
 
+def _imports_unseen(reached: Iterable[Target]) -> bool:
+    """Whether these statements call, or these libraries' names are, `import_module` or its kin."""
+    chains = (c for t in reached for c in (t.calls if isinstance(t, Statement) else [t]))
+    return any(chain.rpartition(".")[2] in words.IMPORTERS for chain in chains)
+
+
 class Effects:
     def __init__(self, code: Codebase, modules: Iterable[Module]) -> None:
         self.code = code
@@ -31,6 +37,7 @@ class Effects:
         self.drivers: set[Statement] = (
             set()
         )  # A script's `barca.get(...)`, and what follows from it.
+        self.importers: set[Statement] = set()  # These run code that they choose only then.
         self.declaring: set[Module] = set()  # These make nodes through another module's code.
         self.groups: list[Statement] = []  # These do nothing to the nodes that they name.
         self._notable: dict[Module, list[Statement]] = {}
@@ -74,6 +81,8 @@ class Effects:
             return
         if declares := self._declares(statement):
             self.declaring.add(statement.module)
+        if run.changes and _imports_unseen([statement, *run.reached]):
+            self.importers.add(statement)
         if run.changes:
             mutable = [
                 t for t in run.reached if isinstance(t, Statement) and self._may_change(t, run)

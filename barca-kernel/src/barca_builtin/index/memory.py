@@ -92,6 +92,7 @@ class Memory:
             sorted((numbers[statement], name) for statement, name in effects.seeds),
             sorted(numbers[statement] for statement in effects.ambient),
             sorted(numbers[statement] for statement in effects.drivers),
+            sorted(numbers[statement] for statement in effects.importers),
         )
         return digest_bytes(marshal.dumps(outline, _WITHOUT_SHARING))
 

@@ -6,6 +6,7 @@ import builtins
 import itertools
 import operator
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ from barca_builtin.index import specs
 from barca_builtin.index.memory import Topic
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.pipelines import Pipelines
+from barca_builtin.index.slices import Slice
+from barca_builtin.isolation.libraries import can_be_held
 
 if TYPE_CHECKING:
     from barca.protocols import Project
@@ -216,21 +219,27 @@ class _Evaluator:
             raise UsageError(str(error), f"Correct the call to {callee}().") from None
 
     def _keys(self, module: Module, expression: Any, facts: dict[str, Any]) -> nodes.Marker:
-        try:
-            return nodes.partitions(self.value(module, expression))
-        except Uncertain:
-            own = Statement(facts, module, "", 0)
-            reached = self.pipelines.slices.of(module, tuple((module, chain) for chain in own.uses))
-            self.consulted += reached.statements
-            steady = not any(each.wild for each in reached.statements) and self._is_steady(own)
-            self.computed.append(digest(own.digest, reached.digest) if steady else "")
-            return nodes.Marker("partitions", None)
+        """Literal keys, or else a marker for those that a worker has to compute."""
+        own = Statement(facts, module, "", 0)
+        may_be_changed = self._may_be_changed_unseen(own)
+        if not may_be_changed:
+            with suppress(Uncertain):
+                return nodes.partitions(self.value(module, expression))
+        reached = self.pipelines.slices.of(module, tuple((module, chain) for chain in own.uses))
+        self.consulted += reached.statements
+        is_steady = not may_be_changed and _is_understood(reached) and self._is_constant(own)
+        self.computed.append(digest(own.digest, reached.digest) if is_steady else "")
+        return nodes.Marker("partitions", None)
 
-    def _is_steady(self, expression: Statement) -> bool:
-        """Whether it has only pure built-ins and constants, so that it always gives the same.
+    def _may_be_changed_unseen(self, expression: Statement) -> bool:
+        """Whether it names something that a module could change, as a plugin fills a registry."""
+        module, effects = expression.module, self.pipelines.effects
+        if not any(each.module in effects.timeline(module)[0] for each in effects.importers):
+            return False
+        return any(self.code.resolve(module, chain) for chain in expression.uses)
 
-        What the file does beside it, as with `load_dotenv()`, then makes no difference.
-        """
+    def _is_constant(self, expression: Statement) -> bool:
+        """Whether it has only pure built-ins and constants, so that it always gives the same."""
         found = [expression]
         for statement in found:  # It grows as names are followed.
             is_pure = all(chain.endswith("?") for chain in statement.calls)
@@ -244,6 +253,15 @@ class _Evaluator:
                 if target not in found:
                     found.append(target)
         return True
+
+
+def _is_understood(reached: Slice) -> bool:
+    """Whether what runs beside the keys, such as `load_dotenv()`, changes only what it names.
+
+    An unknown library may import the project's other modules, as `django.setup()` does.
+    """
+    are_known = all(package == "dotenv" or can_be_held(package) for package in reached.packages)
+    return are_known and not any(statement.wild for statement in reached.statements)
 
 
 def _in_a_worker(key: object) -> None:

@@ -36,6 +36,11 @@ AMBIENT = _words("""
     chdir filterwarnings load_dotenv manual_seed putenv read_env seed set_option setcontext
     setlocale tzset getcontext set_config set_default_dtype set_printoptions field_size_limit
 """)
+# Calls that run a module or a file which no import statement names.
+IMPORTERS = _words("""
+    __import__ entry_points exec_module import_module load_module module_from_spec reload run_module
+    run_path walk_packages
+""")
 WILD_NAMES = _words("eval exec globals")
 WILD_WITHOUT_ARGUMENTS = _words("locals vars")
 WILD_ATTRIBUTES = _words("__globals__ __subclasses__ f_globals modules")
