@@ -95,3 +95,17 @@ def test_a_worker_that_gets_ready_for_keys_runs_none_of_the_project(project):
     """)
     assert "no names" in project.barca("get", "out", code=1).stderr
     assert project.calls() == []
+
+
+def test_a_run_ends_although_an_import_that_it_never_needed_hangs(project, tmp_path_factory):
+    installed = tmp_path_factory.mktemp("installed") / "site-packages"
+    installed.mkdir()
+    (installed / "plotly.py").write_text("import time\ntime.sleep(600)")
+    project.env.update(BARCA_POOL_SIZE="2", PYTHONPATH=str(installed))
+    project.pipeline("@asset\ndef names():\n    raise ValueError('no names')", "names.py")
+    project.pipeline("""
+        import plotly
+        @asset(partitions={"k": partitions_from(asset_ref("names.py:names"))})
+        def out(k): return k
+    """)
+    assert "no names" in project.barca("get", "out", code=1).stderr

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 LEASE_RETRY_SECONDS = 0.02
 _MOST_CALLS_IN_A_BATCH = 32
 _MOST_WARMED_UP = 3  # It is not yet known how many keys there will be.
+_WARM_UP_SECONDS = 2.0  # A run that is otherwise done waits no longer, and ends that worker.
 # The project's own code is not imported for this, since that may take a lock that a step needs.
 _WARM_UP = Call("barca.jobs:_do_nothing", wants_libraries=True)
 
@@ -105,15 +106,19 @@ class Dispatcher:
         self._tickets = count()
         self._news: deque[Outcome | Output] = deque()
         self._sizers: dict[Node | None, BatchSizer] = {None: BatchSizer()}
+        self._warm_up: PendingCall | None = None
+        self._warm_up_deadline = 0.0
 
     @property
     def is_busy(self) -> bool:
+        if self._warm_up and self._monotonic() > self._warm_up_deadline:  # An import may hang.
+            return any(owner is not self._warm_up for owner in self._running.values())
         return bool(self._running)
 
     @property
     def has_work(self) -> bool:
         is_waiting = self._queue or self._calls or self._delayed
-        return bool(self._running or (is_waiting and not self.is_draining))
+        return self.is_busy or bool(is_waiting and not self.is_draining)
 
     def start_over(self) -> None:
         self._queue, self._calls, self._delayed, self.is_draining = deque(), deque(), [], False
@@ -172,7 +177,8 @@ class Dispatcher:
 
     def warm_up_workers(self, node: Node) -> None:
         """Have idle workers import its libraries now, and not only once its keys are ready."""
-        call = PendingCall(node, _WARM_UP, lambda outcome: None, None)
+        call = self._warm_up = PendingCall(node, _WARM_UP, lambda outcome: None, None)
+        self._warm_up_deadline = self._monotonic() + _WARM_UP_SECONDS
         for _ in range(min(self._executor.size - 1, _MOST_WARMED_UP)):
             if not self._calls and self._has_room(call.weight):
                 self.add_call(call)
