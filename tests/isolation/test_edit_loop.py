@@ -70,6 +70,13 @@ def test_a_constant_that_is_only_named_like_a_library_s_variable_costs_nothing(p
     assert kernel.get("out") == [*before, 3]
 
 
+@pytest.mark.parametrize("value", [r"'\d'", "+".join("1" * 3500)], ids=["warns", "deep"])
+def test_looking_for_a_library_s_variable_neither_warns_nor_fails(project, value):
+    project.env["PYTHONWARNINGS"] = "always"
+    project.pipeline(f"@asset\ndef out(): return {value}  # Not OMP_NUM_THREADS.")
+    assert "escape sequence" not in project.barca("list").stderr
+
+
 @pytest.mark.parametrize("how", ["update(POLARS_MAX_THREADS='37')", "update({NAME: '37'})"])
 def test_a_step_can_set_a_variable_before_it_imports_the_library(project, kernel, how):
     project.pipeline(f"""

@@ -101,10 +101,12 @@ def source_tunes(source: str) -> bool:
     if not names_tuning(source):
         return False
     import ast
+    import warnings
 
     try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+        with warnings.catch_warnings(action="ignore"):  # The worker's compiler gives them.
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
         return True
     texts: list[object] = []
     for node in ast.walk(tree):
