@@ -288,6 +288,24 @@ def test_keys_follow_a_constant_that_an_import_changes(project, change):
 
 
 @pytest.mark.parametrize(
+    "choice",
+    [
+        "from base import *\nif os.environ['STAGE'] == 'prod':\n    from stages.prod.base import *",
+        "from base import *\nif (stage := os.environ['STAGE']) == 'prod':\n    from stages.prod.base import *",
+        "sys.path.insert(0, 'stages/' + os.environ['STAGE'])\nfrom base import KEYS",
+    ],
+)
+def test_keys_follow_the_settings_that_a_variable_chooses(project, choice):
+    project.write("base.py", "KEYS = ['dev']")
+    project.write("stages/prod/base.py", "KEYS = ['prod']")
+    node = "@asset(partitions=dict(k=partitions(sorted(KEYS))))\ndef out(k): return k"
+    project.pipeline(f"import os, sys\n{choice}\n{node}")
+    for stage in "dev", "prod":
+        project.env["STAGE"] = stage
+        assert list(project.get("out")) == [f"k={stage}"]
+
+
+@pytest.mark.parametrize(
     ("loading", "keys"),
     [
         ("for name in names(): importlib.import_module(name)", "sorted(SOURCES)"),

@@ -20,6 +20,7 @@ from barca_builtin.index.memory import Topic
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.pipelines import Pipelines
 from barca_builtin.index.slices import Slice
+from barca_builtin.index.syntax.forms import IMPORT
 from barca_builtin.isolation.libraries import can_be_held
 
 if TYPE_CHECKING:
@@ -256,12 +257,21 @@ class _Evaluator:
 
 
 def _is_understood(reached: Slice) -> bool:
-    """Whether what runs beside the keys, such as `load_dotenv()`, changes only what it names.
+    """Whether what runs beside the keys, such as `load_dotenv()`, changes only what it names."""
+    # An unknown library may import the project's other modules, as `django.setup()` does.
+    if not all(package == "dotenv" or can_be_held(package) for package in reached.packages):
+        return False
+    if any(name.startswith(("sys.path", "site.")) for name in reached.libraries):
+        return False
+    if any(map(_has_conditional_star, reached.modules)):
+        return False
+    return not any(statement.wild for statement in reached.statements)
 
-    An unknown library may import the project's other modules, as `django.setup()` does.
-    """
-    are_known = all(package == "dotenv" or can_be_held(package) for package in reached.packages)
-    return are_known and not any(statement.wild for statement in reached.statements)
+
+def _has_conditional_star(module: Module) -> bool:
+    """A `from ... import *` inside a block may or may not replace any name."""
+    blocks = (each for each in module.statements if each.form != IMPORT)
+    return bool(module.stars) and any(name == "*" for each in blocks for name, _ in each.imports)
 
 
 def _in_a_worker(key: object) -> None:
