@@ -139,7 +139,7 @@ class ExecutorContract:
         for item in news_of(kernel.executor, context, Batch("a", jobs)):
             if isinstance(item, Outcome):
                 ended[item.ticket] = item.status, item.value
-            else:
+            elif item.stream == "stdout":
                 output[item.ticket] += item.data
         ok, failed = JobStatus.OK, JobStatus.FAILED
         assert ended == {0: (failed, None), 1: (ok, 12), 2: (ok, 6), 3: (ok, 4)}
