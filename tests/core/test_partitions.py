@@ -306,6 +306,28 @@ def test_keys_follow_the_settings_that_a_variable_chooses(project, choice):
 
 
 @pytest.mark.parametrize(
+    "shadowing",
+    ["sys.path.insert(0, 'prod')", "sys.path[:0] = ['prod']", "sys.path = ['prod', *sys.path]"],
+)
+@pytest.mark.parametrize("dimensions", ["{'k': partitions(KEYS)}", "DIMENSIONS"])
+def test_a_constant_comes_from_the_module_that_python_would_import(project, shadowing, dimensions):
+    settings = (
+        "from barca import partitions\nKEYS = [{0!r}]\nDIMENSIONS = dict(k=partitions([{0!r}]))"
+    )
+    project.write("base.py", settings.format("dev"))
+    project.pipeline(f"""
+        import sys
+        {shadowing}
+        from base import DIMENSIONS, KEYS
+        @asset(partitions={dimensions})
+        def out(k): return k
+    """)
+    for key in "first", "second":
+        project.write("prod/base.py", settings.format(key))
+        assert list(project.get("out")) == [f"k={key}"]
+
+
+@pytest.mark.parametrize(
     ("loading", "keys"),
     [
         ("for name in names(): importlib.import_module(name)", "sorted(SOURCES)"),

@@ -28,6 +28,12 @@ def _imports_unseen(reached: Iterable[Target]) -> bool:
     return any(chain.rpartition(".")[2] in words.IMPORTERS for chain in chains)
 
 
+def _reorders_the_path(reached: Iterable[Target]) -> bool:
+    """Whether these names include a way to put a folder ahead of the project's in `sys.path`."""
+    names = (name for name in reached if isinstance(name, str))
+    return any(name.startswith("sys.path") and name != "sys.path.append" for name in names)
+
+
 class Effects:
     def __init__(self, code: Codebase, modules: Iterable[Module]) -> None:
         self.code = code
@@ -38,6 +44,7 @@ class Effects:
             set()
         )  # A script's `barca.get(...)`, and what follows from it.
         self.importers: set[Statement] = set()  # These run code that they choose only then.
+        self.may_shadow_modules = False  # An import may then find another file of the same name.
         self.declaring: set[Module] = set()  # These make nodes through another module's code.
         self.groups: list[Statement] = []  # These do nothing to the nodes that they name.
         self._notable: dict[Module, list[Statement]] = {}
@@ -83,6 +90,8 @@ class Effects:
             self.declaring.add(statement.module)
         if run.changes and _imports_unseen([statement, *run.reached]):
             self.importers.add(statement)
+        if run.changes and _reorders_the_path([*run.reached, *run.stores]):
+            self.may_shadow_modules = True
         if run.changes:
             mutable = [
                 t for t in run.reached if isinstance(t, Statement) and self._may_change(t, run)

@@ -93,6 +93,7 @@ class Memory:
             sorted(numbers[statement] for statement in effects.ambient),
             sorted(numbers[statement] for statement in effects.drivers),
             sorted(numbers[statement] for statement in effects.importers),
+            effects.may_shadow_modules,
         )
         return digest_bytes(marshal.dumps(outline, _WITHOUT_SHARING))
 

@@ -193,6 +193,7 @@ class _Evaluator:
             target.value is None
             or target in self.pipelines.effects.changers
             or target in self.within
+            or (self.pipelines.effects.may_shadow_modules and target.module is not user.module)
         ):
             raise Uncertain
         self.within.append(target)
