@@ -197,6 +197,21 @@ def test_pandas_loads_reload_nothing_for_another_table(project, kernel, warehous
     assert ran(project, kernel) == []
 
 
+def test_a_database_that_was_closed_costs_later_steps_no_new_import(project, kernel, warehouse):
+    project.pipeline(f"""
+        import wh
+        called("import")
+        @asset
+        def load():
+            with wh.closing(wh.library.connect({warehouse.file!r})) as db: db.execute("create table t (v int)")
+        @asset(inputs={{"_": load}}, partitions={{"n": partitions([1, 2, 3])}})
+        def later(_, n): return n
+    """)
+    kernel.get("load"), project.calls()
+    kernel.get("later")
+    assert project.calls() == ["import"]
+
+
 def test_a_file_that_no_step_writes_counts_by_its_content(project, kernel, sqlite):
     sqlite.outside("create table t as select 1")
     project.pipeline(

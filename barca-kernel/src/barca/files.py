@@ -10,7 +10,7 @@ import fcntl
 import os
 import sys
 from _thread import RLock
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from barca.digests import Hasher
@@ -65,6 +65,13 @@ def is_database(path: str) -> bool:
         return False
 
 
+def is_open(paths: Iterable[str]) -> bool:
+    """Whether this process is using one of these files. A descriptor that is only kept is no use."""
+    files = {_identity(os.stat(path)) for path in paths if os.path.exists(path)}
+    with _lock:
+        return bool(files and files & _files_in_use())
+
+
 def _starts_a_database(block: bytes) -> bool:
     return block.startswith(b"SQLite format 3\0") or block[8:12] == b"DUCK"
 
@@ -92,6 +99,10 @@ def _open_files(but: set[int]) -> set[_FileId]:
     return found
 
 
+def _files_in_use() -> set[_FileId]:
+    return _open_files(but={fd for spare in _kept.values() for fd in spare})
+
+
 def _reuse(path: str) -> int | None:
     with _lock:
         spare = _kept.get(_identity(os.stat(path)))
@@ -101,8 +112,7 @@ def _reuse(path: str) -> int | None:
 def _keep(fd: int) -> None:
     with _lock:
         if len(_kept) >= _MOST_KEPT:
-            in_use = _open_files(but={kept for fds in _kept.values() for kept in fds})
-            for file in _kept.keys() - in_use:
+            for file in _kept.keys() - _files_in_use():
                 for unneeded in _kept.pop(file):
                     os.close(unneeded)
         _kept.setdefault(_identity(os.fstat(fd)), []).append(fd)

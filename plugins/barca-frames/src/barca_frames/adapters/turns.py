@@ -18,6 +18,7 @@ from typing import TypeVar
 import duckdb
 
 from barca import observe
+from barca.files import is_open
 from barca.jobs import INSIDE_STEP
 
 T = TypeVar("T")
@@ -56,12 +57,7 @@ def _is_another_step(pid: int) -> bool:
 def holds_a_file() -> bool:
     """Whether this process has one of those files open now."""
     with observe.untracked():
-        files = [os.stat(path) for path in opened if os.path.exists(path)]
-        for fd in os.listdir("/dev/fd") if files else ():
-            with suppress(OSError):
-                if any(os.path.samestat(os.fstat(int(fd)), file) for file in files):
-                    return True
-    return False
+        return is_open(opened)
 
 
 def in_turn(open_file: Callable[[], T]) -> T:
