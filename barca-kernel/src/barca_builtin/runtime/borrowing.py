@@ -36,28 +36,28 @@ def _hide_project_modules(
     root = os.path.join(context.root, "")
 
     def is_stale(name: str, module: Any) -> bool:
-        if name == "__main__" or name.rpartition(".")[2].startswith(("conftest", "test_")):
-            return False
         hashed = name.partition(".")[0] in names
         if is_live and not hashed:  # The caller's functions use the caller's classes.
             return False
         fields = getattr(module, "__dict__", {})  # Asking a lazy module would load it.
-        paths = [fields["__file__"]] if fields.get("__file__") else fields.get("__path__", ())
-        return any(
-            (hashed or path.startswith(root)) and importer.layout.is_project(path + os.sep)
-            for path in paths
-        )
+        file = fields.get("__file__")
+        for path in [file] if file else fields.get("__path__", ()):
+            if (hashed or path.startswith(root)) and importer.layout.is_project(path + os.sep):
+                is_test = name.rpartition(".")[2].startswith(("conftest", "test_"))
+                return name != "__main__" and not is_test
+        return False
 
-    def take() -> dict[str, Any]:
+    def take(modules: dict[str, Any]) -> dict[str, Any]:
         ours = {id(module) for module in importer.modules.values()}
         # All are judged before any goes: a namespace package's path needs its parent.
-        found = [n for n, m in list(sys.modules.items()) if id(m) in ours or is_stale(n, m)]
+        found = [n for n, m in modules.items() if id(m) in ours or is_stale(n, m)]
         return {name: sys.modules.pop(name) for name in found}
 
     def put_back() -> None:
-        take()
+        take({n: m for n, m in sys.modules.copy().items() if kept.get(n) is not m})
         sys.modules.update(hidden)
         DECLARED.update(declared)
 
-    hidden, declared = take(), dict(DECLARED)
+    hidden, declared = take(sys.modules.copy()), dict(DECLARED)
+    kept = sys.modules.copy()
     stack.callback(put_back)
