@@ -60,9 +60,11 @@ Timer = Callable[[], float]
 SLOW_SECONDS, MOST_SECONDS = 10, 90
 
 
-def call(*command: object, cwd: Path | None = None) -> tuple[float, str]:
+def call(
+    *command: object, cwd: Path | None = None, timeout: float | None = MOST_SECONDS
+) -> tuple[float, str]:
     start = time.perf_counter()
-    options = dict(cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, timeout=MOST_SECONDS)
+    options = dict(cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, timeout=timeout)
     done = subprocess.run([*map(str, command)], **options)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
@@ -73,7 +75,8 @@ def install(tool: str) -> None:
     uv = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     call(uv or "uv", "venv", "--allow-existing", "--python", sys.executable, HOME / tool, cwd=HOME)
     options = ["--compile-bytecode", "--reinstall-package", "barca-bundle", "--python", HOME / tool]
-    call(uv or "uv", "pip", "install", *options, REQUIREMENTS[tool], *LIBRARIES, cwd=HOME)
+    wanted = REQUIREMENTS[tool], *LIBRARIES
+    call(uv or "uv", "pip", "install", *options, *wanted, cwd=HOME, timeout=None)
 
 
 def start_server(stack: contextlib.ExitStack, folder: Path, command: list, health: str) -> str:
