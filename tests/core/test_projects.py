@@ -187,3 +187,19 @@ def test_a_file_that_cannot_be_a_pipeline_is_not_passed_over_in_silence(project)
     assert "import `asset` from `barca`" in project.barca("get", "a", code=2).stderr
     project.write("pipeline.py", "from\N{NO-BREAK SPACE}barca import asset\n@asset\ndef a(): pass")
     assert "pipeline.py:1: SyntaxError" in project.error("get", "a")
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("from barca import assets\n@assets\ndef b(): pass", "Did you mean 'asset'?"),
+        ("import barca\n\n@barca.Task(retries=1)\ndef b(): pass", "b.py:3: unknown decorator"),
+        ("from barca import asset\r\n@asset\r\ndef b(): pass".encode("utf-16"), "as UTF-8"),
+    ],
+)
+def test_a_file_that_was_meant_as_a_pipeline_is_told_what_it_lacks(project, source, said):
+    project.pipeline("@asset\ndef a(): return 1")
+    project.write("b.py", source)
+    assert said in project.error("get")
+    project.write("b.py", "import barca\n@barca.hookimpl\ndef barca_node_kinds(): pass")
+    assert project.get() == 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import codecs
 import re
 import sys
 import warnings
@@ -21,6 +22,7 @@ from barca_builtin.index.syntax.scopes import Api
 
 Chunks = dict[str, list[dict[str, Any]]]  # The statements of each piece of text, by its digest.
 _DEFINITION = re.compile(r"\n(?=@|def |async def |class )")
+_UTF_16 = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE  # As PowerShell's `>` saves a file.
 
 
 class Statement:
@@ -139,6 +141,8 @@ class Module:
             self.statements = []
             cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
             problem = UsageError(cause, "Correct the file, so that Python can import it.")
+            if source.startswith(_UTF_16):
+                problem = UsageError("Python cannot read UTF-16", "Save the file as UTF-8.")
             self.error = problem.at(self.file, getattr(error, "lineno", None))
         self.has_nodes = any(each.decorators or each.declares for each in self.statements)
         for statement in self.statements:
@@ -162,6 +166,11 @@ class Module:
                     api.update(facts)
                     self.statements.append(statement)
             offset += piece.count("\n") + 1
+
+
+def searchable(source: bytes) -> bytes:
+    """A file's bytes, such that ASCII words can be found in them."""
+    return source.replace(b"\0", b"") if source.startswith(_UTF_16) else source
 
 
 @contextmanager

@@ -8,14 +8,16 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import barca
 from barca.digests import digest, digest_bytes
+from barca.errors import UsageError, unknown
 from barca.model import NO_CODE, Code, NodeSource, NodeSpec, SourceFile
 from barca_builtin.facts import Facts
 from barca_builtin.index.codebase import Codebase
 from barca_builtin.index.effects import Effects
 from barca_builtin.index.files import facts_of
 from barca_builtin.index.memory import Memory, Topic
-from barca_builtin.index.modules import Module, Statement
+from barca_builtin.index.modules import Module, Statement, searchable
 from barca_builtin.index.slices import Slice, Slices, site_of
 from barca_builtin.index.syntax import vocabulary as words
 
@@ -104,6 +106,10 @@ class Pipelines:
         packages = {name.partition(".")[0] for name in code.decorators}
         direct = [code.module(path) for path in paths if imports_any(code.read(path), packages)]
         found = [m for m in direct if m.has_nodes or (m.error and _names_api(m, code))]
+        for module in [m for m in direct if not m.has_nodes]:
+            if error := _misspelt_decorator(module, code):
+                module.error = error
+                found.append(module)
         found += [m for m in direct if not m.has_nodes and any(map(code.is_group, m.statements))]
         # A file can also make nodes with a factory or a decorator that another file exports.
         exporters = [m for m in direct if _exports(m)]
@@ -227,8 +233,19 @@ def _stem(path: str) -> str:
 
 def _names_api(module: Module, code: Codebase) -> bool:
     """For a file that does not parse: whether it may be a pipeline, rather than a script."""
-    source = code.read(module.path)
+    source = searchable(code.read(module.path))
     return any(name.rpartition(".")[2].encode() in source for name in code.decorators)
+
+
+def _misspelt_decorator(module: Module, code: Codebase) -> UsageError | None:
+    """No worker imports a file that has no nodes, so Python would never say what is wrong."""
+    names = [name.removeprefix("barca.") for name in code.decorators if name.startswith("barca.")]
+    for statement in filter(lambda each: each.wrapped, module.statements):
+        for target in (t for chain in statement.calls_now for t in code.resolve(module, chain)):
+            package, _, name = str(target).rpartition(".")
+            if package == "barca" and name not in barca.__all__:
+                return unknown("decorator", name, names).at(module.file, statement.first_line)
+    return None
 
 
 def _only_drives(module: Module, code: Codebase) -> bool:
@@ -238,6 +255,7 @@ def _only_drives(module: Module, code: Codebase) -> bool:
 
 def imports_any(source: bytes, names: set[str]) -> bool:
     """A quick test for an import of one of these modules, which spares parsing most files."""
+    source = searchable(source)
     present = [re.escape(name).encode() for name in names if name.encode() in source]
     pattern = rb"\b(from|import)\b[^\n#]*\b(" + b"|".join(present) + rb")\b"
     return bool(present) and (b"from barca " in source or bool(re.search(pattern, source)))
