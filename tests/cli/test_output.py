@@ -36,7 +36,8 @@ def test_a_warm_get_imports_nothing_heavy(project):
     assert "barca_cli.running" in imported
     packages = {name.partition(".")[0] for name in imported} - sys.stdlib_module_names
     theirs = {name for name in packages if re.fullmatch(r"(?!barca|_)\w+", name)}
-    assert theirs <= {"pluggy", "xxhash", "sitecustomize", "usercustomize", "org"}
+    pythons_own = {"sitecustomize", "usercustomize", "apport_python_hook", "org"}
+    assert theirs - pythons_own == {"pluggy", "xxhash"}
     slow = "asyncio difflib logging multiprocessing pdb shutil subprocess importlib.metadata"
     assert imported.isdisjoint(slow.split())
 

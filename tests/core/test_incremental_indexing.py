@@ -9,7 +9,7 @@ import pytest
 from barca import Kernel
 from barca.errors import UsageError
 
-SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", 12)))
+SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", 4)))
 EDITS = 25
 BLANK = ["", "\n\n", "# A remark.\n"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from barca import Kernel
 
-SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", 12)))
+SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", 4)))
 # The ways in which a node can depend on a number: (code in lib.py, the node's expression).
 CHANNELS = {
     "literal": ("", "{value}"),

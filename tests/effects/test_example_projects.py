@@ -77,6 +77,7 @@ def test_training_sweeping_and_rolling_back(project):
     first_run, first = project.json("compare", "model")["results"][0]["run_id"], files()
     assert len(set(first.values())) == 5
 
+    project.env["JOBLIB_MULTIPROCESSING"] = "0"  # Each child would import scikit-learn again.
     project.get("accuracy", "--param", "depth=1")
     trial, served = project.json("compare", "model")["results"]
     assert trial["params"] == {"depth": 1}

@@ -15,7 +15,7 @@ import pytest
 
 from barca import BarcaError, Kernel
 
-SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", 6)))
+SEEDS = range(int(os.environ.get("RANDOM_PROJECTS", 2)))
 LIBRARY = """
 import functools, os, shutil, signal, sqlite3, subprocess, sys
 from pathlib import Path

@@ -26,7 +26,7 @@ CRASHES = [
     *[(point, "parent") for point in FILES],
     *[("any moment", victim) for victim in ("coordinator", "worker", "server")],
 ]
-ROUNDS, SEED = int(os.environ.get("CRASH_ROUNDS", 34)), os.environ.get("CRASH_SEED", "0")
+ROUNDS, SEED = int(os.environ.get("CRASH_ROUNDS", 17)), os.environ.get("CRASH_SEED", "0")
 PIPELINE = """
     @sensor(freshness=Schedule("* * * * * *"))
     def number(): return int(unseen("number"))

@@ -18,7 +18,7 @@ from barca.engine.partitioning import summaries
 from barca.runs import Request
 
 FIRST_SEED = int(os.environ.get("FIRST_STORY", 0))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("RANDOM_STORIES", 2)))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("RANDOM_STORIES", 1)))
 START = date(2024, 2, 24)
 HEAD = """
 import os

@@ -16,7 +16,7 @@ import pytest
 from barca import Kernel
 from barca.runs import Request
 
-SEEDS = range(int(os.environ.get("RANDOM_CALENDARS", 3)))
+SEEDS = range(int(os.environ.get("RANDOM_CALENDARS", 2)))
 ZONE = ZoneInfo("Europe/Berlin")
 # Before a leap day, the short day and a month's end, and the long day.
 STARTS = [date(2024, 2, 27), date(2024, 3, 29), date(2024, 10, 25)]

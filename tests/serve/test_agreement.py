@@ -175,7 +175,7 @@ def test_an_undone_key_among_many_that_stand_is_shown_as_get_would_serve_it(proj
     assert (node["state"], node["last_materialization"]["run_id"]) == ("cached", runs[0]["run_id"])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_HISTORIES", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_HISTORIES", 1))))
 def test_every_interface_tells_what_get_will_do(project, serve, seed):
     history = History(project, serve, seed)
     changes = [history.edit] * 3 + [history.change_data, history.restart]

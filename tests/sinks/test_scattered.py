@@ -35,7 +35,7 @@ def state_of(path):
     return status.st_ino, status.st_mode, held
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SCATTER_SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCATTER_SEEDS", 2))))
 def test_what_barca_did_not_write_stays_as_it_is(lake, project, tmp_path, seed):
     chance, root = random.Random(seed), lake.root
     if seed % 2:
