@@ -91,6 +91,37 @@ def test_a_step_can_set_a_variable_before_it_imports_the_library(project, kernel
     assert kernel.get("out") == 37
 
 
+@pytest.mark.parametrize(
+    ("name", "library", "setting"),
+    [
+        ("FSSPEC_S3_LIMIT", "fsspec", "config.conf['s3']['limit']"),
+        ("PILLOW_BLOCKS_MAX", "PIL.Image", "core.get_blocks_max()"),
+    ],
+)
+def test_a_file_can_set_a_variable_before_it_imports_the_library(project, name, library, setting):
+    project.pipeline(f"""
+        import os
+        os.environ["{name}"] = "37"
+        import {library}
+        @asset
+        def out(): return int({library}.{setting})
+    """)
+    assert project.get("out") == 37
+
+
+def test_later_keys_find_the_library_that_another_library_imported_for_the_first(project):
+    project.env["BARCA_POOL_SIZE"] = "1"
+    project.pipeline("""
+        import sys, fsspec
+        @asset(partitions={"k": partitions(range(3))})
+        def out(k):
+            was_there = "s3fs" in sys.modules
+            fsspec.get_filesystem_class("s3")
+            return was_there
+    """)
+    assert list(project.get("out").values()) == [False, True, True]
+
+
 def test_a_worker_that_gets_ready_for_keys_runs_none_of_the_project(project):
     project.env["BARCA_POOL_SIZE"] = "2"
     project.pipeline("@asset\ndef names():\n    raise ValueError('no names')", "names.py")

@@ -21,16 +21,21 @@ class Effect(IntEnum):
 
 # Importing one changes no other code's results, and the process can be forked afterwards.
 _HELD = _words("""
-    PIL boto3 botocore dateutil duckdb fsspec h5py httpx jinja2 joblib lightgbm lxml matplotlib
-    networkx numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests scipy
-    seaborn shapely sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray xgboost yaml
+    PIL aiobotocore boto3 botocore dateutil duckdb fsspec h5py httpx jinja2 joblib lightgbm lxml
+    matplotlib networkx numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests
+    s3fs scipy seaborn shapely sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray
+    xgboost yaml
 """)
 # Variables that those libraries read only as they are imported, and packages that replace parts of
 # them. Where a project uses one, the order of its imports matters.
-_TUNING_NAMES = _words("MPLBACKEND MPLCONFIGDIR MATPLOTLIBRC cudf eventlet gevent sklearnex")
+_TUNING_NAMES = _words("""
+    MATPLOTLIBRC MPLBACKEND MPLCONFIGDIR SM_FORMULA_ENGINE SSLKEYLOGFILE SSL_CERT_DIR SSL_CERT_FILE
+    XDG_CONFIG_HOME cudf eventlet gevent sklearnex
+""")
 _TUNING_PREFIXES = _words("""
-    ARROW BLIS CUDA GOTO HDF5 JOBLIB KMP LOKY MKL NPY NUMEXPR NUMPY OMP OPENBLAS PANDAS POLARS
-    PYARROW PYTORCH RAYON SCIPY SKLEARN TORCH VECLIB
+    AIOHTTP ARROW BLIS CUDA FSSPEC GOTO HDF5 JOBLIB KMP LOKY MKL NETWORKX NPY NUMEXPR NUMPY OMP
+    OPENBLAS OPENPYXL PANDAS PILLOW PLOTLY POLARS PYARROW PYTORCH RAYON S3FS SCIPY SKLEARN TORCH
+    VECLIB
 """)
 
 # These keep nothing from one call to the next, except through the names that follow.
@@ -92,7 +97,7 @@ def can_be_held(module: str) -> bool:
 def names_tuning(text: str) -> bool:
     """Looking for plain text first is several times quicker than one pattern for them all."""
     patterns = [name for name in _TUNING_NAMES if name in text]
-    patterns += [f"{prefix}_[A-Z_]+" for prefix in _TUNING_PREFIXES if prefix in text]
+    patterns += [f"{prefix}_[A-Z0-9_]+" for prefix in _TUNING_PREFIXES if prefix in text]
     return any(re.search(rf"\b{pattern}\b", text) for pattern in patterns)
 
 
