@@ -109,6 +109,49 @@ def test_a_file_can_set_a_variable_before_it_imports_the_library(project, name, 
     assert project.get("out") == 37
 
 
+@pytest.mark.parametrize(
+    ("steering", "library", "found"),
+    [
+        ("sys.path.insert(0, 'vendor')", "yaml", "yaml.WIDTH"),
+        ("sys.path = ['vendor', *sys.path]", "yaml", "yaml.WIDTH"),
+        ("import helper; helper.use_vendored()", "yaml", "yaml.WIDTH"),
+        ("sys.modules['_ssl'] = None", "urllib3", "urllib3.util.ssl_.SSLContext or 7"),
+        ("os.chdir('vendor')", "matplotlib", "matplotlib.rcParams['lines.linewidth']"),
+        ("os.environ['HOME'] = os.getcwd()", "matplotlib", "matplotlib.rcParams['font.size']"),
+    ],
+)
+def test_a_file_can_steer_what_its_import_of_a_library_finds(project, steering, library, found):
+    project.write("vendor/yaml.py", "WIDTH = 7")
+    project.write("vendor/matplotlibrc", "lines.linewidth: 7")
+    project.write(".config/matplotlib/matplotlibrc", "font.size: 7")
+    project.env.pop("XDG_CONFIG_HOME", None)
+    project.write("helper.py", "def use_vendored(): from sys import path; path.insert(0, 'vendor')")
+    project.pipeline(f"""
+        import os, sys
+        {steering}
+        import {library}
+        FOUND = {found}
+        assert FOUND == 7  # A failed import is made again too.
+        @asset
+        def out(): return FOUND
+    """)
+    assert project.get("out") == 7
+
+
+def test_no_import_finds_fsspec_without_the_endpoint_from_a_dotenv_file(project):
+    project.write(".env", "FSSPEC_S3_ENDPOINT_URL=http://127.0.0.1:1")
+    project.pipeline("""
+        import os
+        os.environ.update([open(".env").read().split("=")])
+        import fsspec
+        called(fsspec.config.conf.get("s3"))
+        for name in "ab":
+            asset(name=name)(lambda: 1)
+    """)
+    project.barca("get")
+    assert set(project.calls()) == {"{'endpoint_url': 'http://127.0.0.1:1'}"}
+
+
 def test_later_keys_find_the_library_that_another_library_imported_for_the_first(project):
     project.env["BARCA_POOL_SIZE"] = "1"
     project.pipeline("""

@@ -9,7 +9,7 @@ from barca_builtin.index.effects import Effects
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.syntax import vocabulary as words
 from barca_builtin.index.syntax.forms import IMPORT
-from barca_builtin.isolation.libraries import Effect, effect_of, source_tunes
+from barca_builtin.isolation.libraries import Effect, effect_of, source_tunes, steers_imports
 
 
 def facts_of(module: Module, effects: Effects) -> FileFacts:
@@ -27,8 +27,14 @@ def facts_of(module: Module, effects: Effects) -> FileFacts:
         tuple(libraries),
         tuple(dict.fromkeys(late)),
         all(_is_inert(statement, effects) for statement in module.statements),
-        source_tunes(module.text),
+        source_tunes(module.text) or _steers_imports(module, effects),
     )
+
+
+def _steers_imports(module: Module, effects: Effects) -> bool:
+    chains = {chain for each in module.statements for chain in each.calls + each.stores}
+    targets = (target for chain in chains for target in effects.code.resolve(module, chain))
+    return any(isinstance(target, str) and steers_imports(target) for target in targets)
 
 
 def _is_inert(statement: Statement, effects: Effects) -> bool:

@@ -21,22 +21,34 @@ class Effect(IntEnum):
 
 # Importing one changes no other code's results, and the process can be forked afterwards.
 _HELD = _words("""
-    PIL aiobotocore boto3 botocore dateutil duckdb fsspec h5py httpx jinja2 joblib lightgbm lxml
-    matplotlib networkx numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests
-    s3fs scipy seaborn shapely sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray
-    xgboost yaml
+    PIL boto3 botocore dateutil duckdb h5py httpx jinja2 joblib lightgbm lxml matplotlib networkx
+    numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests scipy seaborn shapely
+    sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray xgboost yaml
 """)
+# Other libraries import these to open a URL. They are not held, because fsspec takes endpoints
+# from the environment as it loads, and a project's `.env` may have yet to set them.
+URL_OPENERS = _words("fsspec s3fs")
 # Variables that those libraries read only as they are imported, and packages that replace parts of
 # them. Where a project uses one, the order of its imports matters.
 _TUNING_NAMES = _words("""
-    MATPLOTLIBRC MPLBACKEND MPLCONFIGDIR SM_FORMULA_ENGINE SSLKEYLOGFILE SSL_CERT_DIR SSL_CERT_FILE
-    XDG_CONFIG_HOME cudf eventlet gevent sklearnex
+    MATPLOTLIBRC MPLBACKEND MPLCONFIGDIR SM_FORMULA_ENGINE XDG_CONFIG_HOME cudf eventlet gevent
+    sklearnex
 """)
 _TUNING_PREFIXES = _words("""
-    AIOHTTP ARROW BLIS CUDA FSSPEC GOTO HDF5 JOBLIB KMP LOKY MKL NETWORKX NPY NUMEXPR NUMPY OMP
-    OPENBLAS OPENPYXL PANDAS PILLOW PLOTLY POLARS PYARROW PYTORCH RAYON S3FS SCIPY SKLEARN TORCH
-    VECLIB
+    ARROW BLIS CUDA GOTO HDF5 JOBLIB KMP LOKY MKL NETWORKX NPY NUMEXPR NUMPY OMP OPENBLAS OPENPYXL
+    PANDAS PILLOW PLOTLY POLARS PYARROW PYTORCH RAYON SCIPY SKLEARN TORCH VECLIB
 """)
+
+# These decide which file an import finds, or which settings a library finds as it loads.
+_STEER_IMPORTS = (
+    "contextlib.chdir",
+    "os.chdir",
+    "site.",
+    "sys.meta_path",
+    "sys.modules",
+    "sys.path",
+)
+_DO_NOT_STEER = ("sys.modules.get", "sys.path.append")
 
 # These keep nothing from one call to the next, except through the names that follow.
 _PLAIN = _words("""
@@ -99,6 +111,16 @@ def names_tuning(text: str) -> bool:
     patterns = [name for name in _TUNING_NAMES if name in text]
     patterns += [f"{prefix}_[A-Z0-9_]+" for prefix in _TUNING_PREFIXES if prefix in text]
     return any(re.search(rf"\b{pattern}\b", text) for pattern in patterns)
+
+
+def variable_tunes(name: str) -> bool:
+    """Of one that the project has set. Many a file names `HOME` only to read it."""
+    return name == "HOME" or names_tuning(name)
+
+
+def steers_imports(member: str) -> bool:
+    """Whether to call this, or to assign into it, can change what a later import gives."""
+    return member.startswith(_STEER_IMPORTS) and member not in _DO_NOT_STEER
 
 
 def source_tunes(source: str) -> bool:

@@ -81,7 +81,9 @@ class Templates:
         if self._stage is not Stage.STEPS:
             if self._stage < Stage.PROJECT:
                 yield from self._prepare_libraries(job)
-            if self._import_the_project(batch):
+            is_imported = self._import_the_project(batch)
+            yield from self._undo_imports_that_came_too_soon()
+            if is_imported:
                 yield from self._prepare_steps(job)
         self._seconds = time.perf_counter() - start
 
@@ -199,6 +201,13 @@ class Templates:
         self._project_seconds += time.perf_counter() - start
         return True
 
+    def _undo_imports_that_came_too_soon(self) -> Iterator[Preparation]:
+        variables = self._importer.environment.changed_by_the_project()
+        if self._imports_ahead and any(map(libraries.variable_tunes, variables)):
+            self._found_tuning = True
+            if self._held:
+                yield Preparation.GO_BACK
+
     def _has_gone_off_for(self, node: NodeSpec | None, run_id: str) -> bool:
         """A sensor or a task is not given what an import fetched for an earlier run."""
         if self._imported_in in ("", run_id) or not node or self._kind_is_cached(node):
@@ -212,11 +221,6 @@ class Templates:
 
     def _prepare_steps(self, job: Job) -> Iterator[Preparation]:
         importer, node = self._importer, job.node
-        tuned = map(libraries.names_tuning, importer.environment.changed_by_the_project())
-        if self._imports_ahead and any(tuned):
-            self._found_tuning = True
-            if self._held:
-                yield Preparation.GO_BACK
         if not importer.modules or self._can_run_in_place(job) or not self._is_safe_to_fork(job):
             self._is_as_it_was = False
             return
@@ -240,7 +244,8 @@ class Templates:
     def _own_libraries(self, node: NodeSpec) -> list[str]:
         """Those that its last key has had to import, and that its next one would again."""
         names = [name for name in self._lesson.modules if name not in sys.modules]
-        return [name for name in names if name.partition(".")[0] in node.code.packages]
+        packages = libraries.URL_OPENERS.union(node.code.packages)
+        return [name for name in names if name.partition(".")[0] in packages]
 
     def _can_run_in_place(self, job: Job) -> bool:
         """A step that has no way to change anything leaves a template as good as it was."""

@@ -79,5 +79,5 @@ class Environment:
         return bool(changes)
 
     def changed_by_the_project(self) -> list[str]:
-        """The names of the variables that the modules in use have set."""
-        return list(_difference(self.base, self.current))
+        """The names of the variables that its modules have set, even in an import that failed."""
+        return [name for changes in self.by_module.values() for name in changes]
