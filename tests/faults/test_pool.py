@@ -143,7 +143,7 @@ def test_no_step_can_hang_or_harm_the_ones_after_it(alone, processes, kernel):
 import ctypes, os, resource, subprocess, sys, threading, time
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 def chatter():
-    while True: print("chatter")
+    while True: print("chatter"), time.sleep(0.001)
 """
     for name, (code, _) in MISCHIEF.items():
         source += f"@asset()\ndef {name}(): {code}\n"

@@ -25,9 +25,9 @@ _HELD = _words("""
     numpy openpyxl orjson pandas plotly polars pyarrow pydantic pytz requests scipy seaborn shapely
     sklearn sqlalchemy statsmodels threadpoolctl torch urllib3 xarray xgboost yaml
 """)
-# Other libraries import these to open a URL. They are not held, because fsspec takes endpoints
-# from the environment as it loads, and a project's `.env` may have yet to set them.
-URL_OPENERS = _words("fsspec s3fs")
+# Other libraries import these to open a URL, a database or a file. fsspec must not be held: it
+# takes endpoints from the environment as it loads, and a project's `.env` may have yet to set them.
+DRIVERS = _words("fsspec psycopg psycopg2 pymysql s3fs xlrd xlsxwriter")
 # Variables that those libraries read only as they are imported, and packages that replace parts of
 # them. Where a project uses one, the order of its imports matters.
 _TUNING_NAMES = _words("""

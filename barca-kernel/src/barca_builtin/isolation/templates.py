@@ -244,7 +244,7 @@ class Templates:
     def _own_libraries(self, node: NodeSpec) -> list[str]:
         """Those that its last key has had to import, and that its next one would again."""
         names = [name for name in self._lesson.modules if name not in sys.modules]
-        packages = libraries.URL_OPENERS.union(node.code.packages)
+        packages = libraries.DRIVERS.union(node.code.packages)
         return [name for name in names if name.partition(".")[0] in packages]
 
     def _can_run_in_place(self, job: Job) -> bool:
