@@ -201,5 +201,5 @@ def test_a_file_that_was_meant_as_a_pipeline_is_told_what_it_lacks(project, sour
     project.pipeline("@asset\ndef a(): return 1")
     project.write("b.py", source)
     assert said in project.error("get")
-    project.write("b.py", "import barca\n@barca.hookimpl\ndef barca_node_kinds(): pass")
+    project.write("b.py", "from barca import *\nfrom functools import *\n@cache\ndef b(): pass")
     assert project.get() == 1

@@ -63,20 +63,6 @@ def test_an_edit_keeps_a_library_that_only_a_later_step_imports(project, kernel)
     assert kernel.get("out") == [*before, 2]
 
 
-def test_a_constant_that_is_only_named_like_a_library_s_variable_costs_nothing(project, kernel):
-    project.pipeline("SKLEARN_MODELS = 3  # Not OMP_NUM_THREADS." + PIPELINE)
-    *before, _ = kernel.get("out")
-    project.edit("1]", "SKLEARN_MODELS]")
-    assert kernel.get("out") == [*before, 3]
-
-
-@pytest.mark.parametrize("value", [r"'\d'", "+".join("1" * 3500)], ids=["warns", "deep"])
-def test_looking_for_a_library_s_variable_neither_warns_nor_fails(project, value):
-    project.env["PYTHONWARNINGS"] = "always"
-    project.pipeline(f"@asset\ndef out(): return {value}  # Not OMP_NUM_THREADS.")
-    assert "escape sequence" not in project.barca("list").stderr
-
-
 @pytest.mark.parametrize("how", ["update(POLARS_MAX_THREADS='37')", "update({NAME: '37'})"])
 def test_a_step_can_set_a_variable_before_it_imports_the_library(project, kernel, how):
     project.pipeline(f"""
@@ -115,6 +101,14 @@ def test_a_file_can_set_a_variable_before_it_imports_the_library(project, name, 
         ("sys.path.insert(0, 'vendor')", "yaml", "yaml.WIDTH"),
         ("sys.path = ['vendor', *sys.path]", "yaml", "yaml.WIDTH"),
         ("import helper; helper.use_vendored()", "yaml", "yaml.WIDTH"),
+        ("folders = sys.path; folders.insert(0, 'vendor')", "yaml", "yaml.WIDTH"),
+        ("import helper; _ = helper.use_vendored()", "yaml", "yaml.WIDTH"),
+        ("import certifi; certifi.where = lambda: 7", "requests", "requests.certs.where()"),
+        (
+            "import logging; logging.setLoggerClass(type('L', (logging.Logger,), {'n': 7}))",
+            "urllib3",
+            "logging.getLogger('urllib3').n",
+        ),
         ("sys.modules['_ssl'] = None", "urllib3", "urllib3.util.ssl_.SSLContext or 7"),
         ("os.chdir('vendor')", "matplotlib", "matplotlib.rcParams['lines.linewidth']"),
         ("os.environ['HOME'] = os.getcwd()", "matplotlib", "matplotlib.rcParams['font.size']"),
@@ -150,6 +144,55 @@ def test_no_import_finds_fsspec_without_the_endpoint_from_a_dotenv_file(project)
     """)
     project.barca("get")
     assert set(project.calls()) == {"{'endpoint_url': 'http://127.0.0.1:1'}"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import numpy, dotenv\ndotenv.load_dotenv()\nimport yaml",
+        "import warnings\nwarnings.filterwarnings('ignore')\nimport numpy",
+        "import numpy, sys\nsys.path.insert(0, 'src')",
+    ],
+)
+def test_an_edit_keeps_a_library_that_nothing_can_have_changed(project, kernel, source):
+    project.write(".env", "OMP_NUM_THREADS=1")
+    project.pipeline(source + "\ncalled('import')\n@asset\ndef out(): return [0, id(numpy.zeros)]")
+    _, *before = kernel.get("out")
+    project.edit("[0,", "[1,")
+    assert kernel.get("out") == [1, *before]
+    assert project.calls() == ["import", "import"]
+
+
+def test_each_key_can_set_up_a_library_before_it_imports_it(project):
+    project.env["BARCA_POOL_SIZE"] = "1"
+    project.write(".env", "POLARS_MAX_THREADS=37")
+    project.pipeline("""
+        import os, dotenv
+        from unittest import mock
+        def set_up(): dotenv.load_dotenv()
+        @asset(partitions={"k": partitions(["a", "b", "c"])})
+        def out(k):
+            with mock.patch.dict(os.environ, FSSPEC_MEMORY_TAG=k):
+                set_up()
+                import fsspec, polars
+                return [fsspec.config.conf["memory"]["tag"], polars.thread_pool_size()]
+    """)
+    assert list(project.get("out").values()) == [["a", 37], ["b", 37], ["c", 37]]
+
+
+def test_plots_follow_the_project_s_matplotlibrc(project, kernel):
+    project.pipeline("""
+        import matplotlib
+        @asset
+        def size(): return matplotlib.rcParams["font.size"]
+        @asset
+        def other(): called("other")
+    """)
+    assert (kernel.get("size"), kernel.get("other")) == (10, None)
+    for size in 7, 22:
+        project.write("matplotlibrc", f"font.size: {size}")
+        assert (kernel.get("size"), kernel.get("other")) == (size, None)
+    assert project.calls() == ["other"]
 
 
 def test_later_keys_find_the_library_that_another_library_imported_for_the_first(project):

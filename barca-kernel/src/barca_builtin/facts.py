@@ -25,7 +25,12 @@ class FileFacts(NamedTuple):
     libraries: tuple[str, ...] = ()
     late_libraries: tuple[str, ...] = ()  # Those that are imported in a function or a block.
     is_inert: bool = False  # Besides importing, it only defines things.
-    tunes_libraries: bool = False  # It may matter that it runs before they are imported.
+    changes_the_process: bool = (
+        False  # As it is imported, so a library may load otherwise after it.
+    )
+    steers_imports: bool = False  # One of its functions may do so.
+    # If a library may be imported after such a change, these are the ones that come before any.
+    imported_first: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, source: SourceFile) -> FileFacts:

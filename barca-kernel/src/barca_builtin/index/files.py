@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-import sys
-
 from barca_builtin.facts import FileFacts
 from barca_builtin.index.effects import Effects
+from barca_builtin.index.import_order import ImportOrder
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.syntax import vocabulary as words
 from barca_builtin.index.syntax.forms import IMPORT
-from barca_builtin.isolation.libraries import Effect, effect_of, source_tunes, steers_imports
+from barca_builtin.isolation.libraries import Effect, effect_of
 
 
-def facts_of(module: Module, effects: Effects) -> FileFacts:
+def facts_of(module: Module, effects: Effects, order: ImportOrder, is_pipeline: bool) -> FileFacts:
     code = effects.code
     files, libraries, late = code.packages_of(module), list[str](), list[str]()
     for statement in module.statements:
-        for name in statement.loads + statement.lazy_loads:
-            if loaded := code.loaded_by(module, name):
-                files += loaded if name in statement.loads else ()
-            elif name.partition(".")[0] not in sys.stdlib_module_names:
-                if not name.startswith(("barca", ".")):
-                    (libraries if statement.form == IMPORT else late).append(name)
+        if imported := statement.loads + statement.lazy_loads:
+            files += [other for name in statement.loads for other in code.loaded_by(module, name)]
+            (libraries if statement.form == IMPORT else late).extend(
+                order.libraries(module, imported)
+            )
     return FileFacts(
-        tuple(dict.fromkeys(other.file for other in files)),
-        tuple(libraries),
-        tuple(dict.fromkeys(late)),
-        all(_is_inert(statement, effects) for statement in module.statements),
-        source_tunes(module.text) or _steers_imports(module, effects),
+        files=tuple(dict.fromkeys(other.file for other in files)),
+        libraries=tuple(libraries),
+        late_libraries=tuple(dict.fromkeys(late)),
+        is_inert=all(_is_inert(statement, effects) for statement in module.statements),
+        changes_the_process=not order.changes.isdisjoint(module.statements),
+        steers_imports=module in order.steering,
+        imported_first=order.imported_first(module) if is_pipeline else None,
     )
-
-
-def _steers_imports(module: Module, effects: Effects) -> bool:
-    chains = {chain for each in module.statements for chain in each.calls + each.stores}
-    targets = (target for chain in chains for target in effects.code.resolve(module, chain))
-    return any(isinstance(target, str) and steers_imports(target) for target in targets)
 
 
 def _is_inert(statement: Statement, effects: Effects) -> bool:

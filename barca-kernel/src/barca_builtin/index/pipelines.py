@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 import barca
 from barca.digests import digest, digest_bytes
-from barca.errors import UsageError, unknown
+from barca.errors import UsageError, did_you_mean, unknown
 from barca.model import NO_CODE, Code, NodeSource, NodeSpec, SourceFile
 from barca_builtin.facts import Facts
 from barca_builtin.index.codebase import Codebase
 from barca_builtin.index.effects import Effects
 from barca_builtin.index.files import facts_of
+from barca_builtin.index.import_order import ImportOrder
 from barca_builtin.index.memory import Memory, Topic
 from barca_builtin.index.modules import Module, Statement, searchable
 from barca_builtin.index.slices import Slice, Slices, site_of
@@ -85,12 +86,14 @@ class Pipelines:
                 for module in self.pipelines
                 if not any(other.error for other in self.effects.timeline(module)[0])
             ]
+        order = ImportOrder(self.effects, self.modules)
+        entries = {*self.asked, *self.pipelines}
         self.sources = {
             module.file: SourceFile(
                 digest_bytes(code.read(module.path)),
                 module.has_nodes or module in self.asked,
                 sorted(s.last_line for s in self.effects.drivers if s.module is module),
-                facts_of(module, self.effects).flatten(),
+                facts_of(module, self.effects, order, module in entries).flatten(),
                 any(sign in module.text for sign in _SIGNS_OF_A_SET),
             )
             for module in self.modules
@@ -240,11 +243,15 @@ def _names_api(module: Module, code: Codebase) -> bool:
 def _misspelt_decorator(module: Module, code: Codebase) -> UsageError | None:
     """No worker imports a file that has no nodes, so Python would never say what is wrong."""
     names = [name.removeprefix("barca.") for name in code.decorators if name.startswith("barca.")]
+    own = {f"barca.{name}" for name in barca.__all__}
     for statement in filter(lambda each: each.wrapped, module.statements):
-        for target in (t for chain in statement.calls_now for t in code.resolve(module, chain)):
-            package, _, name = str(target).rpartition(".")
-            if package == "barca" and name not in barca.__all__:
-                return unknown("decorator", name, names).at(module.file, statement.first_line)
+        for chain in statement.calls_now:
+            match code.resolve(module, chain):
+                case [str(target)] if target.startswith("barca.") and target not in own:
+                    name = target.removeprefix("barca.")
+                    if "." not in name and did_you_mean(name.lower(), names):
+                        error = unknown("decorator", name, names)
+                        return error.at(module.file, statement.first_line)
     return None
 
 

@@ -2,22 +2,50 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from barca.model import NodeSpec, SourceFile
+from barca.observe import untracked
 from barca_builtin.facts import FileFacts
-from barca_builtin.isolation.libraries import can_be_held
+from barca_builtin.isolation.libraries import PLOT_SETTINGS, PLOTTERS, can_be_held
 
 
 class Imports:
-    def __init__(self, sources: Mapping[str, SourceFile]) -> None:
+    def __init__(self, sources: Mapping[str, SourceFile], root: str) -> None:
+        self._plot_settings = os.path.join(root, PLOT_SETTINGS)
         self._facts = {file: FileFacts.of(source) for file, source in sources.items()}
         self._closures: dict[str, dict[str, FileFacts]] = {}
 
     @cached_property
-    def tunes_libraries(self) -> bool:
-        return any(facts.tunes_libraries for facts in self._facts.values())
+    def are_steered_by_steps(self) -> bool:
+        """Whether a step may change the environment, `sys.path` or the like."""
+        return any(facts.steers_imports for facts in self._facts.values())
+
+    @cached_property
+    def are_left_to_steps(self) -> bool:
+        """Whether a step may do so and then import a library, which has to be new to it."""
+        has_late_ones = any(facts.late_libraries for facts in self._facts.values())
+        return has_late_ones and self.are_steered_by_steps
+
+    @cached_property
+    def _allowed_ahead(self) -> set[str] | None:
+        """None if the project does nothing that could make a module load otherwise."""
+        facts = self._facts.values()
+        if not any(each.changes_the_process or each.steers_imports for each in facts):
+            return None
+        named = {name for each in facts for name in (*each.libraries, *each.late_libraries)}
+        firsts = [each.imported_first for each in facts if each.imported_first is not None]
+        return named.intersection(*firsts)
+
+    def may_come_ahead(self, module: str) -> bool:
+        """Whether it would be just the same if it were imported before the project."""
+        if module.startswith(PLOTTERS):
+            with untracked():  # The file may come at any time, with no edit to the code.
+                if os.path.exists(self._plot_settings):
+                    return False
+        return self._allowed_ahead is None or module in self._allowed_ahead
 
     @cached_property
     def are_trivial(self) -> bool:
@@ -37,7 +65,7 @@ class Imports:
         """All that `held_libraries` could name, for any node."""
         facts = self._facts.values()
         names = {name for each in facts for name in (*each.libraries, *each.late_libraries)}
-        return {name.partition(".")[0] for name in names if can_be_held(name)}
+        return {name.partition(".")[0] for name in names if self._can_hold(name)}
 
     @cached_property
     def _intrusive(self) -> dict[str, FileFacts]:
@@ -65,7 +93,10 @@ class Imports:
         if node and node.code.packages:
             late = [name for facts in files for name in facts.late_libraries]
             names += [name for name in late if name.partition(".")[0] in node.code.packages]
-        return list(filter(can_be_held, dict.fromkeys(names)))
+        return list(filter(self._can_hold, dict.fromkeys(names)))
+
+    def _can_hold(self, module: str) -> bool:
+        return can_be_held(module) and self.may_come_ahead(module)
 
     def get_in_the_way(self, imported: Iterable[str], file: str) -> bool:
         """Whether a process that has imported these files is other than this file would make it."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from enum import IntEnum
 from functools import cache
 
@@ -28,27 +27,14 @@ _HELD = _words("""
 # Other libraries import these to open a URL, a database or a file. fsspec must not be held: it
 # takes endpoints from the environment as it loads, and a project's `.env` may have yet to set them.
 DRIVERS = _words("fsspec psycopg psycopg2 pymysql s3fs xlrd xlsxwriter")
-# Variables that those libraries read only as they are imported, and packages that replace parts of
-# them. Where a project uses one, the order of its imports matters.
-_TUNING_NAMES = _words("""
-    MATPLOTLIBRC MPLBACKEND MPLCONFIGDIR SM_FORMULA_ENGINE XDG_CONFIG_HOME cudf eventlet gevent
-    sklearnex
-""")
-_TUNING_PREFIXES = _words("""
-    ARROW BLIS CUDA GOTO HDF5 JOBLIB KMP LOKY MKL NETWORKX NPY NUMEXPR NUMPY OMP OPENBLAS OPENPYXL
-    PANDAS PILLOW PLOTLY POLARS PYARROW PYTORCH RAYON SCIPY SKLEARN TORCH VECLIB
-""")
-
+# These read a file in the working folder as they load.
+PLOTTERS, PLOT_SETTINGS = ("matplotlib", "pylab", "seaborn"), "matplotlibrc"
 # These decide which file an import finds, or which settings a library finds as it loads.
 _STEER_IMPORTS = (
-    "contextlib.chdir",
-    "os.chdir",
-    "site.",
-    "sys.meta_path",
-    "sys.modules",
-    "sys.path",
-)
-_DO_NOT_STEER = ("sys.modules.get", "sys.path.append")
+    "contextlib.chdir", "dotenv.load_dotenv", "os.chdir", "os.environ", "os.putenv", "site.",
+    "sys.meta_path", "sys.modules", "sys.path", "unittest.mock.patch",
+)  # fmt: skip
+_ONLY_READ = (".copy", ".get", ".items", ".keys", ".values")
 
 # These keep nothing from one call to the next, except through the names that follow.
 _PLAIN = _words("""
@@ -106,45 +92,9 @@ def can_be_held(module: str) -> bool:
     return module.partition(".")[0] in _HELD and ".experimental" not in module
 
 
-def names_tuning(text: str) -> bool:
-    """Looking for plain text first is several times quicker than one pattern for them all."""
-    patterns = [name for name in _TUNING_NAMES if name in text]
-    patterns += [f"{prefix}_[A-Z0-9_]+" for prefix in _TUNING_PREFIXES if prefix in text]
-    return any(re.search(rf"\b{pattern}\b", text) for pattern in patterns)
-
-
-def variable_tunes(name: str) -> bool:
-    """Of one that the project has set. Many a file names `HOME` only to read it."""
-    return name == "HOME" or names_tuning(name)
-
-
 def steers_imports(member: str) -> bool:
     """Whether to call this, or to assign into it, can change what a later import gives."""
-    return member.startswith(_STEER_IMPORTS) and member not in _DO_NOT_STEER
-
-
-def source_tunes(source: str) -> bool:
-    """As `names_tuning`, but a comment or a constant such as `SKLEARN_MODELS` sets nothing."""
-    if not names_tuning(source):
-        return False
-    import ast
-    import warnings
-
-    try:
-        with warnings.catch_warnings(action="ignore"):  # The worker's compiler gives them.
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return True
-    texts: list[object] = []
-    for node in ast.walk(tree):
-        match node:
-            case ast.Constant(str() | bytes() as text):
-                texts.append(text)
-            case ast.keyword(name) | ast.ImportFrom(name):
-                texts.append(name)
-            case ast.Import(aliases):
-                texts += [alias.name for alias in aliases]
-    return names_tuning(" ".join(map(str, texts)))
+    return member.startswith(_STEER_IMPORTS) and not member.endswith(_ONLY_READ)
 
 
 def is_plain(member: str) -> bool:

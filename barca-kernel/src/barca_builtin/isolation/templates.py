@@ -55,15 +55,16 @@ class Templates:
         on_adoption: Callable[[Context], None],
         preparing: Callable[[Batch], AbstractContextManager[None]],
     ) -> None:
-        self.imports = Imports(importer.sources)
+        self.imports = Imports(importer.sources, importer.layout.root)
         self._importer, self._steps, self._tenancy = importer, steps, steps.attempts.tenancy
         self._host, self._on_adoption, self._preparing = host, on_adoption, preparing
         self._stage = Stage.BARE
         self._is_in_use = False  # An executor that does not fork never calls `prepare`.
         self._seconds = 0.0  # Spent on preparing the job in hand.
         self._ahead = ImportsAhead()
-        self._held: set[str] = set()  # The packages that were imported ahead of the project.
-        self._found_tuning = False
+        self._asked_ahead: set[str] = set()  # The modules that were imported ahead of the project,
+        self._held: set[str] = set()  # and all the packages that this has brought in.
+        self._holds_nothing = False  # One of those has the name of a module of the project's.
         self._lesson = Lesson()  # Its last fork's.
         self._inherited = 0  # How many modules it was forked with.
         self._footprint: Footprint | None = None
@@ -81,32 +82,30 @@ class Templates:
         if self._stage is not Stage.STEPS:
             if self._stage < Stage.PROJECT:
                 yield from self._prepare_libraries(job)
-            is_imported = self._import_the_project(batch)
-            yield from self._undo_imports_that_came_too_soon()
-            if is_imported:
+            if self._import_the_project(batch):
                 yield from self._prepare_steps(job)
         self._seconds = time.perf_counter() - start
 
     def lesson(self) -> Lesson:
         names = [*imported_since(self._inherited), *self._lesson.modules]
         if self._tenancy.has_undone_changes:  # The step may have made them for an import's sake.
-            names = list(filter(suits_any_step, names)) if self._imports_ahead else []
+            names = list(filter(suits_any_step, names))
         own = set(filter(self._importer.file_of, {name.partition(".")[0] for name in names}))
         return Lesson(
             [name for name in names if name.partition(".")[0] not in own],
             self._importer.observer.system_calls.is_installed,
-            self._found_tuning,
+            self._holds_nothing,
         )
 
     def learn(self, lesson: Lesson) -> None:
         self._lesson = lesson
-        self._found_tuning |= lesson.forbids_importing_ahead
+        self._holds_nothing |= lesson.forbids_importing_ahead
 
     def adopt(self, context: Context) -> bool:
         if self._stage > Stage.LIBRARIES or self._importer.modules or not self._is_in_use:
             return False
         self._on_adoption(context)
-        self.imports = Imports(context.sources)
+        self.imports = Imports(context.sources, context.root)
         return not self._holds_too_much()
 
     # For the runtime
@@ -138,41 +137,42 @@ class Templates:
 
     # Libraries
 
-    @property
-    def _imports_ahead(self) -> bool:
-        return not (self._found_tuning or self.imports.tunes_libraries)
-
     def _holds_too_much(self) -> bool:
         """Whether a library would have come out otherwise, had it been imported after the project."""
-        if not self._held:
+        if not self._asked_ahead:
             return False
-        return not (self._imports_ahead and self._held.isdisjoint(self.imports.top_level_names))
+        is_allowed = all(map(self.imports.may_come_ahead, self._asked_ahead))
+        return not (is_allowed and self._held.isdisjoint(self.imports.top_level_names))
 
     def _would_not_keep_a_library(self, job: Job) -> bool:
         """One that is imported after the project is lost at an edit. So it goes in before."""
         if self.imports.held_packages <= sys.modules.keys():  # As is usual, and quick to tell.
             return False
-        if not (self._is_in_use and job.node and _calls_its_function(job) and self._imports_ahead):
+        if not (self._is_in_use and job.node and _calls_its_function(job)) or self._holds_nothing:
             return False
         if self._project_seconds > _QUICK_IMPORT_SECONDS:
             return False
         return self._ahead.lacks_a_package_of(self.imports.held_libraries(job.node))
 
     def _learnt(self) -> list[str]:
-        return list(filter(suits_any_step, self._lesson.modules)) if self._imports_ahead else []
+        if self._holds_nothing or self.imports.are_left_to_steps:
+            return []
+        return list(filter(suits_any_step, self._lesson.modules))
 
     def _prepare_libraries(self, job: Job) -> Iterator[Preparation]:
-        wanted = self._learnt()
-        if self._imports_ahead and (not job.call or job.call.imports or job.call.wants_libraries):
+        wanted = list(filter(self.imports.may_come_ahead, self._learnt()))
+        call = job.call
+        if not self._holds_nothing and (not call or call.imports or call.wants_libraries):
             wanted = self.imports.held_libraries(job.node) + wanted
         if self._stage is Stage.BARE and any(map(libraries.can_be_held, wanted)):
             yield from self._fork(Stage.LIBRARIES)
         if self._stage is Stage.LIBRARIES:
             count = len(sys.modules)
+            self._asked_ahead.update(name for name in wanted if name not in sys.modules)
             self._ahead.make(wanted)
             self._held.update(name for name in imported_since(count) if "." not in name)
             if self._holds_too_much():
-                self._found_tuning = True
+                self._holds_nothing = True
                 yield Preparation.GO_BACK
         if self._is_cheap_to_start_again:
             self._footprint = self._importer.footprint = Footprint()
@@ -200,13 +200,6 @@ class Templates:
                 return False
         self._project_seconds += time.perf_counter() - start
         return True
-
-    def _undo_imports_that_came_too_soon(self) -> Iterator[Preparation]:
-        variables = self._importer.environment.changed_by_the_project()
-        if self._imports_ahead and any(map(libraries.variable_tunes, variables)):
-            self._found_tuning = True
-            if self._held:
-                yield Preparation.GO_BACK
 
     def _has_gone_off_for(self, node: NodeSpec | None, run_id: str) -> bool:
         """A sensor or a task is not given what an import fetched for an earlier run."""
@@ -243,6 +236,8 @@ class Templates:
 
     def _own_libraries(self, node: NodeSpec) -> list[str]:
         """Those that its last key has had to import, and that its next one would again."""
+        if self.imports.are_steered_by_steps:
+            return []
         names = [name for name in self._lesson.modules if name not in sys.modules]
         packages = libraries.DRIVERS.union(node.code.packages)
         return [name for name in names if name.partition(".")[0] in packages]

@@ -77,7 +77,3 @@ class Environment:
         """Whether there was anything to put back."""
         apply(changes := _difference(_raw(), self.current))
         return bool(changes)
-
-    def changed_by_the_project(self) -> list[str]:
-        """The names of the variables that its modules have set, even in an import that failed."""
-        return [name for changes in self.by_module.values() for name in changes]

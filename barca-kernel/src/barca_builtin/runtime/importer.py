@@ -23,6 +23,7 @@ from barca.observe import paused, stand_in, untracked
 from barca.plugins import Cache, Plugins
 from barca.records import Read
 from barca_builtin.declared import forget
+from barca_builtin.isolation import libraries
 from barca_builtin.isolation.footprint import Footprint
 from barca_builtin.pickling import ProjectModules, project_modules
 from barca_builtin.runtime.bytecode import compiled
@@ -198,6 +199,8 @@ class Importer:
         for file in files:
             if unseen or file not in self.sources:
                 self.observer.read(MODULE, file)
+        if parts[0] in libraries.PLOTTERS and not files:
+            self.observer.read(reads.FILE, libraries.PLOT_SETTINGS)
         if files and self.environment.by_module:
             self.environment.add(list(self.closure(files)))
         if unseen and parts[0] not in (*sys.stdlib_module_names, "barca", ""):
