@@ -56,11 +56,16 @@ def _is_watching() -> bool:
     return bool(observe.observer and not observe.paused.get())
 
 
+def _protocol_of(files: Any) -> str:
+    names = files.protocol  # fsspec allows one name or several.
+    return PROTOCOLS[names if isinstance(names, str) else names[0]]
+
+
 class _Asker:
     """One file system, as the step has set it up."""
 
     def __init__(self, files: Any) -> None:
-        self.files, self.protocol = files, PROTOCOLS[files.protocol[0]]
+        self.files, self.protocol = files, _protocol_of(files)
         with observe.untracked():
             named = inspect.signature(type(files).__init__).bind_partial(files, *files.storage_args)
             options = {**named.arguments, **files.storage_options}
@@ -69,7 +74,7 @@ class _Asker:
 
     @classmethod
     def of(cls, files: Any) -> _Asker:
-        for name in VARIABLES[PROTOCOLS[files.protocol[0]]]:
+        for name in VARIABLES[_protocol_of(files)]:
             observe.read(reads.LOOKUP, name)
         if "_barca_asker" not in vars(files):
             vars(files)["_barca_asker"] = cls(files)
