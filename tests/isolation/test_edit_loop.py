@@ -180,6 +180,56 @@ def test_each_key_can_set_up_a_library_before_it_imports_it(project):
     assert list(project.get("out").values()) == [["a", 37], ["b", 37], ["c", 37]]
 
 
+SET = "os.environ['POLARS_MAX_THREADS'] = '37'"
+
+
+@pytest.mark.parametrize(
+    ("top", "step"),
+    [
+        (f"if os.environ.get('DEBUG'): import polars\n{SET}\nimport polars", "pass"),
+        (f"class Settings: {SET}\nimport polars", "pass"),
+        ("def set_up(): import settings\nnothing = set_up()\nimport polars", "pass"),
+        ("", "import settings"),
+        ("env = os.environ\ndef set_up(): env['POLARS_MAX_THREADS'] = '37'", "set_up()"),
+    ],
+)
+def test_a_variable_is_set_first_however_that_is_written(project, top, step):
+    project.env["BARCA_POOL_SIZE"] = "1"
+    project.write("settings.py", f"import os\n{SET}")
+    project.pipeline(
+        f"import os\n{top}\n@asset(partitions={{'k': partitions(range(3))}})\n"
+        f"def out(k): {step}; import polars; return polars.thread_pool_size()"
+    )
+    assert list(project.get("out").values()) == [37] * 3
+
+
+def test_a_function_that_no_key_calls_costs_the_keys_no_import(project, tmp_path):
+    (site := tmp_path / "site-packages").mkdir()
+    (site / "slow.py").write_text("import os\nIMPORTED_BY = os.getpid()")
+    project.env.update(BARCA_POOL_SIZE="1", PYTHONPATH=str(site))
+    project.pipeline("""
+        import os
+        def seed(): os.environ["PYTHONHASHSEED"] = "1"
+        @asset(partitions={"k": partitions(range(4))})
+        def out(k):
+            import slow
+            return slow.IMPORTED_BY
+    """)
+    assert len(set(project.get("out").values())) <= 2
+
+
+def test_a_plot_that_pandas_makes_follows_the_project_s_matplotlibrc(project, kernel):
+    project.pipeline("""
+        import pandas
+        @asset(partitions={"k": partitions(range(2))})
+        def width(k): return float(pandas.Series([k]).plot().lines[0].get_linewidth())
+    """)
+    assert set(kernel.get("width").values()) == {1.5}
+    for width in 7, 3:
+        project.write("matplotlibrc", f"lines.linewidth: {width}")
+        assert set(kernel.get("width").values()) == {width}
+
+
 def test_plots_follow_the_project_s_matplotlibrc(project, kernel):
     project.pipeline("""
         import matplotlib

@@ -227,6 +227,7 @@ def barca_library_adapters() -> dict[str, Callable[[ModuleType], None]]:
     return {
         "dotenv": lazy("barca_builtin.adapters.settings:dotenv"),
         "glob": lazy("barca_builtin.adapters.globs:adapt_glob"),
+        "matplotlib.figure": lazy("barca_builtin.adapters.plots:adapt"),
         "pathlib": lazy("barca_builtin.adapters.globs:adapt_pathlib"),
         "psycopg": lazy("barca_builtin.adapters.postgres:psycopg"),
         "psycopg2": lazy("barca_builtin.adapters.postgres:psycopg2"),

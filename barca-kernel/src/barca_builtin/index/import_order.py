@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from barca_builtin.index.effects import Effects
 from barca_builtin.index.modules import Module, Statement
-from barca_builtin.index.syntax.forms import CLASS, DEF, OTHER
+from barca_builtin.index.syntax.forms import CLASS, DEF, IMPORT, OTHER
 from barca_builtin.isolation.libraries import Effect, effect_of, steers_imports
 
 # Files often call these between their imports, and no library loads otherwise for it.
@@ -32,7 +32,10 @@ class ImportOrder:
         for statement in order:
             has_changed = has_changed or statement in self.changes
             names = self.libraries(statement.module, statement.loads)
-            later.update(names) if has_changed else first.extend(names)
+            if has_changed:
+                later.update(names)
+            elif statement.form == IMPORT:  # One in a block may never run.
+                first += names
         if has_changed or not self.steering.isdisjoint(modules):
             for module in modules:
                 later.update(*(self.libraries(module, s.lazy_loads) for s in module.statements))
@@ -49,24 +52,51 @@ class ImportOrder:
         ]
 
     def _has_a_function_that_steers(self, module: Module) -> bool:
-        functions = (each for each in module.statements if each.form in (DEF, CLASS))
+        functions = [each for each in module.statements if each.form in (DEF, CLASS)]
         chains = {chain for each in functions for chain in each.calls + each.stores}
-        targets = (target for chain in chains for target in self._code.resolve(module, chain))
+        if any(self._steers(module, chain) for chain in chains):
+            return True
+        names = {name for each in functions for name in each.lazy_loads}
+        helpers = self._code.closure(m for n in names for m in self._code.loaded_by(module, n))
+        return any(self._is_ambient(each) for helper in helpers for each in helper.statements)
+
+    def _steers(self, module: Module, chain: str) -> bool:
+        """Perhaps through a variable, as after `variables = os.environ`."""
+        targets = self._code.resolve(module, chain)
+        for held in [t for t in targets if isinstance(t, Statement) and t.form == OTHER]:
+            if not held.calls_now:
+                whole = set(held.uses_now).difference(held.peeks)
+                targets = [
+                    *targets,
+                    *(t for c in whole for t in self._code.resolve(held.module, c)),
+                ]
         return any(isinstance(target, str) and steers_imports(target) for target in targets)
 
+    def _callees(self, statement: Statement) -> list[Statement | str]:
+        return [
+            t for call in statement.calls_now for t in self._code.resolve(statement.module, call)
+        ]
+
+    def _is_only_harmless(self, statement: Statement) -> bool:
+        callees = self._callees(statement)
+        are_harmless = all(_is_harmless(callee, statement) for callee in callees)
+        return bool(callees) and are_harmless and not statement.stores
+
+    def _is_ambient(self, statement: Statement) -> bool:
+        if statement.form == CLASS and statement.mutates_now:
+            return True
+        return statement in self._effects.ambient and not self._is_only_harmless(statement)
+
     def _changes_the_process(self, statement: Statement) -> bool:
-        is_ambient = statement in self._effects.ambient
-        if not (is_ambient or statement.calls_now) or statement in self._effects.drivers:
+        if self._is_ambient(statement):
+            return True
+        if not statement.calls_now or statement in self._effects.drivers:
             return False
-        resolve = self._code.resolve
-        callees = [t for chain in statement.calls_now for t in resolve(statement.module, chain)]
-        if callees and not statement.stores and all(_is_harmless(c, statement) for c in callees):
-            return False
-        return is_ambient or any(
+        return not self._is_only_harmless(statement) and any(
             effect_of(callee) is Effect.CHANGES or steers_imports(callee)
             if isinstance(callee, str)
             else bool(self.steering) and statement.form == OTHER
-            for callee in callees
+            for callee in self._callees(statement)
         )
 
 

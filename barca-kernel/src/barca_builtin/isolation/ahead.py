@@ -17,6 +17,7 @@ _NOT_QUIET = ("antigravity", "readline", "this")  # To import one is to use it.
 class ImportsAhead:
     def __init__(self) -> None:
         self._tried: set[str] = set()
+        self.has_brought_matplotlib = False
 
     def lacks_a_package_of(self, names: Iterable[str]) -> bool:
         return any(n not in self._tried and n.partition(".")[0] not in sys.modules for n in names)
@@ -26,6 +27,7 @@ class ImportsAhead:
         if not (new := [n for n in names if n not in self._tried and n not in sys.modules]):
             return
         self._tried.update(new)
+        had_matplotlib = "matplotlib" in sys.modules
         was_collecting = gc.isenabled()
         gc.disable()  # Importing makes many objects, and hardly any garbage.
         with untracked():
@@ -33,6 +35,7 @@ class ImportsAhead:
                 module, _, member = name.rpartition(".")
                 with suppress(Exception):
                     __import__(module or member, fromlist=[member] * bool(module))
+        self.has_brought_matplotlib |= not had_matplotlib and "matplotlib" in sys.modules
         if was_collecting:
             gc.enable()
 

@@ -41,11 +41,16 @@ class Imports:
 
     def may_come_ahead(self, module: str) -> bool:
         """Whether it would be just the same if it were imported before the project."""
-        if module.startswith(PLOTTERS):
-            with untracked():  # The file may come at any time, with no edit to the code.
-                if os.path.exists(self._plot_settings):
-                    return False
+        if self.has_settings_for(module):
+            return False
         return self._allowed_ahead is None or module in self._allowed_ahead
+
+    def has_settings_for(self, module: str) -> bool:
+        """Whether it would read a file of the project's, which may come or change at any time."""
+        if not any(name in module for name in PLOTTERS):  # `pandas.plotting._matplotlib` too.
+            return False
+        with untracked():
+            return os.path.exists(self._plot_settings)
 
     @cached_property
     def are_trivial(self) -> bool:

@@ -31,7 +31,7 @@ DRIVERS = _words("fsspec psycopg psycopg2 pymysql s3fs xlrd xlsxwriter")
 PLOTTERS, PLOT_SETTINGS = ("matplotlib", "pylab", "seaborn"), "matplotlibrc"
 # These decide which file an import finds, or which settings a library finds as it loads.
 _STEER_IMPORTS = (
-    "contextlib.chdir", "dotenv.load_dotenv", "os.chdir", "os.environ", "os.putenv", "site.",
+    "contextlib.chdir", "dotenv.", "os.chdir", "os.environ", "os.putenv", "site.",
     "sys.meta_path", "sys.modules", "sys.path", "unittest.mock.patch",
 )  # fmt: skip
 _ONLY_READ = (".copy", ".get", ".items", ".keys", ".values")

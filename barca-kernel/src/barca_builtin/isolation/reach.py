@@ -35,6 +35,7 @@ class Reach:
         self.effect = Effect.NONE  # The worst of what it uses of libraries.
         self.is_complete = True  # Otherwise it may get at any state of the project's.
         self.is_plain = True  # It has nothing that could change, and no library that is not plain.
+        self.may_steer_imports = False  # It uses the environment, `sys.path` or the like.
         self.opaque: list[type] = []  # Of the objects whose state cannot be compared.
         self.packages: set[str] = set()  # The libraries that it uses.
         self.memos: list[Memo] = []
@@ -80,6 +81,7 @@ class Reach:
     def _use(self, member: str, is_assigned: bool = False) -> None:
         effect = Effect.CHANGES if is_assigned else libraries.effect_of(member)
         self.effect = max(self.effect, effect)
+        self.may_steer_imports |= libraries.steers_imports(member)
         self.packages.add(libraries.package_of(member))
         self.is_plain &= effect is Effect.NONE and libraries.is_plain(member)
         if member.startswith(("importlib", "sys.modules", "barca_builtin.pickling")):

@@ -89,7 +89,7 @@ class Templates:
     def lesson(self) -> Lesson:
         names = [*imported_since(self._inherited), *self._lesson.modules]
         if self._tenancy.has_undone_changes:  # The step may have made them for an import's sake.
-            names = list(filter(suits_any_step, names))
+            names = [] if self.imports.are_left_to_steps else list(filter(suits_any_step, names))
         own = set(filter(self._importer.file_of, {name.partition(".")[0] for name in names}))
         return Lesson(
             [name for name in names if name.partition(".")[0] not in own],
@@ -118,6 +118,8 @@ class Templates:
         if self._stage >= Stage.PROJECT and self._would_not_keep_a_library(job):
             return False
         if self._stage <= Stage.PROJECT:
+            if self._ahead.has_brought_matplotlib and self.imports.has_settings_for("matplotlib"):
+                return False
             return not self._has_gone_off_for(node, run_id)
         if self._stage is Stage.NODE:
             return is_the_same_run and node is not None and node.id == self._node_id
@@ -157,7 +159,8 @@ class Templates:
     def _learnt(self) -> list[str]:
         if self._holds_nothing or self.imports.are_left_to_steps:
             return []
-        return list(filter(suits_any_step, self._lesson.modules))
+        names = filter(suits_any_step, self._lesson.modules)
+        return [name for name in names if not self.imports.has_settings_for(name)]
 
     def _prepare_libraries(self, job: Job) -> Iterator[Preparation]:
         wanted = list(filter(self.imports.may_come_ahead, self._learnt()))
@@ -220,7 +223,8 @@ class Templates:
         self._ahead.make(self._learnt())
         if node and self._kind_is_cached(node) and not job.call:
             importer.observer.watch_before_forking(self._lesson.has_watched_system_calls)
-        own = self._own_libraries(node) if node and node.id == self._node_id else []
+        is_next_key = node and node.id == self._node_id and not self._may_steer_imports(job)
+        own = self._own_libraries(node) if node and is_next_key else []
         self._files, self._node_id = set(importer.modules), node.id if node else ""
         self._is_as_it_was = True
         if own and self._stage is Stage.PROJECT:
@@ -234,10 +238,15 @@ class Templates:
         if is_for_one_node:
             self._tenancy.tenant = self._node_id
 
+    def _may_steer_imports(self, job: Job) -> bool:
+        """Whether the step may set things up for a library that it then imports."""
+        if not (self.imports.are_steered_by_steps and (reach := self._reach_of(job))):
+            return False
+        imports_a_helper = not reach.packages.isdisjoint(self.imports.top_level_names)
+        return reach.may_steer_imports or imports_a_helper or not reach.is_complete
+
     def _own_libraries(self, node: NodeSpec) -> list[str]:
         """Those that its last key has had to import, and that its next one would again."""
-        if self.imports.are_steered_by_steps:
-            return []
         names = [name for name in self._lesson.modules if name not in sys.modules]
         packages = libraries.DRIVERS.union(node.code.packages)
         return [name for name in names if name.partition(".")[0] in packages]

@@ -199,7 +199,8 @@ class Importer:
         for file in files:
             if unseen or file not in self.sources:
                 self.observer.read(MODULE, file)
-        if parts[0] in libraries.PLOTTERS and not files:
+        may_have_loaded_it = self.observer.is_importing and "matplotlib" in sys.modules
+        if not files and (parts[0] in libraries.PLOTTERS or may_have_loaded_it):
             self.observer.read(reads.FILE, libraries.PLOT_SETTINGS)
         if files and self.environment.by_module:
             self.environment.add(list(self.closure(files)))
