@@ -108,6 +108,24 @@ def test_no_step_sees_what_another_did_to_the_process(project, kernel):
     assert results(kernel, IN_THE_PROCESS) == {name: [0, 0, 0] for name in IN_THE_PROCESS}
 
 
+def test_a_connection_that_a_long_step_drops_keeps_no_lock(project, either_kernel):
+    project.pipeline("""
+        import sqlite3
+        @asset(partitions={"k": partitions([1, 2, 3])})
+        def abandon(k):
+            db = sqlite3.connect("w.db", timeout=3)
+            db.execute("create table if not exists t (k)")
+            db.execute("insert into t values (?)", (k,))
+            return len([[] for _ in range(100_000)])  # The connection is an old object by now.
+        @asset(inputs={"done": collect(abandon)})
+        def out(done):
+            with sqlite3.connect("w.db", timeout=3) as db:
+                db.execute("insert into t values (0)")
+                return db.execute("select count(*) from t").fetchone()[0]
+    """)
+    assert either_kernel.get("out") == 1
+
+
 def test_steps_that_leave_nothing_share_a_process(project, kernel):
     project.pipeline("""
         import dataclasses, enum, json, logging, os, re, sqlite3

@@ -14,6 +14,7 @@ from typing import Any
 
 from barca import observe, reads
 from barca.observe import stand_in
+from barca_builtin.isolation import connections
 
 _ATTACH = re.compile(
     r"""\battach\b(?:\s+database\b)?\s*(?:(['"])((?:(?!\1).|\1\1)*)\1\s*as\s*["`[]?(\w*))?""",
@@ -139,6 +140,7 @@ def _watched_connection(factory: Any) -> Any:
             uri = arguments[6] if len(arguments) > 6 else options.get("uri", False)
             _use(self._barca_files, "main", database, uri)
         _NATIVE_CONNECTION.__init__(self, database, *arguments, **options)
+        connections.opened[id(self)] = self
 
     def cursor(self: Any, factory: Any = _NATIVE_CURSOR) -> Any:
         return _NATIVE_CONNECTION.cursor(self, _watched_cursor(factory))

@@ -6,7 +6,6 @@ memoised, it is for the other keys of that node. Otherwise it has to end.
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FunctionType
@@ -15,7 +14,7 @@ from typing import Any
 from barca.jobs import Host
 from barca.model import NodeSpec
 from barca.records import Read
-from barca_builtin.isolation import generators
+from barca_builtin.isolation import connections, generators
 from barca_builtin.isolation.chains import chains_of
 from barca_builtin.isolation.libraries import Effect
 from barca_builtin.isolation.memos import Memos
@@ -106,6 +105,8 @@ class Tenancy:
         if self._had_no_log_handler and all(r.effect is not Effect.CHANGES for r in reaches):
             _log_handlers().clear()  # `logging.info` and its like add one where there is none.
         self._had_no_log_handler = False
+        if connections.opened:
+            connections.close_dropped()
         if self._host.runs_live_nodes:  # Their modules are the caller's, and cannot be renewed.
             return inherited_reads
         must_end = (
@@ -119,8 +120,6 @@ class Tenancy:
         is_taken = memos.were_used
         for reach in reaches:
             must_end = must_end or not reach.is_complete or reach.has_changed()
-            if "sqlite3" in reach.packages:
-                gc.collect(1)  # A connection refers to itself, so one that is dropped stays open.
             if not reach.is_plain:
                 must_end = must_end or (self._host.owns_process and self._may_have_left_more(reach))
                 is_taken = is_taken or bool(reach.opaque)
