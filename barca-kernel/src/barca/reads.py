@@ -31,6 +31,7 @@ GLOB = "glob"
 DATABASE = "database"
 VARIABLE = "variable"
 PACKAGE = "package"
+IMPORT_ORDER = "import order"  # Where a package's import stands among the project's set-up.
 ROOT = "root"  # The result spells out the project's path, so it is no good to a copy elsewhere.
 ONCE = "once"  # It never holds, so the result is good for one run. Its name says why.
 PROGRAM = "program"  # Another program that the step has started.

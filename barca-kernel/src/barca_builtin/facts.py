@@ -25,12 +25,13 @@ class FileFacts(NamedTuple):
     libraries: tuple[str, ...] = ()
     late_libraries: tuple[str, ...] = ()  # Those that are imported in a function or a block.
     is_inert: bool = False  # Besides importing, it only defines things.
-    changes_the_process: bool = (
-        False  # As it is imported, so a library may load otherwise after it.
-    )
+    changes_the_process: bool = False  # So a library may load otherwise after it is imported.
     steers_imports: bool = False  # One of its functions may do so.
-    # If a library may be imported after such a change, these are the ones that come before any.
-    imported_first: tuple[str, ...] | None = None
+    # The rest is for a pipeline file, with all that it imports.
+    imported_first: tuple[str, ...] = ()  # The libraries that come before any such change.
+    imports_after_a_change: bool = False  # Some other library may come after one.
+    # Each package, with how many changes come before it. It is empty if there are none at all.
+    changes_before: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def of(cls, source: SourceFile) -> FileFacts:

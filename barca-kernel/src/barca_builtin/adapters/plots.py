@@ -1,4 +1,4 @@
-"""Makes a project's `matplotlibrc` an input of each step that makes a figure, through any library."""
+"""Makes matplotlib's settings an input of each step that makes a figure, through any library."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from barca import observe, reads
-from barca_builtin.isolation.libraries import PLOT_SETTINGS
+from barca import reads
+from barca_builtin.isolation.plot_settings import settings_files
+from barca_builtin.runtime.observer import watching
 
 
 def adapt(module: ModuleType) -> None:
@@ -15,7 +16,9 @@ def adapt(module: ModuleType) -> None:
 
     @wraps(initialize)
     def noting_settings(*arguments: Any, **options: Any) -> None:
-        observe.read(reads.FILE, PLOT_SETTINGS)
+        if observer := watching():
+            for settings in settings_files(observer.layout.root):
+                observer.read_path(reads.FILE, settings)
         initialize(*arguments, **options)
 
     module.Figure.__init__ = noting_settings

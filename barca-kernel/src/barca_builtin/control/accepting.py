@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from barca import keys
+from barca import keys, reads
 from barca.errors import UsageError
 from barca.maintenance import turn
 from barca.model import Graph, Role
@@ -18,6 +18,7 @@ from barca.records import LAST_FAILURES, StepId
 from barca.runs import BASIS, Note, Request, Steering
 from barca_builtin.control.actions import Act, Options
 from barca_builtin.control.past import is_stored, selected
+from barca_builtin.tracking.read_sets import compact
 from barca_views import Document
 from barca_views.control import ACCEPTED, PINS
 from barca_views.lineage import node_named
@@ -106,6 +107,7 @@ def _judged(
             refused[key] = "an input or a declared variable has changed, or its period has ended"
         else:
             fields = dict(cache_key=step.cache_key, basis=step.basis, definition=node.definition)
+            fields["reads_json"] = _without_import_order(result)
             kept[key] = result._replace(node=node.id, uid=uid, **fields)  # type: ignore[arg-type]
     if kept and held.kind.cached:
         steps = _forecast(kernel, graph, node, {**old, **kept}).steps
@@ -113,6 +115,11 @@ def _judged(
     if not (kept := {key: result for key, result in kept.items() if key not in refused}):
         raise _changed_inputs(node, *next(iter(refused.items())))
     return kept, refused
+
+
+def _without_import_order(result: Result) -> str:
+    """That is a part of the code, and so of the edit that is being accepted."""
+    return compact([read for read in result.reads if read.kind != reads.IMPORT_ORDER])
 
 
 def _forecast(kernel: Kernel, graph: Graph, node: NodeSpec, held: Results) -> NodeReport:

@@ -20,15 +20,15 @@ def facts_of(module: Module, effects: Effects, order: ImportOrder, is_pipeline: 
             (libraries if statement.form == IMPORT else late).extend(
                 order.libraries(module, imported)
             )
-    return FileFacts(
+    facts = FileFacts(
         files=tuple(dict.fromkeys(other.file for other in files)),
         libraries=tuple(libraries),
         late_libraries=tuple(dict.fromkeys(late)),
         is_inert=all(_is_inert(statement, effects) for statement in module.statements),
         changes_the_process=not order.changes.isdisjoint(module.statements),
         steers_imports=module in order.steering,
-        imported_first=order.imported_first(module) if is_pipeline else None,
     )
+    return order.added_to(facts, module) if is_pipeline else facts
 
 
 def _is_inert(statement: Statement, effects: Effects) -> bool:

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from barca_builtin.facts import FileFacts
 from barca_builtin.index.effects import Effects
 from barca_builtin.index.modules import Module, Statement
 from barca_builtin.index.syntax.forms import CLASS, DEF, IMPORT, OTHER
 from barca_builtin.isolation.libraries import Effect, effect_of, steers_imports
 
 # Files often call these between their imports, and no library loads otherwise for it.
-_HARMLESS = ("logging.basicConfig", "logging.getLogger", "matplotlib.use")
-_WARNING_FILTERS = ("warnings.filterwarnings", "warnings.simplefilter")
+# That may hold for only one first argument.
+_HARMLESS_CALLS = {
+    "logging.basicConfig": None,
+    "logging.getLogger": None,
+    "matplotlib.use": "agg",
+    "warnings.filterwarnings": "ignore",
+    "warnings.simplefilter": "ignore",
+}
 
 
 class ImportOrder:
@@ -23,10 +31,10 @@ class ImportOrder:
         statements = (statement for module in modules for statement in module.statements)
         self.changes = set(filter(self._changes_the_process, statements))
 
-    def imported_first(self, entry: Module) -> tuple[str, ...] | None:
-        """The libraries that come before any change. None if no other may come after one."""
+    def added_to(self, facts: FileFacts, entry: Module) -> FileFacts:
+        """A pipeline file's facts, with those about the order of its imports."""
         if not (self.changes or self.steering):
-            return None
+            return facts
         modules, order = self._effects.timeline(entry)
         first, later, has_changed = list[str](), set[str](), False
         for statement in order:
@@ -39,7 +47,20 @@ class ImportOrder:
         if has_changed or not self.steering.isdisjoint(modules):
             for module in modules:
                 later.update(*(self.libraries(module, s.lazy_loads) for s in module.statements))
-        return tuple(first) if later.difference(first) else None
+        return facts._replace(
+            imported_first=tuple(first),
+            imports_after_a_change=bool(later.difference(first)),
+            changes_before=self._changes_before(order),
+        )
+
+    def _changes_before(self, order: Iterable[Statement]) -> tuple[tuple[str, int], ...]:
+        """Only of the changes that count for every node, so that no other edit makes one stale."""
+        count, before = 0, dict[str, int]()
+        for statement in order:
+            count += statement in self.changes and statement in self._effects.ambient
+            for name in self.libraries(statement.module, statement.loads):
+                before.setdefault(name.partition(".")[0], count)
+        return tuple(before.items()) if count else ()
 
     def libraries(self, module: Module, imported: Iterable[str]) -> list[str]:
         """Those of these names that are neither the project's, nor Python's, nor Barca's."""
@@ -92,13 +113,19 @@ class ImportOrder:
             return True
         if not statement.calls_now or statement in self._effects.drivers:
             return False
-        return not self._is_only_harmless(statement) and any(
-            effect_of(callee) is Effect.CHANGES or steers_imports(callee)
-            if isinstance(callee, str)
-            else bool(self.steering) and statement.form == OTHER
-            for callee in self._callees(statement)
-        )
+        if self._is_only_harmless(statement):
+            return False
+        return any(self._may_change_it(callee, statement) for callee in self._callees(statement))
+
+    def _may_change_it(self, callee: Statement | str, caller: Statement) -> bool:
+        if isinstance(callee, str):
+            return effect_of(callee) is Effect.CHANGES or steers_imports(callee)
+        return bool(self.steering) and caller.form == OTHER  # It may lead to such a function.
 
 
 def _is_harmless(callee: Statement | str, statement: Statement) -> bool:
-    return callee in _HARMLESS or (callee in _WARNING_FILTERS and "ignore" in statement.source)
+    if not isinstance(callee, str) or callee not in _HARMLESS_CALLS:
+        return False
+    first_arguments = re.findall(rf"\b{callee.rpartition('.')[2]}\(\s*([^,)]*)", statement.source)
+    wanted = _HARMLESS_CALLS[callee]
+    return not wanted or {text.strip("'\" ").lower() for text in first_arguments} == {wanted}

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from barca.model import NodeSpec, SourceFile
 from barca.observe import untracked
 from barca_builtin.facts import FileFacts
-from barca_builtin.isolation.libraries import PLOT_SETTINGS, PLOTTERS, can_be_held
+from barca_builtin.isolation.libraries import can_be_held
+from barca_builtin.isolation.plot_settings import PLOTTERS, settings_files
 
 
 class Imports:
     def __init__(self, sources: Mapping[str, SourceFile], root: str) -> None:
-        self._plot_settings = os.path.join(root, PLOT_SETTINGS)
+        self._root = root
         self._facts = {file: FileFacts.of(source) for file, source in sources.items()}
         self._closures: dict[str, dict[str, FileFacts]] = {}
 
@@ -24,19 +25,13 @@ class Imports:
         return any(facts.steers_imports for facts in self._facts.values())
 
     @cached_property
-    def are_left_to_steps(self) -> bool:
-        """Whether a step may do so and then import a library, which has to be new to it."""
-        has_late_ones = any(facts.late_libraries for facts in self._facts.values())
-        return has_late_ones and self.are_steered_by_steps
-
-    @cached_property
     def _allowed_ahead(self) -> set[str] | None:
         """None if the project does nothing that could make a module load otherwise."""
         facts = self._facts.values()
         if not any(each.changes_the_process or each.steers_imports for each in facts):
             return None
         named = {name for each in facts for name in (*each.libraries, *each.late_libraries)}
-        firsts = [each.imported_first for each in facts if each.imported_first is not None]
+        firsts = [each.imported_first for each in facts if each.imports_after_a_change]
         return named.intersection(*firsts)
 
     def may_come_ahead(self, module: str) -> bool:
@@ -50,7 +45,7 @@ class Imports:
         if not any(name in module for name in PLOTTERS):  # `pandas.plotting._matplotlib` too.
             return False
         with untracked():
-            return os.path.exists(self._plot_settings)
+            return any(map(os.path.exists, settings_files(self._root)))
 
     @cached_property
     def are_trivial(self) -> bool:
@@ -103,8 +98,21 @@ class Imports:
     def _can_hold(self, module: str) -> bool:
         return can_be_held(module) and self.may_come_ahead(module)
 
-    def get_in_the_way(self, imported: Iterable[str], file: str) -> bool:
+    def _has_to_come_first(self, file: str, imported: Collection[str]) -> bool:
+        """Whether it sets libraries up, and those files or their steps may have imported them."""
+        own = self._facts.get(file)
+        if not (own and own.imports_after_a_change):
+            return False
+        new = [facts for name, facts in self._closure(file).items() if name not in imported]
+        others = [self._facts[name] for name in imported if name in self._facts]
+        return any(facts.changes_the_process or facts.steers_imports for facts in new) or any(
+            set(facts.imported_first).difference(own.imported_first) for facts in others
+        )
+
+    def get_in_the_way(self, imported: Collection[str], file: str) -> bool:
         """Whether a process that has imported these files is other than this file would make it."""
+        if imported and file not in imported and self._has_to_come_first(file, imported):
+            return True
         if not (suspects := self._intrusive.keys() & imported):
             return False
         own = self._closure(file)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from enum import IntEnum
 from functools import cache
 
@@ -27,8 +28,12 @@ _HELD = _words("""
 # Other libraries import these to open a URL, a database or a file. fsspec must not be held: it
 # takes endpoints from the environment as it loads, and a project's `.env` may have yet to set them.
 DRIVERS = _words("fsspec psycopg psycopg2 pymysql s3fs xlrd xlsxwriter")
-# These read a file in the working folder as they load.
-PLOTTERS, PLOT_SETTINGS = ("matplotlib", "pylab", "seaborn"), "matplotlibrc"
+# How the variables start or end that they, and the native code under them, read as they load.
+_VARIABLE_STARTS = tuple(b"""
+    ARROW_ CUDA_ HDF5_ JOBLIB_ LOKY_ MATPLOTLIB MKL_ MPL NPY_ NUMPY_ OMP_ OPENBLAS_ PANDAS_ PILLOW_
+    POLARS_ PYDANTIC_ PYTORCH_ SCIPY_ SKLEARN_ TORCH_
+""".split())  # fmt: skip
+_VARIABLE_END = b"_THREADS"
 # These decide which file an import finds, or which settings a library finds as it loads.
 _STEER_IMPORTS = (
     "contextlib.chdir", "dotenv.", "os.chdir", "os.environ", "os.putenv", "site.",
@@ -90,6 +95,15 @@ def package_of(name: str) -> str:
 def can_be_held(module: str) -> bool:
     """Whether a worker may have it imported for steps that do not ask for it."""
     return module.partition(".")[0] in _HELD and ".experimental" not in module
+
+
+def load_time_variables() -> dict[bytes, bytes]:
+    variables: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]  # It is untapped.
+    return {
+        name: value
+        for name, value in variables.items()
+        if name.startswith(_VARIABLE_STARTS) or name.endswith(_VARIABLE_END)
+    }
 
 
 def steers_imports(member: str) -> bool:

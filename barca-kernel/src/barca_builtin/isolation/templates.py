@@ -17,7 +17,7 @@ from barca import reads
 from barca.jobs import Batch, Context, Host, Job, Lesson, Preparation
 from barca_builtin.facts import Facts
 from barca_builtin.isolation import generators, libraries
-from barca_builtin.isolation.ahead import ImportsAhead, imported_since, suits_any_step
+from barca_builtin.isolation.ahead import imported_since, suits_any_step
 from barca_builtin.isolation.footprint import Footprint
 from barca_builtin.isolation.imports import Imports
 from barca_builtin.runtime import leftovers
@@ -61,10 +61,10 @@ class Templates:
         self._stage = Stage.BARE
         self._is_in_use = False  # An executor that does not fork never calls `prepare`.
         self._seconds = 0.0  # Spent on preparing the job in hand.
-        self._ahead = ImportsAhead()
+        self._ahead = importer.ahead
         self._asked_ahead: set[str] = set()  # The modules that were imported ahead of the project,
         self._held: set[str] = set()  # and all the packages that this has brought in.
-        self._holds_nothing = False  # One of those has the name of a module of the project's.
+        self._holds_nothing = False  # The project has turned out to need its imports in order.
         self._lesson = Lesson()  # Its last fork's.
         self._inherited = 0  # How many modules it was forked with.
         self._footprint: Footprint | None = None
@@ -82,14 +82,18 @@ class Templates:
         if self._stage is not Stage.STEPS:
             if self._stage < Stage.PROJECT:
                 yield from self._prepare_libraries(job)
-            if self._import_the_project(batch):
+            is_imported = self._import_the_project(batch)
+            if self._ahead.came_too_early:
+                self._holds_nothing = True
+                yield Preparation.GO_BACK
+            if is_imported:
                 yield from self._prepare_steps(job)
         self._seconds = time.perf_counter() - start
 
     def lesson(self) -> Lesson:
         names = [*imported_since(self._inherited), *self._lesson.modules]
         if self._tenancy.has_undone_changes:  # The step may have made them for an import's sake.
-            names = [] if self.imports.are_left_to_steps else list(filter(suits_any_step, names))
+            names = [] if self.imports.are_steered_by_steps else list(filter(suits_any_step, names))
         own = set(filter(self._importer.file_of, {name.partition(".")[0] for name in names}))
         return Lesson(
             [name for name in names if name.partition(".")[0] not in own],
@@ -141,8 +145,8 @@ class Templates:
 
     def _holds_too_much(self) -> bool:
         """Whether a library would have come out otherwise, had it been imported after the project."""
-        if not self._asked_ahead:
-            return False
+        if not self._asked_ahead or self._holds_nothing:
+            return bool(self._asked_ahead)
         is_allowed = all(map(self.imports.may_come_ahead, self._asked_ahead))
         return not (is_allowed and self._held.isdisjoint(self.imports.top_level_names))
 
@@ -157,7 +161,7 @@ class Templates:
         return self._ahead.lacks_a_package_of(self.imports.held_libraries(job.node))
 
     def _learnt(self) -> list[str]:
-        if self._holds_nothing or self.imports.are_left_to_steps:
+        if self._holds_nothing or self.imports.are_steered_by_steps:
             return []
         names = filter(suits_any_step, self._lesson.modules)
         return [name for name in names if not self.imports.has_settings_for(name)]
@@ -172,7 +176,7 @@ class Templates:
         if self._stage is Stage.LIBRARIES:
             count = len(sys.modules)
             self._asked_ahead.update(name for name in wanted if name not in sys.modules)
-            self._ahead.make(wanted)
+            self._ahead.make(wanted, is_before_the_project=True)
             self._held.update(name for name in imported_since(count) if "." not in name)
             if self._holds_too_much():
                 self._holds_nothing = True

@@ -23,8 +23,9 @@ from barca.observe import paused, stand_in, untracked
 from barca.plugins import Cache, Plugins
 from barca.records import Read
 from barca_builtin.declared import forget
-from barca_builtin.isolation import libraries
+from barca_builtin.isolation.ahead import ImportsAhead
 from barca_builtin.isolation.footprint import Footprint
+from barca_builtin.isolation.plot_settings import PLOTTERS, settings_files
 from barca_builtin.pickling import ProjectModules, project_modules
 from barca_builtin.runtime.bytecode import compiled
 from barca_builtin.runtime.environment import Environment
@@ -49,6 +50,7 @@ class Importer:
         self.current: str | None = None
         self.environment: Environment
         self.footprint: Footprint | None = None  # In a process that may yet be forked.
+        self.ahead = ImportsAhead()
         self._search: list[str] = []
         self._in_library = False
         self._out_of_reach: tuple[object, dict[str, ModuleType]] = None, {}
@@ -191,6 +193,7 @@ class Importer:
             return
         caller = self.layout.relative(path) if path.startswith(os.sep) else ""
         parts = name.split(".")
+        self.ahead.claim(parts[0])
         names = [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
         files = [f for n in names + [f"{name}.{m}" for m in members] if (f := self.file_of(n))]
         unseen = dynamic or caller not in self.sources  # The static slice has not followed it.
@@ -200,8 +203,9 @@ class Importer:
             if unseen or file not in self.sources:
                 self.observer.read(MODULE, file)
         may_have_loaded_it = self.observer.is_importing and "matplotlib" in sys.modules
-        if not files and (parts[0] in libraries.PLOTTERS or may_have_loaded_it):
-            self.observer.read(reads.FILE, libraries.PLOT_SETTINGS)
+        if not files and (parts[0] in PLOTTERS or may_have_loaded_it):
+            for settings in settings_files(self.layout.root):
+                self.observer.read_path(reads.FILE, settings)
         if files and self.environment.by_module:
             self.environment.add(list(self.closure(files)))
         if unseen and parts[0] not in (*sys.stdlib_module_names, "barca", ""):

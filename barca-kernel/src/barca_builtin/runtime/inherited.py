@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from barca.model import NodeSpec
 from barca.records import Read
 from barca_builtin.facts import Facts
-from barca_builtin.isolation.libraries import PLOT_SETTINGS, PLOTTERS
+from barca_builtin.isolation.plot_settings import PLOTTERS, settings_files
 from barca_builtin.runtime.importer import Importer
 from barca_builtin.runtime.recording import MODULE
 
@@ -18,7 +18,8 @@ def inherited_reads(importer: Importer, node: NodeSpec, own: Iterable[Read] = ()
     shared = importer.observer.shared
     at_sites = list(shared.at_sites(Facts.of(node).sites))
     if not set(PLOTTERS).isdisjoint(node.code.packages):  # No node's code holds an import's site.
-        at_sites += [read for read in all_import_reads(importer) if read.name == PLOT_SETTINGS]
+        settings = set(map(importer.observer.name, settings_files(importer.layout.root)))
+        at_sites += [read for read in all_import_reads(importer) if read.name in settings]
     files = [read.name for read in (*at_sites, *own) if read.kind == MODULE]
     if shared.unhashed:
         files += shared.unhashed.intersection(importer.closure([node.file]))

@@ -117,7 +117,8 @@ class Runtime:
             is_the_same_run and node and node.id == tenant
         ):
             return False
-        if node and self.templates.imports.get_in_the_way(self.importer.modules, node.file):
+        imports = self.templates.imports
+        if node and not broken and imports.get_in_the_way(self.importer.modules, node.file):
             return False
         if not is_the_same_run and self._observer.shared.has_lost_its_footing(self._world.files):
             return False

@@ -47,6 +47,7 @@ class Intake:
         packages = {*node.code.packages, *(r.name for r in found if r.kind == reads.PACKAGE)}
         found = [read for read in found if read.kind != reads.PACKAGE]
         found += [world.look(reads.PACKAGE, name) for name in packages] + tables_read
+        found += parts.import_orders.reads_of(node) if packages else ()
         distinct = {read[:3]: self._as_kept(node, read) for read in found}
         kept = [distinct[key] for key in sorted(distinct)]
         counted = [read for read in kept if world.kind(read.kind).counts_in_version]

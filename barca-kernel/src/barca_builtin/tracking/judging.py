@@ -61,6 +61,10 @@ class Judge:
                 are_plain = False
                 if not self._parts.summarizer.holds(step.node, read):
                     yield f"what it wrote to {read.name} may have changed"
+            elif read.kind == reads.IMPORT_ORDER:
+                if not self._parts.import_orders.holds(read):
+                    are_plain = False
+                    yield world.kind(read.kind).describe(read)
             elif read.kind == reads.DATABASE or not world.holds(read):
                 are_plain = False
                 if problem := self._problem_with(step, read, writes, result):

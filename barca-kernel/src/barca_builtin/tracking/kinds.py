@@ -13,6 +13,7 @@ from barca.reads import ABSENT, ReadKind, World
 from barca.records import FileState, Read
 from barca_builtin.tracking import surroundings
 from barca_builtin.tracking.env_files import EnvFile, Lookup
+from barca_builtin.tracking.import_order import ImportOrder
 from barca_builtin.tracking.listings import NOT_LISTED, Seen, listed, listing_digest
 
 if TYPE_CHECKING:
@@ -183,6 +184,7 @@ READ_KINDS: dict[str, ReadKind] = {
     reads.DATABASE: Database(),
     reads.VARIABLE: Variable(),
     reads.PACKAGE: Package(),
+    reads.IMPORT_ORDER: ImportOrder(),
     reads.ROOT: Root(),
     reads.ONCE: Once(),
     reads.PROGRAM: surroundings.Program(),

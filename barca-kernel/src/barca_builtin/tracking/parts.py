@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from barca_builtin.tracking.databases import Databases
     from barca_builtin.tracking.file_reads import FileReads
     from barca_builtin.tracking.foresight import Foresight
+    from barca_builtin.tracking.import_order import ImportOrders
     from barca_builtin.tracking.marks import Marks
     from barca_builtin.tracking.ordering import Ordering
     from barca_builtin.tracking.outputs import Outputs
@@ -32,6 +33,12 @@ class Parts:
         from barca_builtin.tracking.read_sets import ReadSets
 
         return ReadSets(self.run)
+
+    @cached_property
+    def import_orders(self) -> ImportOrders:
+        from barca_builtin.tracking.import_order import ImportOrders
+
+        return ImportOrders(self.run.plan.graph)
 
     @cached_property
     def marks(self) -> Marks:
