@@ -791,7 +791,7 @@ def test_barca_tracker(new_project, kernel_with):
         """It trusts no result whose step has read a file."""
 
         commit = close = world_changed = lambda self: None
-        overtaken = frozenset
+        overtaken, waits_for = frozenset, str
 
         def before_attempts(self, steps):
             return True

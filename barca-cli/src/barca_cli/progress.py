@@ -28,7 +28,7 @@ class Progress:
         self.agent = agent
         self.live = console.is_screen(sys.stderr) and not (agent or debugging)
         # Under the debugger, steps print by themselves.
-        self.listens_to = set() if debugging else {"log", "log_draft"}
+        self.listens_to = set() if debugging else {"log", "log_draft", "run_waiting"}
         if self.live or agent:
             self.listens_to.add("step_finished")
         if self.live:
@@ -61,6 +61,8 @@ class Progress:
         elif event.type == "step_finished":
             self.running.pop(_name(event), None)
             self._finished(event)
+        elif event.type == "run_waiting":
+            console.note(f"note: waiting for {data['waits_for']}")
         elif event.type == "run_finished":
             self.running.clear()
             self._print("", end="")

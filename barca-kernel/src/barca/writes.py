@@ -40,6 +40,7 @@ class FileWrite(NamedTuple):
     is_through_link: bool = False  # The path is a link, and the step wrote to its target.
     is_whole: bool = False  # A named folder that held nothing but what the step wrote.
     is_elsewhere: bool = False  # It was written on another machine, and has to be put here.
+    was_cleared: bool = False  # The step removed what was there, before it wrote anything.
     attempt: int = 0  # The tracker fills this in.
     artifact: str = ""  # The name that a copy has in the artifact store, if one is kept.
 

@@ -74,6 +74,7 @@ if TYPE_CHECKING:
 
 # Steps that read what one another write may never come to rest, so the same ones get only a few tries.
 _MOST_REPEATS = 3
+_WAIT_SECONDS = 0.05
 
 
 class Run:
@@ -159,6 +160,8 @@ class Run:
         """Take the walk to its end. False if it has to start over."""
         try:
             self._walk.advance()
+            if self._dispatcher and self._journal.writable and self._has_waited():
+                return False
             while self._dispatcher and self._dispatcher.has_work:
                 self._turn(self._dispatcher)
             if self._dispatcher and (self._dispatcher.is_draining or self._find_overtaken()):
@@ -170,10 +173,27 @@ class Run:
                 self._turn(self._dispatcher)
             return False
 
-    def _turn(self, dispatcher: Dispatcher) -> None:
-        is_cancelled, journal = self._plan.request.cancelled, self._journal
-        if is_cancelled and is_cancelled():
+    def _has_waited(self) -> bool:
+        """For other runs that want other work in the same files."""
+        tracker, told = self._evidence.tracker, ""
+        while what := tracker.waits_for():
+            if what != told:
+                self._events.emit("run_waiting", waits_for=what)
+            told = what
+            self._check_cancelled()
+            time.sleep(_WAIT_SECONDS)
+        if told:
+            tracker.world_changed()
+            self._journal.catch_up()
+        return bool(told)
+
+    def _check_cancelled(self) -> None:
+        if (is_cancelled := self._plan.request.cancelled) and is_cancelled():
             raise cancellation()
+
+    def _turn(self, dispatcher: Dispatcher) -> None:
+        self._check_cancelled()
+        journal = self._journal
         journal.check_leases()
         dispatcher.send()
         assert self._supervisor

@@ -142,6 +142,18 @@ class Tracker(Protocol):
     def put_back(self, result: Result) -> str:
         """The step's lease is held now. Returns why it could not be done, or ""."""
 
+    def waits_for(self) -> str:
+        """The run has work. What it has to wait for before it starts any, or "".
+
+        It is asked until it says "". After a wait, the run decides all again.
+        """
+
+    def go_on_from(self, last: Result) -> str:
+        """Its step is about to get this result as `last_result()`, and to add to what that wrote.
+
+        Returns why it cannot, as in "has lost its file a.csv", or "".
+        """
+
     def before_attempts(self, steps: Mapping[StepId, Result | None]) -> bool:
         """These steps, with these current results, start when it returns.
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from barca import keys, reads
 from barca.errors import UsageError
+from barca.model import Take
 from barca.runs import Treatment
 from barca.writes import FileWrite, Role, TablesWrite, file_writes
 
@@ -56,6 +57,8 @@ def require_harmless_trial(kernel: Kernel, plan: Plan) -> None:
         if kernel.plugins.policy(node.options.freshness.name).pinned:
             freshness = node.options.freshness.name.title()
             held += [(freshness, result) for result in kernel.reader.current([id])]
+        if any(edge.take is Take.LAST for edge in node.inputs):
+            _require_nothing_added_to(kernel, node, read_below)
         for how, result in held:
             files = _uncopied_files(kernel, result, read_below)
             tables = _needed_tables(result, read_below)
@@ -66,6 +69,19 @@ def require_harmless_trial(kernel: Kernel, plan: Plan) -> None:
                     "Try it under an --env in which it writes to another path, "
                     "or make the value the default and refresh it.",
                 )
+
+
+def _require_nothing_added_to(kernel: Kernel, node: NodeSpec, read_below: ReadBelow) -> None:
+    """In a trial it starts from nothing, and what it has gathered may not be had again."""
+    for result in kernel.reader.current([node.id]):
+        tables = [TablesWrite.of(write) for write in result.writes if write.kind == reads.TABLES]
+        files = [w for w in file_writes(result.writes) if w.role in (Role.APPENDED, Role.REWRITTEN)]
+        gathered = [write.name for write in tables if write.written]
+        for name in gathered + [write.name for write in files if write.name in read_below()]:
+            raise UsageError(
+                f"{node.label} adds to {name}, and a trial would start that from nothing",
+                "Try it under an --env in which it writes to another path.",
+            )
 
 
 def _read_below(kernel: Kernel, graph: Graph, node: NodeSpec) -> ReadBelow:

@@ -100,8 +100,8 @@ def _files_in(tops: Iterable[str]) -> Iterator[str]:
 def _named_folder(name: str, left: Mapping[str, FileWrite], files: Files) -> FileWrite:
     inside = map(files.name, _files_in([files.path(name)]))
     is_whole = all(file in left or not is_in_plain_sight(os.path.basename(file)) for file in inside)
-    is_new = name in left and left[name].is_new
-    return FileWrite(name, FOLDER, Role.OUTPUT, is_new=is_new, is_whole=is_whole)
+    made = left.get(name) or FileWrite(name, FOLDER, Role.OUTPUT)
+    return made._replace(fingerprint=FOLDER, role=Role.OUTPUT, is_whole=is_whole)
 
 
 def _holds_a_secret(path: str) -> bool:

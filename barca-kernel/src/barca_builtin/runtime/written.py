@@ -218,17 +218,18 @@ class Written:
         if is_link and (is_new or touch.was_removed or not status):
             return FileWrite(name, LINK_TO + os.readlink(path), role, is_new=is_new)
         if not status:
-            return None if is_new else FileWrite(name, ABSENT, Role.REMOVED)
+            return None if is_new else FileWrite(name, ABSENT, Role.REMOVED, was_cleared=True)
         if stat.S_ISDIR(status.st_mode):
-            is_made = is_new or touch.was_removed
-            return FileWrite(name, FOLDER, role, is_new=is_new) if is_made else None
+            folder = FileWrite(name, FOLDER, role, is_new=is_new, was_cleared=touch.was_removed)
+            return folder if is_new or touch.was_removed else None
         now = stamp(status)
         if not stat.S_ISREG(status.st_mode) or (now == touch.before and name not in self.own):
             return None
         if touch.only_appended or name in self._read_first:
             role = Role.APPENDED if touch.only_appended else Role.REWRITTEN
         mode = stat.S_IMODE(status.st_mode)
-        return FileWrite(name, now, role, "", status.st_size, mode, is_new, is_link)
+        facts = status.st_size, mode, is_new, is_link
+        return FileWrite(name, now, role, "", *facts, was_cleared=touch.was_removed)
 
 
 def is_in_plain_sight(name: str) -> bool:

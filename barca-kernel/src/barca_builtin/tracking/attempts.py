@@ -26,6 +26,7 @@ class Attempts:
     def __init__(self, parts: Parts, judge: Judge, overtaking: Overtaking) -> None:
         self._parts, self._run, self._judge, self._overtaking = parts, parts.run, judge, overtaking
         self._local_file = os.path.join(parts.run.config.home, LOCAL_FILE)
+        self._trials = parts.run.plan.request.steering.trials
         self._starts: dict[StepId, Start] = {}
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
         self._to_repeat: set[StepId] = set()
@@ -42,9 +43,15 @@ class Attempts:
         if not (parts.has("marks") or config.is_scratch or os.path.exists(self._local_file)):
             if not any(current and current.writes_json for current in steps.values()):
                 return True
+        for step, current in steps.items() if self._trials else ():
+            if step.node in self._trials and step.key and not current:
+                parts.trials.refuse_a_key_of_its_own(step)
         if parts.has("serving"):
-            needed = [e for step in steps for e in parts.serving.needed_by(step, steps[step])]
-            unmade = [entry for entry in needed if not self._make_good(entry)]
+            needed = [(s, entry) for s in steps for entry in parts.serving.needed_by(s, steps[s])]
+            for step, entry in needed:
+                if entry in self._asked and entry.maker in self._judge.remade:
+                    self._do_without(step, entry.maker)
+            unmade = [entry for _, entry in needed if not self._make_good(entry)]
             if unmade:
                 parts.serving.start_over()
                 return False
@@ -75,7 +82,7 @@ class Attempts:
         self._asked.add(entry)
         if file and parts.outputs.has_copy(maker, file):
             try:
-                parts.restorer.put_back(maker, file, ())
+                parts.restorer.put_back(maker, file)
                 self._overtaking.wrote(maker.node, [file.name])
                 self._judge.world_changed()
                 return True
@@ -83,6 +90,19 @@ class Attempts:
                 pass
         self._judge.remade.add(maker)
         return False
+
+    def _do_without(self, step: StepId, maker: StepId) -> None:
+        """The maker is pinned, and so has not run again. It has to, as soon as it can."""
+        if step.node in self._trials:
+            self._parts.trials.refuse_to_change(step, maker)
+        self._parts.marks.spoil(maker)
+        reader, writer = (self._run.plan.graph.nodes[each.node].label for each in (step, maker))
+        self._run.warn(
+            "not_remade",
+            step.node,
+            f"{reader} found its own earlier changes in what {writer} wrote, since that is pinned "
+            "or Manual; unpin or refresh it",
+        )
 
     def _save_edits(self, step: StepId, current: Result) -> None:
         from barca.writes import Role, file_writes
@@ -101,11 +121,15 @@ class Attempts:
             # An outcome with no start time comes from a worker that died, or was killed.
             parts.marks.attempt_ended(step, are_writes_known=bool(outcome.started))
             self._judge.remade.discard(step)
-        if not (outcome.reads or outcome.writes or node.code.packages):
+        if not (outcome.reads or outcome.writes or node.code.packages or parts.has("increments")):
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
         effects, written = self._taken_in(node, step, outcome, start)
+        if parts.has("increments"):
+            effects = parts.increments.ended(step, effects, has_failed=bool(outcome.failure))
+        if step.node in self._trials:
+            parts.trials.refuse_reads_of_sinks(step, outcome.reads)
         if written:
             self._overtaking.wrote(node.id, written)
         if effects != _NO_EFFECTS:

@@ -292,6 +292,18 @@ class Databases:
                 return f"{_shown(mark.table, name)} was overwritten by {mark.node}"
         return None
 
+    def lacks_the_work(self, step: StepId, write: TablesWrite, up_to: int) -> bool:
+        """Whether its tables are gone, or were written by an attempt after this and after `up_to`."""
+        database, last = self.look(write.name), self.attempts(write.name).get(step_key(step))
+        if not write.written or database.stamp == ABSENT:
+            return bool(write.written)
+        if last is not None:
+            return not write.attempt <= last <= max(write.attempt, up_to)
+        catalog = self._catalog(database)
+        kept = [t for t in write.written - {ANY_TABLE} if write.changes[t] != Change.DROPPED]
+        is_there = (table in catalog and catalog[table].exists for table in kept)
+        return database.is_catalog_current and not all(is_there)
+
     def later_writers(self, node: str, write: TablesWrite) -> Iterator[TableMark]:
         written = write.written
         for mark in self._marks_of(write.name, {*written, ANY_TABLE}):
@@ -335,8 +347,7 @@ class Databases:
             self._put(database._replace(is_catalog_current=False))
         if unlisted - write.written:
             self._with_unrecorded_tables.add(name)
-        if write.written:
-            self._marks.put(_ATTEMPTS.part(ascii(name)), step_key(step), write.attempt)
+        self.note_attempt(step, write)
         is_asset = self._ordering.is_asset(step.node)
         for table in write.written:
             key, change = f"{table!a}\n{step.node}", write.changes[table]
@@ -351,6 +362,11 @@ class Databases:
             self._marks.put(table_marks, key, mark)
             if not old:
                 self._marks.derived.pop(("keys by table", name), None)
+
+    def note_attempt(self, step: StepId, write: TablesWrite) -> None:
+        if write.written:
+            self._marks.put(_ATTEMPTS.part(ascii(write.name)), step_key(step), write.attempt)
+            self._marks.note_places(step.node, self._run.config.env, [write.name])
 
     def as_kept(self, node: str, read: TablesRead, found: Database, position: int) -> TablesRead:
         """`found` is the file's state when the step opened it, and `position` the time then."""

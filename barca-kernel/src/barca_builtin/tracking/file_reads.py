@@ -29,6 +29,11 @@ def _leads_to(folder: str, names: Iterable[str]) -> bool:
     return any(f"{name}/".startswith(f"{folder}/") for name in names)
 
 
+def _is_of_a_key(sink: str, name: str) -> bool:
+    stem, ending = os.path.splitext(sink)
+    return name.startswith(stem + "_") and name.endswith(ending)
+
+
 class FileReads:
     def __init__(self, run: RunContext, marks: Marks, ordering: Ordering, outputs: Outputs) -> None:
         self._run, self._world = run, run.world
@@ -109,20 +114,26 @@ class FileReads:
         last = self._marks.last_of_file(name)
         return bool(last and not last.fingerprint and self._relation(node, last.node) in _AFTER)
 
-    def _find_sinks_below(self, node: str) -> list[str]:
-        graph, files, env = self._run.plan.graph, self._world.files, self._run.config.env
-        sinks = [sink for id in graph.below([node]) for sink in graph.nodes[id].options.sinks]
+    def _sinks_of(self, node: str) -> list[str]:
+        files, env = self._world.files, self._run.config.env
+        sinks = self._run.plan.graph.nodes[node].options.sinks
         paths = [files.path(sink.path.replace("{env}", env)) for sink in sinks]
         return [files.name(os.path.normpath(path)) for path in paths]
 
+    def _find_sinks_below(self, node: str) -> list[str]:
+        return [sink for id in self._run.plan.graph.below([node]) for sink in self._sinks_of(id)]
+
+    def is_sink_of(self, node: str, name: str) -> bool:
+        has_keys = bool(self._run.plan.graph.nodes[node].dimensions)
+        sinks = self._sinks_of(node)
+        return any(_leads_to(s, [name]) or (has_keys and _is_of_a_key(s, name)) for s in sinks)
+
     def _is_exported(self, node: str, name: str) -> bool:
         """Whether a path is a sink of the node or of one below it, is in one, or leads to one."""
-        for sink in self._sinks_below(node):
-            stem, ending = os.path.splitext(sink)
-            is_of_a_key = name.startswith(stem + "_") and name.endswith(ending)
-            if is_of_a_key or f"{sink}/".startswith(f"{name}/") or name.startswith(f"{sink}/"):
-                return True
-        return False
+        return any(
+            _is_of_a_key(sink, name) or _leads_to(name, [sink]) or _leads_to(sink, [name])
+            for sink in self._sinks_below(node)
+        )
 
     def without_later_work(self, node: str, read: Read) -> Read:
         """A listing as it is kept: without the names that would not count anyway."""

@@ -37,7 +37,7 @@ class Foresight:
 
     def _add(self, step: StepId, write: FileWrite, names: list[str]) -> None:
         self._put_back[write.name], self._makers[write.name] = write, step.node
-        if write.is_whole:
+        if write.fingerprint == FOLDER:
             self._changed.update(self._outputs.strays(step, write, names))
         name = write.name
         while name and name not in self._changed and not self._outputs.exists(name):

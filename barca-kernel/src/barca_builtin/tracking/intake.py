@@ -59,7 +59,7 @@ class Intake:
         from barca_builtin.tracking.putting_back import NotPutBack
 
         try:
-            self._parts.restorer.put_back(step, write._replace(is_whole=False), ())
+            self._parts.restorer.put_back(step, write)
         except NotPutBack as why:  # The next run tries again.
             self._parts.run.warn("output_not_put_back", step.node, str(why))
 

@@ -104,10 +104,12 @@ class Judge:
         parts, plugins = self._parts, self._world.plugins
         if step in self.remade:
             yield "a step below it has changed what it wrote, and has to run again"
+        files = []
         for write in writes:
             problem = None
             if write.kind == reads.LEFT:
                 left, names = FileWrite.of(write), (other.name for other in writes)
+                files.append(left)
                 if parts.outputs.standing(step, left, names) is Standing.TO_REMAKE:
                     problem = parts.outputs.problem(left)
                 elif parts.has("foresight") and parts.foresight.would_undo(step, left):
@@ -123,3 +125,5 @@ class Judge:
                 problem = f"no plugin can check its {write.kind} {write.name}"
             if problem:
                 yield problem
+        if files and (name := parts.outputs.leftover(step, files)):
+            yield f"file {name} is left from another attempt at it"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from barca.records import StateTable, StepId
@@ -30,6 +31,7 @@ class FileMark(NamedTuple):
     stamp: str  # The path's, just afterwards.
     role: str
     is_creator: bool  # At some time, the step made it where there was nothing.
+    has_cleared: bool  # At some time, the step removed what was there.
 
     @property
     def step(self) -> StepId:
@@ -40,6 +42,8 @@ _FILES = StateTable("files", FileMark)  # A part for each folder, by file and st
 # A part for each node. By key: when an attempt began whose writes are not known.
 _DIRTY = StateTable("dirty", int)
 _WRITING_NODES = StateTable("writing", bool)
+_PLACES = StateTable("places", list)  # By node and environment.
+_MOST_PLACES = 32
 _CLOCK = StateTable("clock", int)
 
 
@@ -117,11 +121,23 @@ class Marks:
         if not self.writes(node):
             self.put(_WRITING_NODES, node, True)
 
+    def places(self, node: str, env: str) -> list[str]:
+        """Some of the databases and files that it writes there. For keys, the files' folders."""
+        return self.table(_PLACES).get(f"{node}\n{env}", [])
+
+    def note_places(self, node: str, env: str, places: Iterable[str]) -> None:
+        known = self.places(node, env)
+        if new := sorted(set(places).difference(known))[: _MOST_PLACES - len(known)]:
+            self.put(_PLACES, f"{node}\n{env}", [*known, *new])
+
+    def spoil(self, step: StepId) -> None:
+        """What the step has written is no longer trusted."""
+        self.put(_DIRTY.part(step.node), step.key, self.tick())
+
     def mark_dirty(self, step: StepId) -> None:
         """An attempt is about to start. Until its writes are known, it may have made any."""
-        dirty = _DIRTY.part(step.node)
-        self._dirty_before.setdefault(step, self.table(dirty).get(step.key))
-        self.put(dirty, step.key, self.tick())
+        self._dirty_before.setdefault(step, self.dirtied_at(step) or None)
+        self.spoil(step)
 
     def attempt_ended(self, step: StepId, are_writes_known: bool) -> None:
         if step in self._dirty_before:
@@ -150,6 +166,18 @@ class Marks:
                 by_file.setdefault(key.partition("\n")[0], {})[mark.step] = mark
         return self._folders[folder]
 
+    def names_in(self, folder: str, step: StepId) -> list[str]:
+        """The paths there that the step has ever written to."""
+        from ast import literal_eval
+
+        files = self.in_folder(folder)
+        if (key := ("names by step", folder)) not in self.derived:
+            by_step = self.derived[key] = {}
+            for base, marks in files.items():
+                for each in marks:
+                    by_step.setdefault(each, []).append(os.path.join(folder, literal_eval(base)))
+        return list(self.derived[key].get(step, ()))
+
     def last_of_file(self, name: str) -> FileMark | None:
         return next(reversed(self.of_file(name).values()), None)
 
@@ -158,6 +186,11 @@ class Marks:
         marks = self.in_folder(folder).setdefault(ascii(base), {})
         if old := marks.get(mark.step):
             del marks[mark.step]  # They are kept in order of time.
-            mark = mark._replace(is_creator=mark.is_creator or old.is_creator)
+            mark = mark._replace(
+                is_creator=mark.is_creator or old.is_creator,
+                has_cleared=mark.has_cleared or old.has_cleared,
+            )
+        elif by_step := self.derived.get(("names by step", folder)):
+            by_step.setdefault(mark.step, []).append(name)
         marks[mark.step] = mark
         self.put(_FILES.part(ascii(folder)), f"{base!a}\n{step_key(mark.step)}", mark)

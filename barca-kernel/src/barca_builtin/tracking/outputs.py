@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from math import inf
 from typing import TYPE_CHECKING
@@ -43,7 +43,7 @@ class Outputs:
         if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
             return Standing.TO_REMAKE if self._is_undone(step, write) else Standing.HOLDS
         if self.is_as_written(write):
-            has_strays = write.is_whole and next(self.strays(step, write, all_names), None)
+            has_strays = write.fingerprint == FOLDER and any(self.strays(step, write, all_names))
             return Standing.TO_PUT_BACK if has_strays else Standing.HOLDS
         is_needed = (step, write.name) in self.needed
         last, is_intact = self.as_left(write.name), self.is_intact(step, write)
@@ -76,7 +76,7 @@ class Outputs:
         if self._marks.dirtied_at(step) > appended.attempt:
             return True
         is_missing = not step.key and not path_stamp(self._files, appended.name)
-        return is_missing and self._has_readers(step.node, [appended.name])
+        return is_missing and self.has_readers(step.node, [appended.name])
 
     def _is_undone(self, step: StepId, change: FileWrite) -> bool:
         """Whether a step above has made the file anew since this one changed or removed it."""
@@ -133,16 +133,16 @@ class Outputs:
     def is_read(self, node: str, write: FileWrite) -> bool:
         """Whether another node reads the file, or lists its folder."""
         names = write.name, os.path.dirname(write.name) or "."
-        return write.role is Role.UNNAMED and self._has_readers(node, names)
+        return write.role is Role.UNNAMED and self.has_readers(node, names)
 
-    def _has_readers(self, node: str, names: Iterable[str]) -> bool:
+    def has_readers(self, node: str, names: Iterable[str]) -> bool:
         readers = [id for name in names for id in READERS.part(ascii(name)).read(self._run.state)]
         after = Relation.BELOW, Relation.UNORDERED
         return any(self._ordering.relation(node, reader) in after for reader in readers)
 
     def strays(self, step: StepId, folder: FileWrite, all_names: Iterable[str]) -> Iterator[str]:
         """What the step's other attempts have added to a folder that held only this one's files."""
-        if self.is_intact(step, folder):
+        if not (folder.is_whole or self._has_cleared(step, folder)) or self.is_intact(step, folder):
             return
         wanted, dirtied_at = set(all_names), self._marks.dirtied_at(step)
         top = self._files.path(folder.name)
@@ -157,16 +157,36 @@ class Outputs:
                 if is_stray:
                     yield name
 
+    def _has_cleared(self, step: StepId, write: FileWrite) -> bool:
+        own = self._marks.of_file(write.name).get(step)
+        return bool(own and own.has_cleared)
+
+    def leftover(self, step: StepId, writes: Sequence[FileWrite]) -> str | None:
+        """A file of another attempt's, beside those that the step clears away one by one.
+
+        Only the step knows whether it would clear that one too.
+        """
+        names = {write.name for write in writes}
+        cleared = [w for w in writes if self._has_cleared(step, w) and not self.is_intact(step, w)]
+        remade = {write.name for write in cleared if write.fingerprint == FOLDER}  # See `strays`.
+        for folder in {os.path.dirname(write.name) for write in cleared} - remade:
+            for name in self._marks.names_in(folder, step):
+                if name not in names and (last := self.as_left(name)):
+                    if last.step == step and last.fingerprint and last.at > writes[0].attempt:
+                        return name
+        return None
+
     def adopt(self, step: StepId, write: FileWrite) -> None:
         """Another attempt has left the same there, which from now on counts as this one's."""
         if not self.is_intact(step, write):
             self.mark(step, write, self._marks.tick())
 
     def mark(self, step: StepId, write: FileWrite, at: int) -> None:
-        now, is_creator = path_stamp(self._files, write.name), write.is_new
+        now, history = path_stamp(self._files, write.name), (write.is_new, write.was_cleared)
         if write.role is Role.REMOVED and now != ABSENT:
             return  # Another step has made it again already.
-        mark = FileMark(
-            *step, write.attempt, at, write.fingerprint, now, str(write.role), is_creator
-        )
+        mark = FileMark(*step, write.attempt, at, write.fingerprint, now, str(write.role), *history)
         self._marks.mark_file(write.name, mark)
+        if write.is_plain_file and write.role in (Role.OUTPUT, Role.UNNAMED, Role.REWRITTEN):
+            place = (os.path.dirname(write.name) or ".") if step.key else write.name
+            self._marks.note_places(step.node, self._run.config.env, [place])

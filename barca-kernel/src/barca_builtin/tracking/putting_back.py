@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING
@@ -33,13 +33,13 @@ class Restorer:
         self._marks, self._ordering, self._outputs = marks, ordering, outputs
         self._set_aside: dict[str, list[str]] = {}  # By node.
 
-    def put_back(self, step: StepId, write: FileWrite, all_names: Iterable[str]) -> None:
+    def put_back(self, step: StepId, write: FileWrite, all_names: Sequence[str] = ()) -> None:
+        """Given the names of all that the step wrote, a folder also loses its strays."""
         try:
             self._make_folder(step, os.path.dirname(write.name))
             if write.fingerprint == FOLDER:
                 self._make_folder(step, write.name)
-                strays = self._outputs.strays(step, write, all_names) if write.is_whole else ()
-                for name in list(strays):
+                for name in list(self._outputs.strays(step, write, all_names) if all_names else ()):
                     self._remove_stray(step, name)
             else:
                 self._replace(step, write)

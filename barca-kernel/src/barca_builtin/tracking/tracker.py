@@ -53,6 +53,11 @@ class Tracker:
     def close(self) -> None:
         if self._parts.has("marks"):
             self._parts.marks.close()
+        if self._parts.has("turns"):
+            self._parts.turns.close()
+
+    def waits_for(self) -> str:
+        return self._parts.turns.waits_for()
 
     # Stored results
 
@@ -103,6 +108,9 @@ class Tracker:
         return ""
 
     # Attempts
+
+    def go_on_from(self, last: Result) -> str:
+        return self._parts.increments.go_on_from(last)
 
     def before_attempts(self, steps: Mapping[StepId, Result | None]) -> bool:
         return self._attempts.prepare(steps)

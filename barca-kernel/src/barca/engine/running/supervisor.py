@@ -53,7 +53,8 @@ class RunSupervisor:
         )
         if last is None or last.definition != node.spec.definition or is_refreshed or node.trial:
             return None
-        if problem := self._evidence.lost(last):
+        problem = self._evidence.lost(last)
+        if problem := problem or (last.writes_json and self._evidence.tracker.go_on_from(last)):
             message = f"the last result of {node.spec.label} {problem}, so it started from nothing"
             return self._warn("last_result_lost", node.spec.id, message)
         return last.blob
