@@ -35,6 +35,10 @@ PREFERENCES = {
 }
 
 
+class Gone(Exception):
+    pass
+
+
 class Firefox:
     def __init__(self, connection):
         self._stream = connection.makefile("rwb")
@@ -51,6 +55,12 @@ class Firefox:
         message = json.dumps([0, 0, f"WebDriver:{command}", parameters]).encode()
         self._stream.write(b"%d:%s" % (len(message), message)), self._stream.flush()
         _, _, error, result = self._receive()
+        if error and error["error"] in (
+            "no such window",
+            "no such frame",
+            "stale element reference",
+        ):
+            raise Gone(error)
         assert not error, error
         return result and result.get("value")
 
@@ -61,11 +71,22 @@ class Firefox:
     def click(self, selector):
         self.call("ElementClick", id=self.find(selector))
 
-    def wait_for(self, selector, text):
+    def text(self, selector):
         script = "return document.querySelector(arguments[0])?.textContent"
-        eventually(
-            lambda: text in (self.call("ExecuteScript", script=script, args=[selector]) or "")
-        )
+        return self.call("ExecuteScript", script=script, args=[selector]) or ""
+
+    def text_in_frame(self, selector):
+        """None if the frame has gone meanwhile, as it does when the page is drawn again."""
+        try:
+            self.call("SwitchToFrame", element=self.find("iframe"))
+            return self.text(selector)
+        except Gone:
+            return None
+        finally:
+            self.call("SwitchToFrame", id=None)
+
+    def wait_for(self, selector, text):
+        eventually(lambda: text in self.text(selector))
 
 
 @contextmanager

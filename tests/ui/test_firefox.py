@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from firefox import firefox
+from harness import eventually
 
 REPORT = """<p id="own"></p><script>
     try { parent.document.title } catch { own.textContent = "in a sandbox" }
@@ -33,10 +34,7 @@ def test_the_main_pages_in_firefox(server, tmp_path):
         browser.call("Back")
         browser.wait_for(".panel .badge", "Fresh")
         browser.click('.panel a[href^="#/node?"].button')
-        frame = browser.call("FindElement", using="css selector", value="iframe")
-        browser.call("SwitchToFrame", element=next(iter(frame.values())))
-        browser.wait_for("#own", "in a sandbox")
-        browser.call("SwitchToFrame", id=None)
+        eventually(lambda: browser.text_in_frame("#own") == "in a sandbox")
 
         browser.call("Navigate", url=f"{server.url}/ui/#/node?id=foxes&tab=partitions")
         browser.click('.month [aria-label="2026-03-02: Fresh"]')

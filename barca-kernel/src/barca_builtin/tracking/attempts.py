@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from barca import reads
@@ -15,8 +16,10 @@ from barca_builtin.tracking.state import LOCAL_FILE, RELEASED_DATABASES
 if TYPE_CHECKING:
     from barca.jobs import Outcome
     from barca.model import NodeSpec
+    from barca_builtin.tracking.increments import Increments
     from barca_builtin.tracking.parts import Parts
     from barca_builtin.tracking.serving import Absent
+    from barca_builtin.tracking.trials import Trial
 
 _NO_EFFECTS = Effects()
 _IN_A_NEW_PROJECT = Start()
@@ -26,7 +29,8 @@ class Attempts:
     def __init__(self, parts: Parts, judge: Judge, overtaking: Overtaking) -> None:
         self._parts, self._run, self._judge, self._overtaking = parts, parts.run, judge, overtaking
         self._local_file = os.path.join(parts.run.config.home, LOCAL_FILE)
-        self._trials = parts.run.plan.request.steering.trials
+        self._in_trial = parts.run.plan.request.steering.trials
+        self._increments: Increments | None = None
         self._starts: dict[StepId, Start] = {}
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
         self._to_repeat: set[StepId] = set()
@@ -36,16 +40,28 @@ class Attempts:
         if RELEASED_DATABASES.read(parts.run.state):
             parts.released.take_over_databases()
 
+    @cached_property
+    def _trial(self) -> Trial:
+        from barca_builtin.tracking.trials import Trial
+
+        return Trial(self._parts)
+
     # Before
+
+    def go_on_from(self, last: Result) -> str:
+        from barca_builtin.tracking.increments import Increments
+
+        self._increments = self._increments or Increments(self._parts)
+        return self._increments.go_on_from(last)
 
     def prepare(self, steps: Mapping[StepId, Result | None]) -> bool:
         parts, config = self._parts, self._run.config
         if not (parts.has("marks") or config.is_scratch or os.path.exists(self._local_file)):
             if not any(current and current.writes_json for current in steps.values()):
                 return True
-        for step, current in steps.items() if self._trials else ():
-            if step.node in self._trials and step.key and not current:
-                parts.trials.refuse_a_key_of_its_own(step)
+        for step, current in steps.items() if self._in_trial else ():
+            if step.node in self._in_trial and step.key and not current:
+                self._trial.refuse_a_key_of_its_own(step)
         if parts.has("serving"):
             needed = [(s, entry) for s in steps for entry in parts.serving.needed_by(s, steps[s])]
             for step, entry in needed:
@@ -93,8 +109,8 @@ class Attempts:
 
     def _do_without(self, step: StepId, maker: StepId) -> None:
         """The maker is pinned, and so has not run again. It has to, as soon as it can."""
-        if step.node in self._trials:
-            self._parts.trials.refuse_to_change(step, maker)
+        if step.node in self._in_trial:
+            self._trial.refuse_to_change(step, maker)
         self._parts.marks.spoil(maker)
         reader, writer = (self._run.plan.graph.nodes[each.node].label for each in (step, maker))
         self._run.warn(
@@ -121,15 +137,15 @@ class Attempts:
             # An outcome with no start time comes from a worker that died, or was killed.
             parts.marks.attempt_ended(step, are_writes_known=bool(outcome.started))
             self._judge.remade.discard(step)
-        if not (outcome.reads or outcome.writes or node.code.packages or parts.has("increments")):
+        if not (outcome.reads or outcome.writes or node.code.packages or self._increments):
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
         effects, written = self._taken_in(node, step, outcome, start)
-        if parts.has("increments"):
-            effects = parts.increments.ended(step, effects, has_failed=bool(outcome.failure))
-        if step.node in self._trials:
-            parts.trials.refuse_reads_of_sinks(step, outcome.reads)
+        if self._increments:
+            effects = self._increments.ended(step, effects, has_failed=bool(outcome.failure))
+        if step.node in self._in_trial:
+            self._trial.refuse_reads_of_sinks(step, outcome.reads)
         if written:
             self._overtaking.wrote(node.id, written)
         if effects != _NO_EFFECTS:

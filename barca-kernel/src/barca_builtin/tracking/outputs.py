@@ -168,10 +168,15 @@ class Outputs:
         """
         names = {write.name for write in writes}
         cleared = [w for w in writes if self._has_cleared(step, w) and not self.is_intact(step, w)]
-        remade = {write.name for write in cleared if write.fingerprint == FOLDER}  # See `strays`.
-        for folder in {os.path.dirname(write.name) for write in cleared} - remade:
+        whole = [w for w in writes if w.is_whole] + [w for w in cleared if w.fingerprint == FOLDER]
+        swept = tuple([write.name + os.sep for write in whole])  # See `strays`.
+        for folder in {os.path.dirname(write.name) for write in cleared}:
             for name in self._marks.names_in(folder, step):
-                if name not in names and (last := self.as_left(name)):
+                if (
+                    name not in names
+                    and not name.startswith(swept)
+                    and (last := self.as_left(name))
+                ):
                     if last.step == step and last.fingerprint and last.at > writes[0].attempt:
                         return name
         return None

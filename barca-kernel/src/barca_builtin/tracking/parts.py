@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from barca_builtin.tracking.file_reads import FileReads
     from barca_builtin.tracking.foresight import Foresight
     from barca_builtin.tracking.import_order import ImportOrders
-    from barca_builtin.tracking.increments import Increments
     from barca_builtin.tracking.marks import Marks
     from barca_builtin.tracking.ordering import Ordering
     from barca_builtin.tracking.outputs import Outputs
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from barca_builtin.tracking.released import Released
     from barca_builtin.tracking.serving import Serving
     from barca_builtin.tracking.summarizing import Summarizer
-    from barca_builtin.tracking.trials import Trials
-    from barca_builtin.tracking.turns import Turns
 
 
 class Parts:
@@ -102,21 +99,3 @@ class Parts:
         from barca_builtin.tracking.summarizing import Summarizer
 
         return Summarizer(self.ordering, lambda: self.marks, lambda: self.databases)
-
-    @cached_property
-    def increments(self) -> Increments:
-        from barca_builtin.tracking.increments import Increments
-
-        return Increments(self)
-
-    @cached_property
-    def trials(self) -> Trials:
-        from barca_builtin.tracking.trials import Trials
-
-        return Trials(self)
-
-    @cached_property
-    def turns(self) -> Turns:
-        from barca_builtin.tracking.turns import Turns
-
-        return Turns(self)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from barca.model import NodeSpec
     from barca.protocols import Effects, RunContext
     from barca_builtin.tracking.attempts import Attempts
+    from barca_builtin.tracking.turns import Turns
 
 
 class Tracker:
@@ -31,6 +32,7 @@ class Tracker:
         self._parts = Parts(run)
         self._judge = Judge(self._parts)
         self._overtaking = Overtaking(self._parts, self._judge)
+        self._turns: Turns | None = None
 
     @cached_property
     def _attempts(self) -> Attempts:
@@ -53,11 +55,14 @@ class Tracker:
     def close(self) -> None:
         if self._parts.has("marks"):
             self._parts.marks.close()
-        if self._parts.has("turns"):
-            self._parts.turns.close()
+        if self._turns:
+            self._turns.close()
 
     def waits_for(self) -> str:
-        return self._parts.turns.waits_for()
+        from barca_builtin.tracking.turns import Turns
+
+        self._turns = self._turns or Turns(self._parts)
+        return self._turns.waits_for()
 
     # Stored results
 
@@ -110,7 +115,7 @@ class Tracker:
     # Attempts
 
     def go_on_from(self, last: Result) -> str:
-        return self._parts.increments.go_on_from(last)
+        return self._attempts.go_on_from(last)
 
     def before_attempts(self, steps: Mapping[StepId, Result | None]) -> bool:
         return self._attempts.prepare(steps)

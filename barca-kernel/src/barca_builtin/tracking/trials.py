@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _ELSEWHERE = "Try it under an --env in which it writes to another path."
 
 
-class Trials:
+class Trial:
     """Each method is for a step that the trial reaches."""
 
     def __init__(self, parts: Parts) -> None:
