@@ -181,6 +181,13 @@ def test_a_table_that_was_changed_while_it_was_pinned_is_made_again_afterwards(p
     assert kernel.get("rows") == 2
 
 
+def test_a_dry_run_foresees_that_a_table_is_made_again_for_the_step_that_changes_it(project):
+    project.pipeline(CLEANING)
+    project.get("rows"), project.edit("= -10", "= 0")
+    assert {cache["state"] for cache in project.status().values()} == {"stale"}
+    assert project.json("get", "rows")["steps_executed"] == 3
+
+
 def test_a_trial_does_not_change_a_manual_asset_s_table(project, kernel):
     project.pipeline(CLEANING.replace("@asset\n", "@asset(freshness=Manual)\n"))
     kernel.get("rows", refresh=["load"])

@@ -166,7 +166,7 @@ class Run:
                 self._turn(self._dispatcher)
             if self._dispatcher and (self._dispatcher.is_draining or self._find_overtaken()):
                 return False
-            return self._is_complete()
+            return self._is_foreseen() and self._is_complete()
         except Restart:
             while self._dispatcher and self._dispatcher.is_busy:
                 self._dispatcher.is_draining = True
@@ -260,6 +260,14 @@ class Run:
             before.append(found)
             self._overtaken = set(found)
         return bool(self._overtaken)
+
+    def _is_foreseen(self) -> bool:
+        """In a dry run: False if a step that would run needs one above it to run again first."""
+        if self._journal.writable or not self._evidence.has_tracker:
+            return True
+        steps = (step for node in self._walk.nodes.values() for step in node.steps.values())
+        pending = {step.id: step.current for step in steps if step.status is StepStatus.PENDING}
+        return not pending or self._evidence.tracker.before_attempts(pending)
 
     def _is_complete(self) -> bool:
         """Whether the caller can have all that it will ask for."""

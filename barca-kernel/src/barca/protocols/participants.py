@@ -158,6 +158,7 @@ class Tracker(Protocol):
         """These steps, with these current results, start when it returns.
 
         False says that a step above them has to run first, and the run is to decide all again.
+        A dry run asks too, of the steps that it would start, and nothing may then be changed.
         """
 
     def record(self, step: StepId, outcome: Outcome, overlapped: bool) -> Effects:

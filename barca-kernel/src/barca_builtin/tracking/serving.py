@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,20 @@ class Serving:
                 for entry in [e for found in entries or by_key.values() for e in found]:
                     if self._is_needed(entry, step, current, is_new):
                         yield entry
+
+    def to_remake(
+        self, served: Iterable[Result], steps: Mapping[StepId, Result | None]
+    ) -> set[StepId]:
+        """For a dry run: which of the served steps would have to run again for those to start."""
+        self.start_over()
+        for result in served:
+            self.differs(result)
+        return {
+            entry.maker
+            for step, current in (steps.items() if self._absent else ())
+            for entry in self.needed_by(step, current)
+            if not (entry.file and self._outputs.has_copy(entry.maker, entry.file))
+        }
 
     def _go_key_by_key(self, step: StepId, maker: str) -> bool:
         node = self._nodes[step.node]

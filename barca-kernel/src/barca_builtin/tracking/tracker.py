@@ -33,6 +33,7 @@ class Tracker:
         self._judge = Judge(self._parts)
         self._overtaking = Overtaking(self._parts, self._judge)
         self._turns: Turns | None = None
+        self._would_serve: list[Result] = []  # In this pass of a dry run.
 
     @cached_property
     def _attempts(self) -> Attempts:
@@ -92,6 +93,7 @@ class Tracker:
     def has_to_put_back(self, result: Result) -> bool:
         if self._run.plan.request.is_dry:
             self._parts.foresight.would_serve(result)
+            self._would_serve.append(result)
             return False
         return self._parts.serving.differs(result)
 
@@ -118,7 +120,13 @@ class Tracker:
         return self._attempts.go_on_from(last)
 
     def before_attempts(self, steps: Mapping[StepId, Result | None]) -> bool:
-        return self._attempts.prepare(steps)
+        if not self._run.plan.request.is_dry:
+            return self._attempts.prepare(steps)
+        served, self._would_serve = self._would_serve, []
+        to_remake = self._parts.serving.to_remake(served, steps) if served else set()
+        is_foreseen = to_remake <= self._judge.remade
+        self._judge.remade |= to_remake
+        return is_foreseen
 
     def record(self, step: StepId, outcome: Outcome, overlapped: bool) -> Effects:
         if outcome.reads:
