@@ -1,5 +1,6 @@
 """What a trial or another environment writes never reaches a plain run."""
 
+import re
 import signal
 
 import pytest
@@ -108,10 +109,27 @@ def test_a_step_can_start_a_trial_of_what_its_own_run_has(project):
     assert project.run("sweep") == "2 default"
 
 
+def test_the_trials_that_a_step_starts_take_turns_with_one_another(project):
+    project.pipeline(
+        MODEL.replace("PATH", "'model.txt'")
+        + """
+    import subprocess, sys, time
+    @asset(inputs={"path": model})
+    def score(path): time.sleep(0.1); return int(Path(path).read_text().split()[0])
+    @task(inputs={"_score": score})
+    def sweep(_score):
+        command = [sys.executable, "-m", "barca_cli", "get", "score", "-o", "value", "--param"]
+        started = [subprocess.Popen([*command, f"k={k}"], stdout=-1) for k in (2, 3, 4)]
+        return [int(each.communicate()[0]) for each in started]
+    """
+    )
+    assert project.run("sweep") == [2, 3, 4]
+
+
 def test_a_trial_of_an_asset_that_adds_to_a_table_is_refused(project, kernel, refused):
     project.pipeline(LOADER), project.write("n.txt", "3")
     kernel.get("total")
-    assert "load adds to a.db" in refused(kernel.get, "total", params={"k": 100})
+    assert "load may add to a.db" in refused(kernel.get, "total", params={"k": 100})
 
 
 def test_a_trial_above_an_asset_that_adds_to_a_file_is_refused(project, kernel, refused):
@@ -126,11 +144,10 @@ def test_a_trial_above_an_asset_that_adds_to_a_file_is_refused(project, kernel, 
         @asset(inputs={"_count": gathered})
         def text(_count): return open("all.txt").read()
     """)
-    project.write("feed.txt", "a"), kernel.get("text")
-    assert kernel.get("text", params={"k": 2}) == "aa"  # So far there is a copy of the file.
-    project.write("feed.txt", "b")
+    for line in "ab":
+        project.write("feed.txt", line), kernel.get("text")
+        assert "gathered may add to all.txt" in refused(kernel.get, "text", params={"k": 2})
     assert kernel.get("text") == "ab"
-    assert "gathered adds to all.txt" in refused(kernel.get, "text", params={"k": 2})
 
 
 def test_an_incremental_asset_starts_again_once_its_table_is_not_its_own(project, kernel):
@@ -158,6 +175,47 @@ def test_an_incremental_asset_goes_on_after_its_own_failure(project, kernel):
     project.write("n.txt", "2 "), project.write("fail", "")
     kernel.get("total"), kernel.get("total")
     assert project.all_calls() == ["None", "2", "2", "2"]
+
+
+def test_a_cache_that_is_deleted_costs_an_incremental_asset_nothing(project):
+    project.pipeline("""
+        from barca import last_result
+        from db import sql
+        @asset(inputs={"seen": last_result()})
+        def seen(seen):
+            sql("create table if not exists cache (v)"), sql("insert into cache values (1)")
+            return [*(seen or []), open("n.txt").read()]
+    """)
+    project.write("n.txt", "1"), project.get("seen")
+    project.write("n.txt", "2"), (project.root / "a.db").unlink()
+    assert "went on from its last result" in project.barca("get").stderr
+    assert project.get("seen") == ["1", "2"]
+
+
+def test_environments_go_on_in_tables_of_their_own(project):
+    source = re.sub(r" t\b", " {T}", LOADER.replace('sql("', 'sql(f"'))
+    project.pipeline("\n    import os\n    T = os.environ['BARCA_ENV'] + '_t'" + source)
+    project.write("n.txt", "3")
+    assert [project.get("total", "--env", env) for env in "abab"] == [6] * 4
+    assert project.all_calls().count("None") == 2
+
+
+def test_an_interrupted_incremental_asset_keeps_its_earlier_files(project):
+    project.pipeline("""
+        import os, shutil
+        from barca import last_result
+        @asset(inputs={"last": last_result()})
+        def parts(last):
+            if last is None: shutil.rmtree("parts", ignore_errors=True), os.mkdir("parts")
+            open(f"parts/{open('n.txt').read()}", "w").close()
+            if unseen("die"): os._exit(1)
+            return "parts"
+    """)
+    project.write("n.txt", "1"), project.get("parts"), project.get("parts", "--refresh", "parts")
+    project.write("n.txt", "2"), project.get("parts")
+    project.write("n.txt", "3"), project.write("die", "yes"), project.barca("get", code=1)
+    project.write("n.txt", "4"), project.write("die", ""), project.get("parts")
+    assert {"1", "2", "4"} <= {path.name for path in project.root.glob("parts/*")}
 
 
 CLEANING = """

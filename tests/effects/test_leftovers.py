@@ -55,3 +55,10 @@ def test_a_step_that_clears_nothing_keeps_the_files_of_its_trials(project, kerne
     kernel.get("chunks"), kernel.get("chunks", params={"n": 4}), project.calls()
     kernel.get("chunks")
     assert (len(list(project.root.glob("chunks/*"))), project.calls()) == (4, [])
+
+
+def test_a_step_that_removes_its_own_file_first_is_not_run_again_after_a_trial(project, kernel):
+    write_chunks(project, "os.makedirs('chunks', exist_ok=True); Path('chunks/0.txt').unlink(True)")
+    kernel.get("chunks"), kernel.get("chunks", params={"n": 4}), project.calls()
+    kernel.get("chunks")
+    assert project.calls() == []

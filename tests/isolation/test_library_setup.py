@@ -127,3 +127,14 @@ def test_plots_follow_the_settings_that_a_variable_leads_to(
     for size in 7, 22:
         project.write(file, f"font.size: {size}")
         assert kernel.get("size") == size
+
+
+def test_files_that_share_their_set_up_share_a_process(project):
+    project.write("settings.py", f"import os\nfrom witness import called\ncalled('import')\n{SET}")
+    for file, library, numbers in ("even.py", "yaml", (0, 2)), ("odd.py", "orjson", (1, 3)):
+        steps = [
+            f"@asset(inputs={{'x': 'n{n - 1}'}})\ndef n{n}(x=0): return x + 1\n" for n in numbers
+        ]
+        source = f"import {library}\nimport settings\nimport dateutil\n" + "".join(steps)
+        project.pipeline(source.replace("inputs={'x': 'n-1'}", ""), file)
+    assert (project.get("n3"), project.calls()) == (4, ["import"])

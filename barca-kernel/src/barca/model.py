@@ -170,6 +170,10 @@ class NodeSpec(NamedTuple):
         """The other nodes that it needs."""
         return list(dict.fromkeys([e.upstream for e in self.inputs if e.upstream != self.id]))
 
+    @property
+    def takes_its_last_result(self) -> bool:
+        return any(edge.take is Take.LAST for edge in self.inputs)
+
     def with_code(self, code: Code, definition: str = "") -> NodeSpec:
         """As `_replace`, in a third of the time. Indexing does this twice to every node."""
         return _new(NodeSpec, (*self[:-2], code, definition))

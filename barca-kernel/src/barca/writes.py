@@ -85,6 +85,11 @@ class TablesWrite(NamedTuple):
     def written(self) -> set[str]:
         return {table for table, change in self.changes.items() if change != Change.ENSURED}
 
+    @property
+    def kept(self) -> set[str]:
+        """Those that it has written and not dropped."""
+        return {table for table in self.written if self.changes[table] != Change.DROPPED}
+
     def as_write(self) -> Write:
         changes = {table: str(change) for table, change in self.changes.items()}
         return Write(reads.TABLES, self.name, "", [changes, self.redefines, self.attempt])

@@ -57,6 +57,10 @@ class Effects(NamedTuple):
     version: str = ""  # A digest of the reads that count in the result's version.
     content: Sequence[str] = ()  # What stands beside the value's bytes, even under `cutoff=True`.
 
+    @property
+    def writes(self) -> list[Write]:
+        return [Write(*fields) for fields in json.loads(self.writes_json or "[]")]
+
 
 class Result(NamedTuple):
     """What one step gave, once. `(node, cache_key, uid)` identifies it, and it never changes."""

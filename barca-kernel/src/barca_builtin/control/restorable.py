@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from barca import keys, reads
 from barca.errors import UsageError
-from barca.model import Take
 from barca.runs import Treatment
 from barca.writes import FileWrite, Role, TablesWrite, file_writes
 
@@ -57,7 +56,7 @@ def require_harmless_trial(kernel: Kernel, plan: Plan) -> None:
         if kernel.plugins.policy(node.options.freshness.name).pinned:
             freshness = node.options.freshness.name.title()
             held += [(freshness, result) for result in kernel.reader.current([id])]
-        if any(edge.take is Take.LAST for edge in node.inputs):
+        if node.takes_its_last_result:
             _require_nothing_added_to(kernel, node, read_below)
         for how, result in held:
             files = _uncopied_files(kernel, result, read_below)
@@ -75,11 +74,14 @@ def _require_nothing_added_to(kernel: Kernel, node: NodeSpec, read_below: ReadBe
     """In a trial it starts from nothing, and what it has gathered may not be had again."""
     for result in kernel.reader.current([node.id]):
         tables = [TablesWrite.of(write) for write in result.writes if write.kind == reads.TABLES]
-        files = [w for w in file_writes(result.writes) if w.role in (Role.APPENDED, Role.REWRITTEN)]
         gathered = [write.name for write in tables if write.written]
-        for name in gathered + [write.name for write in files if write.name in read_below()]:
+        for write in file_writes(result.writes):
+            is_on_the_side = write.role in (Role.APPENDED, Role.ASIDE, Role.REMOVED)
+            if not is_on_the_side or write.name in read_below():
+                gathered.append(write.name)
+        for name in gathered:
             raise UsageError(
-                f"{node.label} adds to {name}, and a trial would start that from nothing",
+                f"{node.label} may add to {name}, and a trial would start that from nothing",
                 "Try it under an --env in which it writes to another path.",
             )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from barca.model import NodeSpec, SourceFile
@@ -103,11 +103,17 @@ class Imports:
         own = self._facts.get(file)
         if not (own and own.imports_after_a_change):
             return False
-        new = [facts for name, facts in self._closure(file).items() if name not in imported]
-        others = [self._facts[name] for name in imported if name in self._facts]
-        return any(facts.changes_the_process or facts.steers_imports for facts in new) or any(
-            set(facts.imported_first).difference(own.imported_first) for facts in others
+        closure = self._closure(file)
+        if any(
+            facts.changes_the_process for name, facts in closure.items() if name not in imported
+        ):
+            return True
+        named = _packages(
+            n for facts in closure.values() for n in facts.libraries + facts.late_libraries
         )
+        others = [self._facts[name] for name in imported if name in self._facts]
+        early = _packages(name for facts in others for name in facts.imported_first)
+        return not early.isdisjoint(named - _packages(own.imported_first))
 
     def get_in_the_way(self, imported: Collection[str], file: str) -> bool:
         """Whether a process that has imported these files is other than this file would make it."""
@@ -121,3 +127,7 @@ class Imports:
             not facts.is_inert or not all(can_be_held(n) or n in libraries for n in facts.libraries)
             for facts in map(self._intrusive.__getitem__, suspects - own.keys())
         )
+
+
+def _packages(modules: Iterable[str]) -> set[str]:
+    return {module.partition(".")[0] for module in modules}

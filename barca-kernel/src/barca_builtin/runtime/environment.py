@@ -9,6 +9,9 @@ from contextlib import contextmanager
 
 Changes = dict[str, str | None]
 _NO_CHANGES: Changes = {}
+DEPTH = (
+    "BARCA_DEPTH"  # It is 1 in a step, 2 in a step of a command that a step has started, and so on.
+)
 
 
 def _raw() -> dict[bytes, bytes]:

@@ -62,7 +62,9 @@ class Runtime:
         self._node: NodeSpec | None = None  # Of the job that is running.
 
         if host.owns_process:
-            environment.replace({**context.environ, INSIDE_STEP: context.root})
+            depth = str(int(context.environ.get(environment.DEPTH) or 0) + 1)
+            own = {INSIDE_STEP: context.root, environment.DEPTH: depth}
+            environment.replace({**context.environ, **own})
         else:
             from barca_builtin.runtime.borrowing import borrow_process
 

@@ -30,7 +30,6 @@ class Attempts:
         self._parts, self._run, self._judge, self._overtaking = parts, parts.run, judge, overtaking
         self._local_file = os.path.join(parts.run.config.home, LOCAL_FILE)
         self._in_trial = parts.run.plan.request.steering.trials
-        self._increments: Increments | None = None
         self._starts: dict[StepId, Start] = {}
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
         self._to_repeat: set[StepId] = set()
@@ -46,13 +45,13 @@ class Attempts:
 
         return Trial(self._parts)
 
-    # Before
-
-    def go_on_from(self, last: Result) -> str:
+    @cached_property
+    def increments(self) -> Increments:
         from barca_builtin.tracking.increments import Increments
 
-        self._increments = self._increments or Increments(self._parts)
-        return self._increments.go_on_from(last)
+        return Increments(self._parts)
+
+    # Before
 
     def prepare(self, steps: Mapping[StepId, Result | None]) -> bool:
         parts, config = self._parts, self._run.config
@@ -137,13 +136,14 @@ class Attempts:
             # An outcome with no start time comes from a worker that died, or was killed.
             parts.marks.attempt_ended(step, are_writes_known=bool(outcome.started))
             self._judge.remade.discard(step)
-        if not (outcome.reads or outcome.writes or node.code.packages or self._increments):
+        may_carry_writes = "increments" in vars(self)
+        if not (outcome.reads or outcome.writes or node.code.packages or may_carry_writes):
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
         effects, written = self._taken_in(node, step, outcome, start)
-        if self._increments:
-            effects = self._increments.ended(step, effects, has_failed=bool(outcome.failure))
+        if (written or may_carry_writes) and node.takes_its_last_result:
+            effects = self.increments.ended(step, effects, has_failed=bool(outcome.failure))
         if step.node in self._in_trial:
             self._trial.refuse_reads_of_sinks(step, outcome.reads)
         if written:

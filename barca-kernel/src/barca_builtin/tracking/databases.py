@@ -18,6 +18,7 @@ from barca.writes import ANY_TABLE, Change, TablesRead, TablesWrite
 from barca_builtin.tracking.marks import Marks, step_key
 from barca_builtin.tracking.ordering import Ordering, Relation
 from barca_builtin.tracking.stamps import LOG_ENDINGS, database_stamp
+from barca_builtin.tracking.state import READERS
 
 if TYPE_CHECKING:
     from barca.protocols import RunContext
@@ -292,17 +293,14 @@ class Databases:
                 return f"{_shown(mark.table, name)} was overwritten by {mark.node}"
         return None
 
-    def lacks_the_work(self, step: StepId, write: TablesWrite, up_to: int) -> bool:
-        """Whether its tables are gone, or were written by an attempt after this and after `up_to`."""
-        database, last = self.look(write.name), self.attempts(write.name).get(step_key(step))
-        if not write.written or database.stamp == ABSENT:
-            return bool(write.written)
-        if last is not None:
-            return not write.attempt <= last <= max(write.attempt, up_to)
+    def are_all_gone(self, write: TablesWrite) -> bool:
+        """Whether none of the tables that it left is there."""
+        database, tables = self.look(write.name), write.kept
+        if not tables or database.stamp == ABSENT:
+            return bool(tables)
         catalog = self._catalog(database)
-        kept = [t for t in write.written - {ANY_TABLE} if write.changes[t] != Change.DROPPED]
-        is_there = (table in catalog and catalog[table].exists for table in kept)
-        return database.is_catalog_current and not all(is_there)
+        there = {table for table, entry in catalog.items() if entry.exists}
+        return database.is_catalog_current and not _overlap(tables, there)
 
     def later_writers(self, node: str, write: TablesWrite) -> Iterator[TableMark]:
         written = write.written
@@ -366,7 +364,7 @@ class Databases:
     def note_attempt(self, step: StepId, write: TablesWrite) -> None:
         if write.written:
             self._marks.put(_ATTEMPTS.part(ascii(write.name)), step_key(step), write.attempt)
-            self._marks.note_places(step.node, self._run.config.env, [write.name])
+            self._marks.note_place(step.node, write.name)
 
     def as_kept(self, node: str, read: TablesRead, found: Database, position: int) -> TablesRead:
         """`found` is the file's state when the step opened it, and `position` the time then."""
@@ -382,6 +380,8 @@ class Databases:
 
     def note_reader(self, node: str, read: TablesRead, written: Collection[str]) -> None:
         self._readers.add((node, read.name, tuple(read.tables), frozenset(written)))
+        if self._marks.has_writers():
+            self._run.state.put(READERS.part(ascii(read.name)), node, 1)
 
     def come_to_rest(self) -> None:
         """No step is running, so every file's tables can be listed, and readers matched to writers."""

@@ -29,13 +29,13 @@ class Foresight:
         while self._results:
             result = self._results.pop()
             step, writes = StepId(result.node, result.key), file_writes(result.writes)
-            names = [write.name for write in writes]
+            names = {write.name for write in writes}
             for write in writes:
                 if self._outputs.standing(step, write, names) is Standing.TO_PUT_BACK:
                     self._add(step, write, names)
         return self._changed
 
-    def _add(self, step: StepId, write: FileWrite, names: list[str]) -> None:
+    def _add(self, step: StepId, write: FileWrite, names: set[str]) -> None:
         self._put_back[write.name], self._makers[write.name] = write, step.node
         if write.fingerprint == FOLDER:
             self._changed.update(self._outputs.strays(step, write, names))

@@ -75,9 +75,12 @@ class Intake:
         parts, marks = self._parts, self._parts.marks
         attempt = marks.tick() if outcome.writes else 0
         writes, content, tables_written = list[Write](), list[str](), dict[str, TablesWrite]()
+        has_listed = any(read.kind in (reads.LISTING, reads.GLOB) for read in outcome.reads)
         for write in sorted(outcome.writes, key=lambda write: write.name):
             if write.kind == reads.LEFT:
                 left = FileWrite.of(write)._replace(attempt=attempt)
+                if left.was_cleared and left.is_plain_file and not has_listed:
+                    left = left._replace(was_cleared=False)  # It has only replaced that one file.
                 # That a step cleared away files of its own is nothing to keep.
                 if left.role is not Role.REMOVED or marks.of_file(left.name).keys() - {step}:
                     writes.append(left.as_write())

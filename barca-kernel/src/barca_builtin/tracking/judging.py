@@ -104,11 +104,11 @@ class Judge:
         parts, plugins = self._parts, self._world.plugins
         if step in self.remade:
             yield "a step below it has changed what it wrote, and has to run again"
-        files = []
+        files, names = [], {write.name for write in writes}
         for write in writes:
             problem = None
             if write.kind == reads.LEFT:
-                left, names = FileWrite.of(write), (other.name for other in writes)
+                left = FileWrite.of(write)
                 files.append(left)
                 if parts.outputs.standing(step, left, names) is Standing.TO_REMAKE:
                     problem = parts.outputs.problem(left)

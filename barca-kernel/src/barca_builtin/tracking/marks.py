@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from barca.records import StateTable, StepId
@@ -38,11 +38,18 @@ class FileMark(NamedTuple):
         return StepId(self.node, self.key)
 
 
+class _Places(NamedTuple):
+    """Some of the databases and files that a node writes. For its keys, the files' folders."""
+
+    definition: str
+    names: Sequence[str]
+
+
 _FILES = StateTable("files", FileMark)  # A part for each folder, by file and step.
 # A part for each node. By key: when an attempt began whose writes are not known.
 _DIRTY = StateTable("dirty", int)
 _WRITING_NODES = StateTable("writing", bool)
-_PLACES = StateTable("places", list)  # By node and environment.
+_PLACES = StateTable("places", _Places)  # By node and environment.
 _MOST_PLACES = 32
 _CLOCK = StateTable("clock", int)
 
@@ -60,6 +67,7 @@ class Marks:
         is_on_disk = not config.is_scratch or os.path.exists(os.path.join(config.home, LOCAL_FILE))
         self._local = LocalState(config) if is_on_disk else None
         self._store: State = self._local or run.state
+        self._env, self._nodes = config.env, run.plan.graph.nodes
         self._is_dry = run.plan.request.is_dry
         self._tables: dict[str, dict[str, Any]] = {}
         self._folders: dict[str, dict[str, dict[StepId, FileMark]]] = {}
@@ -121,14 +129,16 @@ class Marks:
         if not self.writes(node):
             self.put(_WRITING_NODES, node, True)
 
-    def places(self, node: str, env: str) -> list[str]:
-        """Some of the databases and files that it writes there. For keys, the files' folders."""
-        return self.table(_PLACES).get(f"{node}\n{env}", [])
+    def places(self, node: str, env: str) -> Sequence[str]:
+        found = self.table(_PLACES).get(f"{node}\n{env}")
+        return found.names if found else ()
 
-    def note_places(self, node: str, env: str, places: Iterable[str]) -> None:
-        known = self.places(node, env)
-        if new := sorted(set(places).difference(known))[: _MOST_PLACES - len(known)]:
-            self.put(_PLACES, f"{node}\n{env}", [*known, *new])
+    def note_place(self, node: str, name: str) -> None:
+        key, definition = f"{node}\n{self._env}", self._nodes[node].definition
+        known = self.table(_PLACES).get(key)
+        names = known.names if known and known.definition == definition else ()
+        if name not in names and len(names) < _MOST_PLACES:
+            self.put(_PLACES, key, _Places(definition, [*names, name]))
 
     def spoil(self, step: StepId) -> None:
         """What the step has written is no longer trusted."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from enum import Enum, auto
 from math import inf
 from typing import TYPE_CHECKING
@@ -36,7 +36,7 @@ class Outputs:
         # Outputs that a step of this run needs as they were written, whatever came after.
         self.needed: set[tuple[StepId, str]] = set()
 
-    def standing(self, step: StepId, write: FileWrite, all_names: Iterable[str]) -> Standing:
+    def standing(self, step: StepId, write: FileWrite, all_names: Set[str]) -> Standing:
         """`all_names` are those of everything that the result's step wrote."""
         if write.role is Role.APPENDED and self._is_lost(step, write):
             return Standing.TO_REMAKE
@@ -140,15 +140,16 @@ class Outputs:
         after = Relation.BELOW, Relation.UNORDERED
         return any(self._ordering.relation(node, reader) in after for reader in readers)
 
-    def strays(self, step: StepId, folder: FileWrite, all_names: Iterable[str]) -> Iterator[str]:
+    def strays(self, step: StepId, folder: FileWrite, all_names: Set[str]) -> Iterator[str]:
         """What the step's other attempts have added to a folder that held only this one's files."""
         if not (folder.is_whole or self._has_cleared(step, folder)) or self.is_intact(step, folder):
             return
-        wanted, dirtied_at = set(all_names), self._marks.dirtied_at(step)
-        top = self._files.path(folder.name)
+        if self._adds_to_its_work(step):
+            return
+        top, dirtied_at = self._files.path(folder.name), self._marks.dirtied_at(step)
         for inside, folders, names in os.walk(top, topdown=False):
             for path in [os.path.join(inside, name) for name in (*names, *folders)]:
-                if (name := self._files.name(path)) in wanted:
+                if (name := self._files.name(path)) in all_names:
                     continue
                 if last := self.as_left(name):
                     is_stray = last.step == step
@@ -156,6 +157,10 @@ class Outputs:
                     is_stray = 0 < dirtied_at < os.lstat(path).st_ctime_ns + 20_000_000
                 if is_stray:
                     yield name
+
+    def _adds_to_its_work(self, step: StepId) -> bool:
+        """Then the files of its earlier attempts belong to its result too."""
+        return self._run.plan.graph.nodes[step.node].takes_its_last_result
 
     def _has_cleared(self, step: StepId, write: FileWrite) -> bool:
         own = self._marks.of_file(write.name).get(step)
@@ -168,6 +173,8 @@ class Outputs:
         """
         names = {write.name for write in writes}
         cleared = [w for w in writes if self._has_cleared(step, w) and not self.is_intact(step, w)]
+        if not cleared or self._adds_to_its_work(step):
+            return None
         whole = [w for w in writes if w.is_whole] + [w for w in cleared if w.fingerprint == FOLDER]
         swept = tuple([write.name + os.sep for write in whole])  # See `strays`.
         for folder in {os.path.dirname(write.name) for write in cleared}:
@@ -194,4 +201,4 @@ class Outputs:
         self._marks.mark_file(write.name, mark)
         if write.is_plain_file and write.role in (Role.OUTPUT, Role.UNNAMED, Role.REWRITTEN):
             place = (os.path.dirname(write.name) or ".") if step.key else write.name
-            self._marks.note_places(step.node, self._run.config.env, [place])
+            self._marks.note_place(step.node, place)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Set
 from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING
@@ -33,7 +33,7 @@ class Restorer:
         self._marks, self._ordering, self._outputs = marks, ordering, outputs
         self._set_aside: dict[str, list[str]] = {}  # By node.
 
-    def put_back(self, step: StepId, write: FileWrite, all_names: Sequence[str] = ()) -> None:
+    def put_back(self, step: StepId, write: FileWrite, all_names: Set[str] = frozenset()) -> None:
         """Given the names of all that the step wrote, a folder also loses its strays."""
         try:
             self._make_folder(step, os.path.dirname(write.name))

@@ -11,7 +11,7 @@ from barca import reads
 from barca.model import SAME_KEY
 from barca.records import Read, Result, StepId
 from barca.tuples import NamedTuple
-from barca.writes import Change, FileWrite, Role, TablesWrite, file_writes
+from barca.writes import FOLDER, Change, FileWrite, Role, TablesWrite, file_writes
 from barca_builtin.tracking.listings import glob_folder
 from barca_builtin.tracking.ordering import Ordering, Relation
 from barca_builtin.tracking.outputs import Outputs, Standing
@@ -54,9 +54,9 @@ class Serving:
     def differs(self, result: Result) -> bool:
         """Whether anything has to be put back before the result is served."""
         step, writes, absent = StepId(result.node, result.key), result.writes, list[Absent]()
-        differs = False
+        differs, names = False, {write.name for write in writes}
         for write in file_writes(writes):
-            standing = self._outputs.standing(step, write, (other.name for other in writes))
+            standing = self._outputs.standing(step, write, names)
             differs |= standing is Standing.TO_PUT_BACK
             if standing is Standing.SUPERSEDED and (last := self._outputs.as_left(write.name)):
                 absent.append(Absent(step, write, last.step))
@@ -77,13 +77,14 @@ class Serving:
     def put_back(self, result: Result) -> list[str]:
         """Returns the names of what it put back. Raises `NotPutBack`."""
         step, writes = StepId(result.node, result.key), file_writes(result.writes)
-        names, done = [write.name for write in writes], []
+        names, done = {write.name for write in writes}, []
         for write in writes:  # In order of name, so a folder comes before what is in it.
             if self._outputs.standing(step, write, names) is Standing.TO_PUT_BACK:
                 self._restorer().put_back(step, write, names)
                 done.append(write.name)
-            elif write.role is Role.OUTPUT and self._outputs.is_as_written(write):
-                self._outputs.adopt(step, write)
+            elif write.role is Role.OUTPUT or write.fingerprint == FOLDER:
+                if self._outputs.is_as_written(write):
+                    self._outputs.adopt(step, write)
         return done
 
     def needed_by(self, step: StepId, current: Result | None) -> Iterator[Absent]:

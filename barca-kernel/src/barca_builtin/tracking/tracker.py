@@ -117,7 +117,7 @@ class Tracker:
     # Attempts
 
     def go_on_from(self, last: Result) -> str:
-        return self._attempts.go_on_from(last)
+        return self._attempts.increments.go_on_from(last)
 
     def before_attempts(self, steps: Mapping[StepId, Result | None]) -> bool:
         if not self._run.plan.request.is_dry:

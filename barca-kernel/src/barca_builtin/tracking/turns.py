@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from barca import jobs
 from barca.tuples import NamedTuple
+from barca_builtin.runtime.environment import DEPTH
 
 if TYPE_CHECKING:
     from barca_builtin.tracking.parts import Parts
@@ -27,7 +28,9 @@ _GUARD = "guard"  # Whoever has this file locked may read and leave notices.
 class Notice(NamedTuple):
     run_id: str
     thread: str
+    depth: str  # How many steps have started one another's commands on the way to it.
     env: str
+    is_first: bool  # In its environment.
     nodes: list[str]
     trials: dict[str, str]  # The parameter values that reach each node.
 
@@ -38,13 +41,16 @@ class Turns:
         config, plan = self._run.config, self._run.plan
         trials = {id: trial.params_json for id, trial in plan.request.steering.trials.items()}
         thread = f"{os.getpid()} {get_ident()}"
-        self._own = Notice(self._run.run_id, thread, config.env, list(plan.treatments), trials)
+        depth, is_first = os.environ.get(DEPTH, ""), not self._run.ledger.revision()
+        self._own = Notice(
+            self._run.run_id, thread, depth, config.env, is_first, list(plan.treatments), trials
+        )
         self._folder = os.path.join(config.home, "turns")
         self._path = os.path.join(self._folder, os.urandom(8).hex())
         self._earlier: dict[str, Notice] = {}  # By path.
         self._lock: int | None = None
-        # A run that a step has started must not wait for that step's own run.
-        if not (config.is_scratch or jobs.attempt or os.environ.get(jobs.INSIDE_STEP)):
+        # A step that runs in its caller's process has no depth.
+        if not config.is_scratch and (depth or not jobs.attempt):
             self._join()
 
     def _join(self) -> None:
@@ -73,25 +79,28 @@ class Turns:
 
     def _contested(self, other: Notice) -> str | None:
         own = self._own
-        if other.thread == own.thread or (other.env, other.trials) == (own.env, own.trials):
+        if other.thread == own.thread or other.depth != own.depth:
+            return None  # That run may be waiting for this one.
+        if (other.env, other.trials) == (own.env, own.trials):
             return None
         for node in sorted(set(own.nodes).intersection(other.nodes)):
             is_the_same = other.env == own.env and other.trials.get(node) == own.trials.get(node)
-            if not is_the_same and self._may_collide(node, other.env):
+            if not is_the_same and self._may_collide(node, other):
                 return node
         return None
 
-    def _may_collide(self, node: str, env: str) -> bool:
+    def _may_collide(self, node: str, other: Notice) -> bool:
         """Until a node has run in an environment, nobody knows where it writes there."""
         if not self._parts.ordering.is_asset(node):
             return False
         has_run = self._run.ledger.has_results(node)  # Its marks are committed before its result.
         marks = self._parts.marks
         marks.world_changed()
-        ours, theirs = marks.places(node, self._own.env), marks.places(node, env)
+        ours, theirs = marks.places(node, self._own.env), marks.places(node, other.env)
         if ours and theirs:
             return not set(ours).isdisjoint(theirs)
-        return bool(ours or theirs) or (env == self._own.env and not has_run)
+        is_unknown = not has_run and (other.env == self._own.env or other.is_first)
+        return bool(ours or theirs) or is_unknown
 
     def close(self) -> None:
         if self._lock is not None:
