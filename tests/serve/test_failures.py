@@ -138,3 +138,42 @@ def test_an_edit_outside_the_definition_that_mends_it_resets_the_count(
     assert server.job()["skip_reason"] == "failing"
     project.write("quick", "1"), project.edit(fault, "None")
     assert server.tick()["status"] == "success"
+
+
+@pytest.mark.parametrize("mend", ["pin", "severity"])
+def test_a_rollback_or_a_milder_check_resets_the_count(project, serve, mend):
+    project.pipeline("""
+    from barca_checks import check
+    @asset
+    def rows(): return int(open("n.txt").read())
+    @check(rows)
+    def positive(rows): assert rows > 0
+    @task(inputs={"n": rows}, freshness=Schedule("* * * * *", max_failures=1))
+    def send(n): pass
+    """)
+    project.write("n.txt", "1")
+    good = project.json("get", "rows")["run_id"]
+    project.write("n.txt", "-1")
+    server = serve()
+    server.tick(), server.tick()
+    assert server.job()["failing"]
+    if mend == "pin":
+        project.barca("pin", "rows", "--at", good)
+    else:
+        project.edit("@check(rows)", "@check(rows, severity='warn')")
+    assert server.tick()["status"] == "success"
+    assert not server.job()["failing"]
+
+
+def test_a_secret_that_was_missing_resets_the_count(project, serve, monkeypatch):
+    project.pipeline("""
+    import barca
+    @task(freshness=Schedule("* * * * *", max_failures=1))
+    def send(): called(len(barca.secret("MAIL_TOKEN")))
+    """)
+    server = serve()
+    server.tick(), server.tick()
+    assert server.job()["failing"]
+    monkeypatch.setenv("MAIL_TOKEN", "0123456789")
+    server.tick()
+    assert project.calls() == ["10"]

@@ -75,7 +75,10 @@ def test_a_sink_that_is_taken_during_a_run_is_not_written(project, path):
         def total():
             if os.environ.get("SLOW"): called("slow"); wait_for("go"); return 5
             return 1000
+        @asset
+        def earlier(): pass
     """)
+    project.get("earlier")  # The first run of an environment would keep the other waiting.
     project.env["SLOW"] = "1"
     slow = project.start("get")
     eventually(project.calls)

@@ -6,10 +6,12 @@ while that stays the same, and until someone asks for one of those nodes.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from barca.digests import digest
+from barca.jobs import SECRET
 from barca_serve.state import BY_SCHEDULE, FAILURES, FailedTicks
 
 if TYPE_CHECKING:
@@ -104,8 +106,15 @@ def _options(node: NodeSpec) -> str:
 
 
 def _basis(kernel: Kernel, graph: Graph, scheduled: str, failed: Sequence[str]) -> str:
-    code = [graph.nodes[id].definition for id in sorted(graph.above([scheduled, *failed]))]
+    above = graph.above([scheduled, *failed])
+    code = [graph.nodes[id].definition for id in sorted(above)]
     code += [_options(graph.nodes[id]) for id in [scheduled, *failed]]
     inputs = {upstream for id in failed for upstream in graph.nodes[id].upstreams}
     assets = [id for id in inputs if kernel.plugins.kind(graph.nodes[id].kind).cached]
-    return digest(*code, *sorted(result.version for result in kernel.ledger.current(assets)))
+    versions = sorted(result.version for result in kernel.ledger.current(assets))
+    # Each of these is empty for most projects, whose stored digests so stay as they are.
+    pins = sorted(pin.version for pin in kernel.ledger.pinned() if pin.node in above)
+    advisory = [id for id in failed if graph.nodes[id].options.is_advisory]
+    secrets = cast(Sequence[str], graph.origin.facts.get(SECRET, ()))
+    unset = [name for name in secrets if not os.environ.get(name)]
+    return digest(*code, *versions, *pins, *advisory, *unset)

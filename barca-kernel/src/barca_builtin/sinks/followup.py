@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from barca.errors import BarcaError
 from barca.jobs import Call, Failure, Outcome
-from barca.records import StepId
+from barca.records import StepId, expanded
 from barca.runs import USABLE
 from barca_builtin.sinks.environments import Ownership
 from barca_builtin.sinks.notes import Note, table_of
@@ -20,6 +20,7 @@ from barca_builtin.sinks.paths import (
     refuse_own_folders,
     sinks_of,
 )
+from barca_builtin.sinks.places import folders_above
 from barca_builtin.sinks.update import Changed, Results, Update, after
 
 if TYPE_CHECKING:
@@ -85,6 +86,18 @@ class _Host:
         self._run, self._node, self._owners = run, node, owners
         self._table = table_of(node, run.config.checkout())
         self._warnings: dict[str, list[str]] = {}
+
+    def is_read(self, path: str) -> bool:
+        return self._run.world.files.name(os.path.normpath(path)) in self._read_by_consumers
+
+    @cached_property
+    def _read_by_consumers(self) -> set[str]:
+        """With the folders that those are in."""
+        run = self._run
+        results = run.ledger.current(run.plan.graph.consumers[self._node])
+        distinct = {result.reads_json: result for result in results}.values()
+        names = {read.name for result in distinct for read in expanded(result.reads, run.state)}
+        return names | {folder.rstrip("/") for name in names for folder in folders_above(name)}
 
     def notes(self) -> Mapping[str, Note]:
         return self._table.read(self._run.state)

@@ -52,7 +52,10 @@ class Changed(NamedTuple):
 class Host(Protocol):
     """All that a node's sinks need of the run that they are written in."""
 
-    is_tick: bool  # A tick trusts what was written before.
+    is_tick: bool  # A tick does not bring back a file that was taken away, nor ask about a URL.
+
+    def is_read(self, path: str) -> bool:
+        """Whether one of the node's consumers has read this file, or one in this folder."""
 
     def notes(self) -> Mapping[str, Note]:
         """The node's notes, by name."""
@@ -117,7 +120,7 @@ class Update:
         is_current = False
         if before and (before.target, before.of) == (self.targets[key], self._source(blob)):
             is_current = True
-            if self.host.is_tick or self._is_known_to_be_there(before):
+            if self._can_stay(before):
                 return None
         dataset = self.location if self.sink.is_dataset else ""
         return Order(blob, dataset, self.sink.extension, self.options, before, is_current)
@@ -125,12 +128,16 @@ class Update:
     def _source(self, blob: Blob) -> str:
         return digest(blob.digest, repr(sorted(self.options.items())))
 
-    def _is_known_to_be_there(self, note: Note) -> bool:
+    def _can_stay(self, note: Note) -> bool:
         """A URL is left to the worker, since asking about it takes fsspec."""
         if is_url(self.location):
-            return False
+            return self.host.is_tick
         start, place = self._locate(note.target), self.ownership.place
-        return all(place.stamp(start + name) == then for name, then in note.files.items())
+        stamps = [(place.stamp(start + name), then) for name, then in note.files.items()]
+        changed = [now for now, then in stamps if now != then]
+        if changed and self.host.is_tick:
+            return not (any(changed) or self.host.is_read(start))
+        return not changed
 
     def _locate(self, target: str) -> str:
         """A key's target differs from the sink's own only after the last folder of that."""

@@ -167,7 +167,8 @@ class Attempts:
         if outcome.writes or not (
             node.options.batch and self._last_call and self._last_call[0] == call
         ):
-            self._last_call = call, Intake(self._parts).take(node, step, outcome, start)
+            intake = Intake(self._parts, running=self._starts)
+            self._last_call = call, intake.take(node, step, outcome, start)
         assert self._last_call
         return self._last_call[1]
 

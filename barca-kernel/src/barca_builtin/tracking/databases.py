@@ -256,8 +256,33 @@ class Databases:
             is_mutual = (
                 relation is Relation.UNORDERED and mark.is_asset and (_overlap(written, mark.reads))
             )
+            if relation is Relation.UNORDERED and self._only_feed_each_other(node, mark, database):
+                continue
             if not is_mutual or (ANY_TABLE in tables and ANY_TABLE not in mark.reads):
                 yield mark
+
+    def _only_feed_each_other(self, node: str, mark: TableMark, database: Database) -> bool:
+        """Two tasks' programs write unknown tables, and each follows an asset that reads the file.
+
+        If each made the other's asset stale, they would fire one another for ever.
+        """
+        if mark.is_asset or mark.table != ANY_TABLE:
+            return False
+        tasks = [m.node for m in self._marks_of(database.name, [ANY_TABLE]) if not m.is_asset]
+        if not any(self._relation(node, task) is Relation.BELOW for task in tasks):
+            return False
+        readers = READERS.part(ascii(database.name)).read(self._run.state)
+        return any(self._relation(mark.node, reader) is Relation.ABOVE for reader in readers)
+
+    def is_as_an_asset_left_it(self, name: str, since: int) -> bool:
+        is_same = self._marks.table(DATABASES)[ascii(name)].stamp == database_stamp(
+            self._files, name
+        )
+        last = max(self.marks(name), key=lambda mark: mark.written_at, default=None)
+        return bool(is_same and last and last.is_asset and last.written_at > since)
+
+    def is_written_unseen_by(self, node: str, name: str) -> bool:
+        return any(mark.node == node for mark in self._marks_of(name, [ANY_TABLE]))
 
     # Writers
 

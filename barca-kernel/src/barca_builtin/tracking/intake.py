@@ -23,8 +23,8 @@ def _may_hide_writes(outcome: Outcome) -> bool:
 
 
 class Intake:
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._world = parts, parts.run.world
+    def __init__(self, parts: Parts, running: Iterable[StepId]) -> None:
+        self._parts, self._world, self._running = parts, parts.run.world, running
 
     def take(
         self, node: NodeSpec, step: StepId, outcome: Outcome, start: Start
@@ -68,6 +68,21 @@ class Intake:
             return self._parts.file_reads.without_later_work(node.id, read)
         return read
 
+    def _is_another_s(self, step: StepId, database: str, start: Start) -> bool:
+        """Whether an asset that ran beside a task explains a change, better than its program does.
+
+        A write that is wrongly put down to a task may make another task act twice.
+        """
+        parts, run, is_asset = self._parts, self._parts.run, self._parts.ordering.is_asset
+        if is_asset(step.node) or parts.databases.is_written_unseen_by(step.node, database):
+            return False
+        if parts.databases.is_as_an_asset_left_it(database, since=start.position):
+            return True
+        return any(
+            database in parts.marks.places(node, run.config.env) or not run.ledger.has_results(node)
+            for node in filter(is_asset, {other.node for other in self._running})
+        )
+
     def _take_writes(
         self, step: StepId, outcome: Outcome, start: Start
     ) -> tuple[list[Write], list[Read], list[str]]:
@@ -96,7 +111,7 @@ class Intake:
         tables_read = _merged(read for read in outcome.reads if read.kind == reads.DATABASE)
         # Where a program is not seen, any database that changed while it ran may be its work.
         for name, now in parts.databases.stamps().items() if _may_hide_writes(outcome) else ():
-            if now != start.stamps.get(name, now):
+            if now != start.stamps.get(name, now) and not self._is_another_s(step, name, start):
                 attempt = attempt or marks.tick()
                 known = tables_written.get(name) or TablesWrite(name, {})
                 changes = (
