@@ -40,8 +40,10 @@ class FileWrite(NamedTuple):
     is_through_link: bool = False  # The path is a link, and the step wrote to its target.
     is_whole: bool = False  # A named folder that held nothing but what the step wrote.
     is_elsewhere: bool = False  # It was written on another machine, and has to be put here.
-    was_cleared: bool = False  # The step removed what was there, before it wrote anything.
-    attempt: int = 0  # The tracker fills this in.
+    was_cleared: bool = False  # A folder that the step removed and made anew.
+    # The tracker fills these two in.
+    is_listed: bool = False  # The step listed the folder that this is in.
+    attempt: int = 0
     artifact: str = ""  # The name that a copy has in the artifact store, if one is kept.
 
     @property

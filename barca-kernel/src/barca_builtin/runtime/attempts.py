@@ -12,6 +12,7 @@ from barca.jobs import Host, JobStatus, Outcome
 from barca.model import NodeSpec
 from barca.observe import paused
 from barca.values import Lost
+from barca.writes import TablesWrite
 from barca_builtin.facts import Facts
 from barca_builtin.isolation.tenancy import Tenancy
 from barca_builtin.runtime.globals import Globals
@@ -88,6 +89,11 @@ class Attempts:
         if failure := observer.system_calls.failure():
             observer.retire_worker()
             outcome = Outcome(0, JobStatus.FAILED, failure=failure)
+        if (
+            shared.changed_databases
+        ):  # So that what an import did is not taken for an outside change.
+            others = sorted(shared.changed_databases - {write.name for write in writes})
+            writes = [*writes, *(TablesWrite(name, {}).as_write() for name in others)]
         if not (found or writes or shared.reads or shared.unhashed or node.code.packages):
             return outcome
         own = [read for read in found if read.kind != MODULE]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
-from barca import Failed, keys
+from barca import Failed, keys, reads
 from barca.errors import StepFailed
 from barca.jobs import Argument, Failure, Form, Job, JobStatus, Outcome
 from barca.records import Blob
@@ -132,7 +132,8 @@ class BatchedCall:
             elif whole.failure:
                 yield own
             elif isinstance(stored := self._stored.get(position) or self._missing(job), Failure):
-                yield own._replace(status=JobStatus.FAILED, failure=stored, writes=())
+                tables = [write for write in own.writes if write.kind != reads.LEFT]
+                yield own._replace(status=JobStatus.FAILED, failure=stored, writes=tables)
             else:
                 writes = self._writes.get(position, own).writes
                 yield own._replace(blob=stored.blob, content=stored.content, writes=writes)

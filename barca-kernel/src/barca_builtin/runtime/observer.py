@@ -240,6 +240,7 @@ class Observer(Listener):
             ours = (name := self.name(source)) is None or recording.written.is_own(name)
             self.wrote(source, replaces=False, before=stamps[0])
             self.wrote(target, replaces=ours, before=stamps[1])
+            recording.written.renamed_to.add(self.name(target) or "")
 
     # Databases
 

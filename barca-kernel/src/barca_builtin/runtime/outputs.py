@@ -38,6 +38,9 @@ def with_outputs(
             left |= _unseen(name, files, started)
     in_sight = [name for name, write in left.items() if write.role is Role.UNNAMED]
     named = paths_named(value, in_sight, files) if in_sight and value is not None else set()
+    for link in [name for name in named if os.path.islink(files.path(name))]:
+        target = os.path.join(os.path.dirname(link), os.readlink(files.path(link)))
+        named |= paths_named(target, in_sight, files)
     for name, write in left.items():
         is_named = write.role is Role.UNNAMED and (value is None or _is_covered(name, named))
         if is_named or (write.role in _MAY_BE_OUTPUTS and _is_covered(name, declared)):

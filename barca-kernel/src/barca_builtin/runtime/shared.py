@@ -25,6 +25,7 @@ class ImportReads:
         self.unhashed: set[str] = set()  # Project modules that no slice covers.
         self.reads: dict[str, dict[Place, dict[Key, Read]]] = {}  # By file, then by place.
         self.ensured: set[str] = set()  # The folders that imports made, or would have made.
+        self.changed_databases: set[str] = set()
         self._footing: dict[str, int] = {}  # The inodes of those, and of the databases they opened.
 
     def places(self) -> list[Place]:
@@ -54,6 +55,9 @@ class ImportReads:
 
     def note_footing(self, recording: Recording) -> None:
         """An import has ended."""
+        for name, tables in recording.written.databases.items():
+            if tables.as_write(name).written:
+                self.changed_databases.add(name)
         for name in {*self.ensured, *recording.written.databases} - self._footing.keys():
             with untracked():
                 if status := recording.world.files.status(name):

@@ -34,6 +34,7 @@ class Touch(NamedTuple):
     before: str  # Its stamp just before the step first wrote to it; "" if it was not there.
     only_appended: bool
     was_removed: bool = False  # At some point the step found it gone, and made it again.
+    was_there: bool = False  # At some point.
 
 
 class Written:
@@ -46,6 +47,7 @@ class Written:
         self.links: dict[
             str, str
         ] = {}  # Those that it has made, with the absolute path of each source.
+        self.renamed_to: set[str] = set()
         self.opened_by_programs: set[str] = set()
         self.databases: dict[str, Tables] = {}
         self.reported: list[Write] = []  # By plugins.
@@ -68,7 +70,8 @@ class Written:
         self.links.pop(name, None)
         first = self.touches.get(name) or Touch(before, appends)
         was_removed = first.was_removed or bool(first.before and not before)
-        self.touches[name] = Touch(first.before, appends and first.only_appended, was_removed)
+        history = was_removed, first.was_there or bool(before)
+        self.touches[name] = Touch(first.before, appends and first.only_appended, *history)
 
     def behind_links(self, name: str) -> str | None:
         """The path that a name stands for, if it goes through links that the step has made.
@@ -215,10 +218,12 @@ class Written:
         path, is_new = self._files.path(name), not touch.before
         is_link, status = os.path.islink(path), self._files.status(name)
         role = Role.UNNAMED if is_in_plain_sight(name) else Role.ASIDE
-        if is_link and (is_new or touch.was_removed or not status):
+        if is_link and (is_new or touch.was_removed or name in self.renamed_to or not status):
             return FileWrite(name, LINK_TO + os.readlink(path), role, is_new=is_new)
         if not status:
-            return None if is_new else FileWrite(name, ABSENT, Role.REMOVED, was_cleared=True)
+            # To remove what is not there says that it must not be. A file of its own is scratch.
+            is_scratch = is_new and (touch.was_there or self.is_own(name) or role is Role.ASIDE)
+            return None if is_scratch else FileWrite(name, ABSENT, Role.REMOVED, is_new=is_new)
         if stat.S_ISDIR(status.st_mode):
             folder = FileWrite(name, FOLDER, role, is_new=is_new, was_cleared=touch.was_removed)
             return folder if is_new or touch.was_removed else None
@@ -228,8 +233,7 @@ class Written:
         if touch.only_appended or name in self._read_first:
             role = Role.APPENDED if touch.only_appended else Role.REWRITTEN
         mode = stat.S_IMODE(status.st_mode)
-        facts = status.st_size, mode, is_new, is_link
-        return FileWrite(name, now, role, "", *facts, was_cleared=touch.was_removed)
+        return FileWrite(name, now, role, "", status.st_size, mode, is_new, is_link)
 
 
 def is_in_plain_sight(name: str) -> bool:

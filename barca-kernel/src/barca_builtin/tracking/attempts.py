@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from barca import reads
-from barca.records import Effects, Result, StepId
+from barca.records import FOUND_DEPENDENCIES, Effects, Result, StepId
 from barca_builtin.tracking.judging import Judge
 from barca_builtin.tracking.overtaking import Overtaking, Start, Vouched
 from barca_builtin.tracking.state import LOCAL_FILE, RELEASED_DATABASES
 
 if TYPE_CHECKING:
     from barca.jobs import Outcome
-    from barca.model import NodeSpec
     from barca_builtin.tracking.increments import Increments
+    from barca_builtin.tracking.intake import Intake
     from barca_builtin.tracking.parts import Parts
     from barca_builtin.tracking.serving import Absent
     from barca_builtin.tracking.trials import Trial
@@ -32,10 +32,13 @@ class Attempts:
         self._in_trial = parts.run.plan.request.steering.trials
         self._starts: dict[StepId, Start] = {}
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
+        self._have_waited: set[str] = set()
         self._to_repeat: set[StepId] = set()
-        self._last_call: tuple[object, tuple[Effects, list[str]]] | None = None
+        self._intake: Intake | None = None  # Of the last attempt.
         self._database_users: dict[str, set[StepId]] = {}
-        self._maybe_locked_out: dict[StepId, list[str]] = {}  # With the databases that each opened.
+        self._maybe_locked_out: dict[
+            StepId, Collection[str]
+        ] = {}  # With the databases that each opened.
         if RELEASED_DATABASES.read(parts.run.state):
             parts.released.take_over_databases()
 
@@ -63,6 +66,9 @@ class Attempts:
                 self._trial.refuse_a_key_of_its_own(step)
         if parts.has("serving"):
             needed = [(s, entry) for s in steps for entry in parts.serving.needed_by(s, steps[s])]
+            for step in {step.node: step for step, entry in needed if entry.rows}.values():
+                if self._is_edited(step, steps[step]):
+                    needed += [(step, entry) for entry in parts.serving.rows_changed_by(step.node)]
             for step, entry in needed:
                 if entry in self._asked and entry.maker in self._judge.remade:
                     self._do_without(step, entry.maker)
@@ -70,6 +76,8 @@ class Attempts:
             if unmade:
                 parts.serving.start_over()
                 return False
+        if self._run.is_busy and self._has_to_wait_for_tables(steps):
+            return False
         marks, databases = parts.marks, parts.databases
         databases.notice_outside_changes()
         start = Start(marks.latest(), databases.stamps(), self._overtaking.serial)
@@ -86,6 +94,31 @@ class Attempts:
         if writers:
             marks.commit(durably=any(writers.values()))
         return True
+
+    def _is_edited(self, step: StepId, current: Result | None) -> bool:
+        return (
+            current is not None
+            and current.definition != self._run.plan.graph.nodes[step.node].definition
+        )
+
+    def _has_to_wait_for_tables(self, steps: Mapping[StepId, Result | None]) -> bool:
+        """A key that read a table while its input's other keys were writing it would run twice."""
+        step, current = next(iter(steps.items()))
+        if current or not step.key or step.node in self._have_waited:
+            return False
+        parts, graph = self._parts, self._run.plan.graph
+        databases = {database.name for database in parts.databases.known()}
+        writers = [
+            id
+            for id in graph.nodes[step.node].upstreams
+            if graph.nodes[id].dimensions
+            and not databases.isdisjoint(parts.marks.places(id, self._run.config.env))
+            and not FOUND_DEPENDENCIES.get(self._run.state, f"{step.node}\n{id}")
+        ]
+        self._have_waited.add(step.node)
+        for id in writers:
+            parts.ordering.found_dependency(step.node, id, "its tables")
+        return bool(writers)
 
     def _make_good(self, entry: Absent) -> bool:
         """Bring back what a served step wrote. False if that step has to run again for it."""
@@ -141,7 +174,12 @@ class Attempts:
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
-        effects, written = self._taken_in(node, step, outcome, start)
+        is_same_call = self._intake and self._intake.found is outcome.reads and node.options.batch
+        if not (self._intake and is_same_call):
+            from barca_builtin.tracking.intake import Intake
+
+            self._intake = Intake(parts, outcome.reads, running=self._starts)
+        effects, written = self._intake.take(node, step, outcome, start)
         if (written or may_carry_writes) and node.takes_its_last_result:
             effects = self.increments.ended(step, effects, has_failed=bool(outcome.failure))
         if step.node in self._in_trial:
@@ -152,34 +190,20 @@ class Attempts:
             writes = "" if outcome.failure else effects.writes_json
             self._overtaking.vouched[step] = Vouched(effects.reads_json, writes, start.serial)
         if parts.has("marks"):
-            self._note_what_it_lacked(step, outcome, overlapped)
+            self._note_what_it_lacked(step, outcome, overlapped, self._intake.databases)
             self._note_late_outputs(step, outcome)
             self.keep_late_copies()
         return effects
 
-    def _taken_in(
-        self, node: NodeSpec, step: StepId, outcome: Outcome, start: Start
-    ) -> tuple[Effects, list[str]]:
-        """The keys of a batched call all have its reads, which are taken in once."""
-        from barca_builtin.tracking.intake import Intake
-
-        call = node.id, outcome.started, start, outcome.reads, outcome.writes
-        if outcome.writes or not (
-            node.options.batch and self._last_call and self._last_call[0] == call
-        ):
-            intake = Intake(self._parts, running=self._starts)
-            self._last_call = call, intake.take(node, step, outcome, start)
-        assert self._last_call
-        return self._last_call[1]
-
-    def _note_what_it_lacked(self, step: StepId, outcome: Outcome, overlapped: bool) -> None:
+    def _note_what_it_lacked(
+        self, step: StepId, outcome: Outcome, overlapped: bool, opened: Collection[str]
+    ) -> None:
         parts = self._parts
-        for read in outcome.reads if parts.has("serving") else ():
+        for read in outcome.reads if parts.has("serving") and parts.serving.lacks_files else ():
             for entry in parts.serving.missed(step.node, read):
                 if entry not in self._asked:
                     self._make_good(entry)
                     self._to_repeat.add(step)
-        opened = [read.name for read in outcome.reads if read.kind == reads.DATABASE]
         for name in opened:
             self._database_users.setdefault(name, set()).add(step)
         if opened and outcome.failure and overlapped and parts.ordering.is_asset(step.node):

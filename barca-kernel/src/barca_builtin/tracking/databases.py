@@ -251,6 +251,11 @@ class Databases:
             relation = self._relation(node, mark.node)
             if relation in (Relation.SAME, Relation.BELOW):
                 continue
+            # Keys that change the rows of their input's keys in place each have rows of their own.
+            is_in_place = mark.table in written and mark.replaced_at < mark.written_at
+            if is_in_place and relation is Relation.ABOVE:
+                if self._ordering.go_key_by_key(node, mark.node):
+                    continue
             # Two steps that each read what the other writes would never settle. One that names its
             # tables is taken to come before one that does not.
             is_mutual = (

@@ -58,13 +58,14 @@ class FileReads:
         """
         if read.kind in (reads.LISTING, reads.GLOB):
             mended = foresight.changed_names() if foresight else ()
-            return self._is_listing_excused(step.node, read, own, mended)
+            return self._is_listing_excused(step, read, own, mended)
         if foresight and foresight.would_hold(read):
             return True
         marks, last = self._marks.of_file(read.name).values(), self._outputs.as_left(read.name)
         if read.kind == reads.EXISTS and read.fingerprint == ABSENT:
             is_folder = os.path.isdir(self._world.files.path(read.name))
-            return is_folder and self.is_made_later(step.node, read.name)
+            is_excused = is_folder and self.is_made_later(step.node, read.name)
+            return is_excused and not self._has_another_attempt_s(step, [read.name], own)
         if read.kind == reads.EXISTS and read.fingerprint == FOLDER:
             outputs = [write.name for write in own if write.role is Role.OUTPUT]
             if _leads_to(read.name, outputs):
@@ -85,9 +86,9 @@ class FileReads:
         return bool(made_above and is_same)
 
     def _is_listing_excused(
-        self, node: str, read: Read, own: Sequence[FileWrite], mended: Collection[str]
+        self, step: StepId, read: Read, own: Sequence[FileWrite], mended: Collection[str]
     ) -> bool:
-        seen = Seen.of(read)
+        node, seen = step.node, Seen.of(read)
         now = self._entries(read.kind, read.name, self._world.epoch)
         if seen.names is None and read.fingerprint != ABSENT:
             return False
@@ -99,11 +100,32 @@ class FileReads:
         elif read.fingerprint == ABSENT and not self.is_made_later(node, read.name):
             return False
         before, after = set(seen.names or ()), set(now or ())
-        added = (name for name in map(os.path.normpath, after - before) if name not in mended)
-        removed = (name for name in map(os.path.normpath, before - after) if name not in mended)
-        return all(name in mine or self.is_made_later(node, name) for name in added) and all(
+        added = [
+            n for n in map(os.path.normpath, after - before) if n not in mended and n not in mine
+        ]
+        removed = [name for name in map(os.path.normpath, before - after) if name not in mended]
+        if self._has_another_attempt_s(step, added + removed, own):
+            return False
+        return all(self.is_made_later(node, name) for name in added) and all(
             self.is_made_later(node, name) or self._is_removed_later(node, name) for name in removed
         )
+
+    def _has_another_attempt_s(
+        self, step: StepId, names: Iterable[str], own: Sequence[FileWrite]
+    ) -> bool:
+        """What a step's other attempts have left is a part of what it finds, unless that is put right."""
+        if self._run.plan.graph.nodes[step.node].takes_its_last_result:
+            return False
+        mine = {write.name for write in own if write.fingerprint}
+        swept = tuple([write.name + os.sep for write in own if write.is_whole or write.was_cleared])
+        return any(
+            self._is_only_its_own(step, name)
+            and not (name.startswith(swept) or name in mine or _leads_to(name, mine))
+            for name in names
+        )
+
+    def _is_only_its_own(self, step: StepId, name: str) -> bool:
+        return self._marks.of_file(name).keys() == {step}
 
     def is_made_later(self, node: str, name: str) -> bool:
         creators = [mark for mark in self._marks.of_file(name).values() if mark.is_creator]
@@ -135,10 +157,14 @@ class FileReads:
             for sink in self._sinks_below(node)
         )
 
-    def without_later_work(self, node: str, read: Read) -> Read:
+    def without_later_work(self, step: StepId, read: Read) -> Read:
         """A listing as it is kept: without the names that would not count anyway."""
         names = Seen.of(read).names or ()
-        later = {name for name in names if self.is_made_later(node, os.path.normpath(name))}
+        later = {
+            name
+            for name, path in zip(names, map(os.path.normpath, names), strict=True)
+            if self.is_made_later(step.node, path) and not self._is_only_its_own(step, path)
+        }
         return Seen([name for name in names if name not in later]).into(read) if later else read
 
     def note_writers(self, node: str, read: Read) -> None:
@@ -166,8 +192,10 @@ class FileReads:
                 self._ordering.found_dependency(node, writer.node, name)
 
     def _writer(self, node: str, marks: Mapping[StepId, FileMark]) -> FileMark | None:
-        """The last to have made a file, unless the node writes it too."""
+        """The last to have made a file, unless the node writes it too and takes no key of its own."""
         writers = {mark.node: mark for mark in marks.values()}
+        if (own := writers.get(node)) and self._ordering.takes_its_own_keys(node):
+            return own if own.role == Role.UNNAMED and own.fingerprint != FOLDER else None
         for mark in () if node in writers else reversed(writers.values()):
             is_before = self._relation(node, mark.node) in (Relation.ABOVE, Relation.UNORDERED)
             if is_before and mark.fingerprint not in (ABSENT, FOLDER):

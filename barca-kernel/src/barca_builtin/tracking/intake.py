@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from barca import reads
 from barca.digests import digest
 from barca.records import Effects, Read, StepId, Write
-from barca.writes import ANY_TABLE, Change, FileWrite, Role, TablesRead, TablesWrite
+from barca.writes import ANY_TABLE, FOLDER, Change, FileWrite, Role, TablesRead, TablesWrite
+from barca_builtin.tracking.listings import glob_folder
 from barca_builtin.tracking.read_sets import compact
 
 if TYPE_CHECKING:
@@ -18,42 +20,52 @@ if TYPE_CHECKING:
     from barca_builtin.tracking.parts import Parts
 
 
-def _may_hide_writes(outcome: Outcome) -> bool:
-    return any(read.kind == reads.UNSEEN for read in outcome.reads)
-
-
 class Intake:
-    def __init__(self, parts: Parts, running: Iterable[StepId]) -> None:
+    """For one list of reads, which the keys of a batched call share."""
+
+    def __init__(self, parts: Parts, found: Sequence[Read], running: Iterable[StepId]) -> None:
         self._parts, self._world, self._running = parts, parts.run.world, running
+        self.found = found
+        self.databases = _merged(read for read in found if read.kind == reads.DATABASE)
+        self._may_hide_writes = any(read.kind == reads.UNSEEN for read in found)
+        self._listed_folders = {
+            glob_folder(read.name) if read.kind == reads.GLOB else read.name
+            for read in found
+            if read.kind in (reads.LISTING, reads.GLOB)
+        }
+        self._kept: dict[str, Effects] = {}  # By the reads of tables that go with them.
 
     def take(
         self, node: NodeSpec, step: StepId, outcome: Outcome, start: Start
     ) -> tuple[Effects, list[str]]:
         """Also gives the paths that it has written."""
-        world, parts = self._world, self._parts
-        found = [read for read in outcome.reads if read.kind != reads.DATABASE]
-        writes, content = list(outcome.writes), list[str]()
-        tables_read = [read for read in outcome.reads if read.kind == reads.DATABASE]
-        if writes or tables_read or (start.stamps and _may_hide_writes(outcome)):
+        writes, tables_read, content = list[Write](), list[Read](), list[str]()
+        if outcome.writes or self.databases or (start.stamps and self._may_hide_writes):
             writes, tables_read, content = self._take_writes(step, outcome, start)
-        if parts.has("marks"):
-            for read in found:
+        if not self._kept and self._parts.has("marks"):
+            for read in self.found:
                 if read.fingerprint != reads.ABSENT or read.kind == reads.FILE:
                     if read.kind in (reads.FILE, reads.LISTING, reads.GLOB):
-                        parts.file_reads.note_writers(node.id, read)
+                        self._parts.file_reads.note_writers(node.id, read)
         written = [write.name for write in (*outcome.writes, *writes)]
-        if not world.plugins.kind(node.kind).cached:
+        if not self._world.plugins.kind(node.kind).cached:
             return Effects(), written
-        packages = {*node.code.packages, *(r.name for r in found if r.kind == reads.PACKAGE)}
-        found = [read for read in found if read.kind != reads.PACKAGE]
+        if (tables := compact(tables_read)) not in self._kept:
+            self._kept[tables] = self._take_reads(node, step, tables_read)
+        reads_json, _, version, _ = self._kept[tables]
+        return Effects(reads_json, compact(writes), version, content), written
+
+    def _take_reads(self, node: NodeSpec, step: StepId, tables_read: list[Read]) -> Effects:
+        world, parts = self._world, self._parts
+        packages = {*node.code.packages, *(r.name for r in self.found if r.kind == reads.PACKAGE)}
+        found = [read for read in self.found if read.kind not in (reads.PACKAGE, reads.DATABASE)]
         found += [world.look(reads.PACKAGE, name) for name in packages] + tables_read
         found += parts.import_orders.reads_of(node) if packages else ()
-        distinct = {read[:3]: self._as_kept(node, read) for read in found}
+        distinct = {read[:3]: self._as_kept(step, read) for read in found}
         kept = [distinct[key] for key in sorted(distinct)]
         counted = [read for read in kept if world.kind(read.kind).counts_in_version]
         version = digest(*[part for read in counted for part in read[:3]]) if counted else ""
-        folded = parts.read_sets.folded(node.id, kept)
-        return Effects(compact(folded), compact(writes), version, content), written
+        return Effects(compact(parts.read_sets.folded(node.id, kept)), version=version)
 
     def _bring_here(self, step: StepId, write: FileWrite) -> None:
         from barca_builtin.tracking.putting_back import NotPutBack
@@ -63,9 +75,9 @@ class Intake:
         except NotPutBack as why:  # The next run tries again.
             self._parts.run.warn("output_not_put_back", step.node, str(why))
 
-    def _as_kept(self, node: NodeSpec, read: Read) -> Read:
+    def _as_kept(self, step: StepId, read: Read) -> Read:
         if read.kind in (reads.LISTING, reads.GLOB) and self._parts.has("marks"):
-            return self._parts.file_reads.without_later_work(node.id, read)
+            return self._parts.file_reads.without_later_work(step, read)
         return read
 
     def _is_another_s(self, step: StepId, database: str, start: Start) -> bool:
@@ -90,14 +102,15 @@ class Intake:
         parts, marks = self._parts, self._parts.marks
         attempt = marks.tick() if outcome.writes else 0
         writes, content, tables_written = list[Write](), list[str](), dict[str, TablesWrite]()
-        has_listed = any(read.kind in (reads.LISTING, reads.GLOB) for read in outcome.reads)
+        folders = {w.name for w in outcome.writes if w.fingerprint in (FOLDER, reads.ABSENT)}
         for write in sorted(outcome.writes, key=lambda write: write.name):
             if write.kind == reads.LEFT:
-                left = FileWrite.of(write)._replace(attempt=attempt)
-                if left.was_cleared and left.is_plain_file and not has_listed:
-                    left = left._replace(was_cleared=False)  # It has only replaced that one file.
-                # That a step cleared away files of its own is nothing to keep.
-                if left.role is not Role.REMOVED or marks.of_file(left.name).keys() - {step}:
+                folder = os.path.dirname(write.name)
+                is_listed = (folder or ".") in self._listed_folders
+                left = FileWrite.of(write)._replace(is_listed=is_listed, attempt=attempt)
+                # That it cleared away a file of its own is on record with the folder, or the listing.
+                is_implied = left.role is Role.REMOVED and (is_listed or folder in folders)
+                if not is_implied or marks.of_file(left.name).keys() - {step}:
                     writes.append(left.as_write())
                 if left.is_elsewhere:
                     self._bring_here(step, left)
@@ -108,9 +121,9 @@ class Intake:
                 tables_written[write.name] = TablesWrite.of(write)._replace(attempt=attempt)
             else:
                 writes.append(write)
-        tables_read = _merged(read for read in outcome.reads if read.kind == reads.DATABASE)
+        tables_read = self.databases
         # Where a program is not seen, any database that changed while it ran may be its work.
-        for name, now in parts.databases.stamps().items() if _may_hide_writes(outcome) else ():
+        for name, now in parts.databases.stamps().items() if self._may_hide_writes else ():
             if now != start.stamps.get(name, now) and not self._is_another_s(step, name, start):
                 attempt = attempt or marks.tick()
                 known = tables_written.get(name) or TablesWrite(name, {})

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from barca.records import StateTable, StepId
@@ -31,7 +31,8 @@ class FileMark(NamedTuple):
     stamp: str  # The path's, just afterwards.
     role: str
     is_creator: bool  # At some time, the step made it where there was nothing.
-    has_cleared: bool  # At some time, the step removed what was there.
+    has_cleared: bool  # At some time, the step removed this folder and made it anew.
+    is_listed: bool  # The attempt listed the folder that it is in.
 
     @property
     def step(self) -> StepId:
@@ -176,17 +177,19 @@ class Marks:
                 by_file.setdefault(key.partition("\n")[0], {})[mark.step] = mark
         return self._folders[folder]
 
-    def names_in(self, folder: str, step: StepId) -> list[str]:
-        """The paths there that the step has ever written to."""
-        from ast import literal_eval
-
+    def later_in(self, folder: str, step: StepId, attempt: int) -> Iterator[str]:
+        """The paths there that the step's later attempts have written to."""
         files = self.in_folder(folder)
-        if (key := ("names by step", folder)) not in self.derived:
+        if (key := ("files by step", folder)) not in self.derived:
             by_step = self.derived[key] = {}
             for base, marks in files.items():
                 for each in marks:
-                    by_step.setdefault(each, []).append(os.path.join(folder, literal_eval(base)))
-        return list(self.derived[key].get(step, ()))
+                    by_step.setdefault(each, []).append(base)
+        for base in self.derived[key].get(step, ()):
+            if files[base][step].attempt > attempt:
+                from ast import literal_eval
+
+                yield os.path.join(folder, literal_eval(base))
 
     def last_of_file(self, name: str) -> FileMark | None:
         return next(reversed(self.of_file(name).values()), None)
@@ -200,7 +203,7 @@ class Marks:
                 is_creator=mark.is_creator or old.is_creator,
                 has_cleared=mark.has_cleared or old.has_cleared,
             )
-        elif by_step := self.derived.get(("names by step", folder)):
-            by_step.setdefault(mark.step, []).append(name)
+        elif (by_step := self.derived.get(("files by step", folder))) is not None:
+            by_step.setdefault(mark.step, []).append(ascii(base))
         marks[mark.step] = mark
         self.put(_FILES.part(ascii(folder)), f"{base!a}\n{step_key(mark.step)}", mark)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import TYPE_CHECKING
 
+from barca.model import SAME_KEY
 from barca.records import FOUND_DEPENDENCIES
 
 if TYPE_CHECKING:
@@ -51,6 +52,17 @@ class Ordering:
     def is_asset(self, node: str) -> bool:
         spec = self._graph.nodes.get(node)
         return bool(spec and self._run.world.plugins.kind(spec.kind).cached)
+
+    def takes_its_own_keys(self, node: str) -> bool:
+        """As with `previous()`."""
+        edges = self._graph.nodes[node].inputs
+        return any(edge.upstream == node and edge.mapping for edge in edges)
+
+    def go_key_by_key(self, node: str, above: str) -> bool:
+        nodes = self._graph.nodes[node], self._graph.nodes[above]
+        own, theirs = ([dimension.name for dimension in each.dimensions] for each in nodes)
+        is_plain = all(edge.mapping in (None, SAME_KEY) for edge in nodes[0].inputs)
+        return bool(own) and own == theirs and is_plain
 
     def found_dependency(self, reader: str, writer: str, what: str) -> None:
         """From now on the reader waits for all of the writer, in runs that have both."""

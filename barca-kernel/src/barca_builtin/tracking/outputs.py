@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from barca.protocols import RunContext
 
 
+_ON_THE_SIDE = Role.APPENDED, Role.ASIDE
+
+
 class Standing(Enum):
     """How one path compares with what a result's step left there."""
 
@@ -40,6 +43,8 @@ class Outputs:
         """`all_names` are those of everything that the result's step wrote."""
         if write.role is Role.APPENDED and self._is_lost(step, write):
             return Standing.TO_REMAKE
+        if write.role is Role.REMOVED and self._is_back(step, write):
+            return Standing.TO_REMAKE
         if write.role in (Role.APPENDED, Role.REWRITTEN, Role.REMOVED):
             return Standing.TO_REMAKE if self._is_undone(step, write) else Standing.HOLDS
         if self.is_as_written(write):
@@ -52,6 +57,8 @@ class Outputs:
             Relation.ABOVE,
             Relation.GONE,
         )
+        if not last and is_intact and self._is_another_key_s(step, write.name):
+            return Standing.HOLDS
         if write.role is Role.OUTPUT or is_needed or self.is_read(step.node, write):
             if is_superseded and not is_needed:
                 return Standing.SUPERSEDED
@@ -78,17 +85,31 @@ class Outputs:
         is_missing = not step.key and not path_stamp(self._files, appended.name)
         return is_missing and self.has_readers(step.node, [appended.name])
 
+    def _is_another_key_s(self, step: StepId, name: str) -> bool:
+        """Of the keys that have each written all of a file, the last is the one to bring it back."""
+        last = self._marks.last_of_file(name)
+        if not last or last.node != step.node or last.key == step.key:
+            return False
+        return last.role in (Role.OUTPUT, Role.UNNAMED) and last.fingerprint != FOLDER
+
+    def _is_back(self, step: StepId, removed: FileWrite) -> bool:
+        """Whether another attempt at the step has left what this one removed."""
+        last = self.as_left(removed.name)
+        return bool(last and last.fingerprint and last.step == step)
+
     def _is_undone(self, step: StepId, change: FileWrite) -> bool:
-        """Whether a step above has made the file anew since this one changed or removed it."""
+        """Whether a step above, or another key, has made the file anew since this one changed it."""
         marks = self._marks.of_file(change.name)
         if not (own := marks.get(step)):
             return False
+        before = (
+            (Relation.ABOVE, Relation.SAME) if change.role is Role.REWRITTEN else (Relation.ABOVE,)
+        )
         return any(
             mark.at > own.at
             and mark.role in (Role.OUTPUT, Role.UNNAMED)
-            and self._ordering.relation(step.node, mark.node) is Relation.ABOVE
+            and self._ordering.relation(step.node, mark.node) in before
             for mark in marks.values()
-            if mark.node != step.node
         )
 
     def problem(self, write: FileWrite) -> str:
@@ -137,7 +158,9 @@ class Outputs:
 
     def has_readers(self, node: str, names: Iterable[str]) -> bool:
         readers = [id for name in names for id in READERS.part(ascii(name)).read(self._run.state)]
-        after = Relation.BELOW, Relation.UNORDERED
+        after = [Relation.BELOW, Relation.UNORDERED]
+        if readers and self._ordering.takes_its_own_keys(node):
+            after.append(Relation.SAME)
         return any(self._ordering.relation(node, reader) in after for reader in readers)
 
     def strays(self, step: StepId, folder: FileWrite, all_names: Set[str]) -> Iterator[str]:
@@ -167,26 +190,31 @@ class Outputs:
         return bool(own and own.has_cleared)
 
     def leftover(self, step: StepId, writes: Sequence[FileWrite]) -> str | None:
-        """A file of another attempt's, beside those that the step clears away one by one.
+        """A path beside a result's own that a later attempt has changed, if that may matter.
 
-        Only the step knows whether it would clear that one too.
+        It may to a step that lists the folder: this one, which alone knows what it would clear
+        away or build on, or one that takes all that is there, or the newest.
         """
-        names = {write.name for write in writes}
-        cleared = [w for w in writes if self._has_cleared(step, w) and not self.is_intact(step, w)]
-        if not cleared or self._adds_to_its_work(step):
-            return None
-        whole = [w for w in writes if w.is_whole] + [w for w in cleared if w.fingerprint == FOLDER]
-        swept = tuple([write.name + os.sep for write in whole])  # See `strays`.
-        for folder in {os.path.dirname(write.name) for write in cleared}:
-            for name in self._marks.names_in(folder, step):
-                if (
-                    name not in names
-                    and not name.startswith(swept)
-                    and (last := self.as_left(name))
-                ):
-                    if last.step == step and last.fingerprint and last.at > writes[0].attempt:
-                        return name
+        names, attempt = {write.name for write in writes}, max(write.attempt for write in writes)
+        for folder in {os.path.dirname(name) for name in names}:
+            for name in self._marks.later_in(folder, step, attempt):
+                last = self.as_left(name)
+                if name in names or not last or last.step != step or last.role in _ON_THE_SIDE:
+                    continue
+                is_read = last.fingerprint and self.has_readers(step.node, [folder or "."])
+                if (last.is_listed or is_read) and not self._is_swept(step, last, name, writes):
+                    return None if self._adds_to_its_work(step) else name
         return None
+
+    def _is_swept(
+        self, step: StepId, mark: FileMark, name: str, writes: Sequence[FileWrite]
+    ) -> bool:
+        """Whether it is one of the `strays`, and its attempt has built on none of these writes."""
+        around = [w for w in writes if w.fingerprint == FOLDER and name.startswith(w.name + os.sep)]
+        if any(self._has_cleared(step, folder) for folder in around):
+            return True
+        kept = (write.is_plain_file and self.is_intact(step, write) for write in writes)
+        return any(folder.is_whole for folder in around) and not (mark.is_listed and any(kept))
 
     def adopt(self, step: StepId, write: FileWrite) -> None:
         """Another attempt has left the same there, which from now on counts as this one's."""
@@ -194,9 +222,12 @@ class Outputs:
             self.mark(step, write, self._marks.tick())
 
     def mark(self, step: StepId, write: FileWrite, at: int) -> None:
-        now, history = path_stamp(self._files, write.name), (write.is_new, write.was_cleared)
-        if write.role is Role.REMOVED and now != ABSENT:
-            return  # Another step has made it again already.
+        now, history = (
+            path_stamp(self._files, write.name),
+            (write.is_new, write.was_cleared, write.is_listed),
+        )
+        if write.role is Role.REMOVED and (now != ABSENT or write.is_new):
+            return  # Another step has made it again already, or there was nothing to remove.
         mark = FileMark(*step, write.attempt, at, write.fingerprint, now, str(write.role), *history)
         self._marks.mark_file(write.name, mark)
         if write.is_plain_file and write.role in (Role.OUTPUT, Role.UNNAMED, Role.REWRITTEN):

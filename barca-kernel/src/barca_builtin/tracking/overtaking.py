@@ -42,6 +42,7 @@ class Overtaking:
         self._written: dict[str, dict[str, int]] = {}  # By path and node: the serial of the write.
         self._written_in: dict[str, dict[str, int]] = {}  # The same by folder.
         self._writers: set[str] = set()
+        self._touched: dict[tuple[str, str, int], tuple[list[Read], bool]] = {}
 
     def wrote(self, node: str, names: Iterable[str]) -> None:
         self.serial += 1
@@ -53,21 +54,30 @@ class Overtaking:
     def overtaken(self) -> Iterator[StepId]:
         if self._parts.has("databases"):
             self._parts.databases.come_to_rest()
+        self._touched.clear()
         for step, vouched in self.vouched.items():
             if vouched.serial < self.serial and self._writers != {step.node}:
                 if self._is_overtaken(step, vouched):
                     yield step
 
     def _is_overtaken(self, step: StepId, vouched: Vouched) -> bool:
-        found = list(self._parts.read_sets.expanded(map(Read._make, _parsed(vouched.reads_json))))
+        touched, is_single_use = self._touched_reads(step.node, vouched)
         writes = list(map(Write._make, _parsed(vouched.writes_json)))
-        touched = [read for read in found if self._is_touched(step.node, read, vouched.serial)]
         is_overwritten = any(self._is_touched(step.node, write, vouched.serial) for write in writes)
-        if touched and any(read.kind == reads.ONCE for read in found):
+        if touched and is_single_use:
             return True  # It may have read a file half written, even if that is now as it was.
         if touched or is_overwritten:
             return any(self._judge.problems(step, touched, writes, vouched.result))
         return False
+
+    def _touched_reads(self, node: str, vouched: Vouched) -> tuple[list[Read], bool]:
+        """With whether the result is good for one run only. Many keys have the same answer."""
+        if (question := (node, vouched.reads_json, vouched.serial)) not in self._touched:
+            stored = map(Read._make, _parsed(vouched.reads_json))
+            found = list(self._parts.read_sets.expanded(stored))
+            touched = [read for read in found if self._is_touched(node, read, vouched.serial)]
+            self._touched[question] = touched, any(read.kind == reads.ONCE for read in found)
+        return self._touched[question]
 
     def _is_touched(self, node: str, effect: Read | Write, serial: int) -> bool:
         from barca_builtin.tracking.ordering import Relation

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from barca import reads
-from barca.model import SAME_KEY
 from barca.records import Read, Result, StepId
 from barca.tuples import NamedTuple
 from barca.writes import FOLDER, Change, FileWrite, Role, TablesWrite, file_writes
 from barca_builtin.tracking.listings import glob_folder
+from barca_builtin.tracking.marks import step_key
 from barca_builtin.tracking.ordering import Ordering, Relation
 from barca_builtin.tracking.outputs import Outputs, Standing
 from barca_builtin.tracking.stamps import copy_name, keep_copy
@@ -31,6 +31,7 @@ class Absent(NamedTuple):
     file: FileWrite | None  # None for a table.
     changer: StepId | None  # None if it was no step. For a table, only its node is known.
     is_dropped: bool = False
+    rows: tuple[str, int] | None = None  # For one key's rows: their file, and the attempt.
 
 
 class Serving:
@@ -70,6 +71,9 @@ class Serving:
                 is_below = self._relation(step.node, mark.node) is Relation.BELOW
                 if is_below and (is_made_whole or mark.is_dropped):
                     absent.append(Absent(step, None, StepId(mark.node), mark.is_dropped))
+                elif is_below and self._ordering.go_key_by_key(mark.node, step.node):
+                    rows = tables.name, tables.attempt
+                    absent.append(Absent(step, None, StepId(mark.node, step.key), rows=rows))
         if absent:
             self._absent.setdefault(step.node, {})[step.key] = absent
         return differs
@@ -93,9 +97,18 @@ class Serving:
         is_new = not current or current.definition != node.definition
         for maker, by_key in self._absent.items():
             if self._relation(step.node, maker) is Relation.ABOVE:
-                entries = [by_key.get(step.key, [])] if self._go_key_by_key(step, maker) else None
+                is_by_key = self._ordering.go_key_by_key(step.node, maker)
+                entries = [by_key.get(step.key, [])] if is_by_key else None
                 for entry in [e for found in entries or by_key.values() for e in found]:
                     if self._is_needed(entry, step, current, is_new):
+                        yield entry
+
+    def rows_changed_by(self, node: str) -> Iterator[Absent]:
+        """For all of its keys, so that their makers run again at one go."""
+        for by_key in self._absent.values():
+            for entry in [each for entries in by_key.values() for each in entries if each.rows]:
+                if entry.changer and entry.changer.node == node:
+                    if self._is_needed(entry, entry.changer, None, is_new=True):
                         yield entry
 
     def to_remake(
@@ -112,18 +125,16 @@ class Serving:
             if not (entry.file and self._outputs.has_copy(entry.maker, entry.file))
         }
 
-    def _go_key_by_key(self, step: StepId, maker: str) -> bool:
-        node = self._nodes[step.node]
-        names = [[dimension.name for dimension in n.dimensions] for n in (node, self._nodes[maker])]
-        is_plain = all(edge.mapping in (None, SAME_KEY) for edge in node.inputs)
-        return bool(step.key) and names[0] == names[1] and is_plain
-
     def _is_needed(self, entry: Absent, step: StepId, current: Result | None, is_new: bool) -> bool:
         changer, is_asset = entry.changer, self._ordering.is_asset(step.node)
         if changer is None:  # An asset that misses it is simply run again, but a task never is.
             return not is_asset and not current
         if self._relation(step.node, changer.node) is Relation.ABOVE:
             return False
+        if entry.rows:
+            database, attempt = entry.rows
+            has_changed_them = self._databases.attempts(database).get(step_key(step), 0) > attempt
+            return is_asset and changer == step and has_changed_them
         if entry.file is None:
             is_own_change = changer.node == step.node
             is_redone_whole = is_asset and (not step.key or bool(current and is_new))
@@ -139,13 +150,21 @@ class Serving:
         names = entry.file.name, os.path.dirname(entry.file.name) or "."
         return is_new or any(READERS.part(ascii(n)).get(self._run.state, step.node) for n in names)
 
+    @property
+    def lacks_files(self) -> bool:
+        return bool(self._unwanted)
+
     def missed(self, node: str, read: Read) -> Iterator[Absent]:
         """The missing files that a step has just turned out to want."""
         is_listing = read.kind in (reads.LISTING, reads.GLOB)
         name = glob_folder(read.name) if read.kind == reads.GLOB else read.name
         for entry in self._unwanted.get(name, ()):
             assert entry.file
-            is_above = self._relation(node, entry.maker.node) is Relation.ABOVE
+            is_above = self._relation(node, entry.maker.node) is Relation.ABOVE or (
+                node == entry.maker.node
+                and not is_listing
+                and self._ordering.takes_its_own_keys(node)
+            )
             if is_above and (is_listing or entry.file.name == name):
                 self._run.state.put(READERS.part(ascii(name)), node, 1)
                 yield entry

@@ -32,6 +32,8 @@ class Tracker:
         self._parts = Parts(run)
         self._judge = Judge(self._parts)
         self._overtaking = Overtaking(self._parts, self._judge)
+        self._last_call: object = None
+        self._last_kept: list[Read] = []
         self._turns: Turns | None = None
         self._would_serve: list[Result] = []  # In this pass of a dry run.
 
@@ -130,7 +132,10 @@ class Tracker:
 
     def record(self, step: StepId, outcome: Outcome, overlapped: bool) -> Effects:
         if outcome.reads:
-            outcome = outcome._replace(reads=self._kept(step, outcome.reads))
+            # The keys of a batched call all have its reads, and get one list of them.
+            if (call := (step.node, outcome.started, outcome.reads)) != self._last_call:
+                self._last_call, self._last_kept = call, self._kept(step, outcome.reads)
+            outcome = outcome._replace(reads=self._last_kept)
         return self._attempts.record(step, outcome, overlapped)
 
     def _kept(self, step: StepId, found: Sequence[Read]) -> list[Read]:

@@ -91,7 +91,7 @@ class Scope:
         as_folder = absolute + os.sep
         if "__pycache__" in as_folder.removeprefix(self.root) or as_folder.startswith(self._never):
             return None
-        is_foreign = not as_folder.startswith(self._inside) and absolute.startswith(self._foreign)
+        is_foreign = not as_folder.startswith(self._inside) and as_folder.startswith(self._foreign)
         return None if is_foreign and absolute not in self.opened_at_home else absolute
 
     def counted_for_native_code(self, path: str) -> str | None:
