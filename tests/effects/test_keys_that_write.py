@@ -124,3 +124,31 @@ def test_keys_that_read_the_file_of_the_key_before_get_it_back(project):
         assert kernel.get("latest") == 10
         project.edit("01-04", "01-05")
         assert kernel.get("latest") == 15
+
+
+UPDATE = """
+    @asset(partitions={"day": DAYS}, inputs={"_load": load})
+    def score(day, _load):
+        sql(f"update staged set w = (select sum(v) * 1 from staged where day <= '{day}') where day = '{day}'")
+"""
+
+
+def with_a_score(load):
+    return HEAD + load.replace("key, v)", "key, v, w)").replace("{v})", "{v}, null)") + UPDATE
+
+
+def scores(project):
+    with closing(sqlite3.connect(project.root / "w.db")) as db:
+        return [w for (w,) in db.execute("select w from staged order by day")]
+
+
+def test_keys_that_update_their_input_s_rows_follow_a_late_day(project, kernel):
+    project.pipeline(with_a_score(LOAD)), kernel.get()
+    project.write("2025-01-01", "100"), kernel.get(), project.calls(), kernel.get()
+    assert (scores(project), project.calls()) == ([100, 102, 105, 109], [])
+
+
+def test_an_input_that_only_inserts_is_not_run_again_for_an_update(project, kernel):
+    project.pipeline(with_a_score(LOAD.replace("replace into", "insert into")))
+    kernel.get(), project.calls(), project.edit("* 1", "* 2"), kernel.get()
+    assert (scores(project), project.calls()) == ([2, 6, 12, 20], [])

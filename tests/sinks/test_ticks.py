@@ -32,3 +32,9 @@ def test_a_sink_that_was_taken_away_comes_back_only_for_a_reader(project, tick, 
     project.pipeline(PRICE.replace("SOURCE", source)), tick()
     (file := project.root / "out/price.json").unlink(), tick()
     assert file.exists() is is_back
+
+
+def test_a_sink_that_a_consumer_takes_is_not_served_to_it_again(project, tick):
+    taking = "[called(open('out/price.json').read()), __import__('os').remove('out/price.json')]"
+    project.pipeline(PRICE.replace("SOURCE", taking)), tick(), tick(), tick()
+    assert len([call for call in project.calls() if call]) == 1

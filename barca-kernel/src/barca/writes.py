@@ -70,6 +70,8 @@ class Change(StrEnum):
     """What a step has done to a table, all in all."""
 
     ENSURED = "ensured"  # It made sure that the table is there, and changed no row.
+    ADDED = "added"  # It only inserted rows.
+    PRUNED = "pruned"  # It ended by deleting some rows.
     CHANGED = "changed"
     REPLACED = "replaced"  # None of the rows that were there is left.
     DROPPED = "dropped"

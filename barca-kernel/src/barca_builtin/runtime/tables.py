@@ -11,14 +11,16 @@ from barca.writes import ANY_TABLE, Change, TablesWrite
 if TYPE_CHECKING:
     from barca_builtin.sql.tables import Name, Usage
 
-# What a change comes to after an earlier one of the same step, where that is not the later itself.
-_COMBINED = {
-    (Change.CHANGED, Change.ENSURED): Change.CHANGED,
-    (Change.REPLACED, Change.ENSURED): Change.REPLACED,
-    (Change.REPLACED, Change.CHANGED): Change.REPLACED,
-    (Change.DROPPED, Change.ENSURED): Change.REPLACED,
-    (Change.DROPPED, Change.CHANGED): Change.REPLACED,
-}
+
+def _combined(earlier: Change | None, later: Change) -> Change:
+    """What two changes by one step come to."""
+    if earlier in (None, Change.ENSURED) or later in (Change.REPLACED, Change.DROPPED):
+        return later
+    if earlier in (Change.REPLACED, Change.DROPPED):
+        return Change.REPLACED
+    if earlier and later in (Change.ENSURED, earlier):
+        return earlier
+    return Change.PRUNED if later is Change.PRUNED else Change.CHANGED
 
 
 class Tables:
@@ -36,7 +38,7 @@ class Tables:
         if table in self._temporary:
             return
         if change:
-            self._changes[table] = _COMBINED.get((earlier, change), change) if earlier else change
+            self._changes[table] = _combined(earlier, change)
             self.may_write = True
         elif earlier is not Change.REPLACED:  # Otherwise all that it can read there is its own.
             self._read.add(table)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from barca.errors import BarcaError
 from barca.jobs import Call, Failure, Outcome
-from barca.records import StepId, expanded
+from barca.records import Result, StepId, expanded
 from barca.runs import USABLE
 from barca_builtin.sinks.environments import Ownership
 from barca_builtin.sinks.notes import Note, table_of
@@ -78,6 +78,10 @@ class Sinks:
             Update(self._kernel, host, sink, results, one_ended).start()
 
 
+def _with_folders(names: set[str]) -> set[str]:
+    return names | {folder.rstrip("/") for name in names for folder in folders_above(name)}
+
+
 class _Host:
     """A `barca_builtin.sinks.update.Host`."""
 
@@ -90,14 +94,22 @@ class _Host:
     def is_read(self, path: str) -> bool:
         return self._run.world.files.name(os.path.normpath(path)) in self._read_by_consumers
 
+    def is_consumed(self, path: str) -> bool:
+        return self._run.world.files.name(os.path.normpath(path)) in self._written_by_consumers
+
+    @cached_property
+    def _results_below(self) -> list[Result]:
+        return self._run.ledger.current(self._run.plan.graph.consumers[self._node])
+
     @cached_property
     def _read_by_consumers(self) -> set[str]:
-        """With the folders that those are in."""
-        run = self._run
-        results = run.ledger.current(run.plan.graph.consumers[self._node])
-        distinct = {result.reads_json: result for result in results}.values()
-        names = {read.name for result in distinct for read in expanded(result.reads, run.state)}
-        return names | {folder.rstrip("/") for name in names for folder in folders_above(name)}
+        distinct = {result.reads_json: result for result in self._results_below}.values()
+        found = (read for result in distinct for read in expanded(result.reads, self._run.state))
+        return _with_folders({read.name for read in found})
+
+    @cached_property
+    def _written_by_consumers(self) -> set[str]:
+        return _with_folders({w.name for result in self._results_below for w in result.writes})
 
     def notes(self) -> Mapping[str, Note]:
         return self._table.read(self._run.state)

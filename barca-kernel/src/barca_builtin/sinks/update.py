@@ -57,6 +57,9 @@ class Host(Protocol):
     def is_read(self, path: str) -> bool:
         """Whether one of the node's consumers has read this file, or one in this folder."""
 
+    def is_consumed(self, path: str) -> bool:
+        """The same, for one that it has changed or removed."""
+
     def notes(self) -> Mapping[str, Note]:
         """The node's notes, by name."""
 
@@ -134,10 +137,12 @@ class Update:
             return self.host.is_tick
         start, place = self._locate(note.target), self.ownership.place
         stamps = [(place.stamp(start + name), then) for name, then in note.files.items()]
-        changed = [now for now, then in stamps if now != then]
-        if changed and self.host.is_tick:
-            return not (any(changed) or self.host.is_read(start))
-        return not changed
+        if all(now == then for now, then in stamps):
+            return True
+        if not self.host.is_tick:
+            return False
+        is_only_taken_away = all(now in ("", then) for now, then in stamps)
+        return self.host.is_consumed(start) or (is_only_taken_away and not self.host.is_read(start))
 
     def _locate(self, target: str) -> str:
         """A key's target differs from the sink's own only after the last folder of that."""

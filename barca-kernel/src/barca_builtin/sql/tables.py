@@ -22,7 +22,7 @@ _TOKENS = re.compile(
 _PARTS = re.compile(f"{_PART} | '[^']*'", re.VERBOSE)
 # The bulk of a load, which may be megabytes long and is different each time.
 _PLAIN_INSERT = re.compile(r"\s*(?:insert|replace)\b[^';]*?\bvalues\b", re.IGNORECASE)
-_MORE_THAN_VALUES = re.compile(r"\bfrom\b|;\s*\S", re.IGNORECASE)
+_MORE_THAN_VALUES = re.compile(r"\bfrom\b|\bdo\s+update\b|;\s*\S", re.IGNORECASE)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -213,19 +213,21 @@ class _Statement:
         for place, word in enumerate(words[: len(self._tokens)]):
             if word in ("insert", "replace", "merge"):
                 if words[into := self._after(place + 1, conflict)] == "into":
-                    self._targets[into + 1] = Change.CHANGED
+                    overwrites = "replace" in words[place:into] or "update" in words[into:]
+                    is_added = word == "insert" and not overwrites
+                    self._targets[into + 1] = Change.ADDED if is_added else Change.CHANGED
             elif word == "update" and words[place - 1] not in ("do", "on", "then", "for"):
                 if words[place + 1] not in ("of", "on", "set"):
                     self._targets[self._after(place + 1, conflict)] = Change.CHANGED
             elif word == "delete" and words[place + 1] == "from":
                 is_partial = "where" in words[place:]
-                self._targets[place + 2] = Change.CHANGED if is_partial else Change.REPLACED
+                self._targets[place + 2] = Change.PRUNED if is_partial else Change.REPLACED
             elif word == "truncate" and not place:
                 self._targets[self._after(1, "table")] = Change.REPLACED
             elif word == "copy" and not place and self._name(1):
                 way = next((found for found in words if found in ("from", "to")), "")
                 if way == "from":
-                    self._targets[1] = Change.CHANGED
+                    self._targets[1] = Change.ADDED
                 else:
                     self._usage.steps.append((self._name(1), None))
 

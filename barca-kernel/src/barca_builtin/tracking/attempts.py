@@ -34,6 +34,7 @@ class Attempts:
         self._asked: set[Absent] = set()  # Each is made good at most once in a run.
         self._have_waited: set[str] = set()
         self._to_repeat: set[StepId] = set()
+        self._increments: Increments | None = None
         self._intake: Intake | None = None  # Of the last attempt.
         self._database_users: dict[str, set[StepId]] = {}
         self._maybe_locked_out: dict[
@@ -48,11 +49,12 @@ class Attempts:
 
         return Trial(self._parts)
 
-    @cached_property
+    @property
     def increments(self) -> Increments:
         from barca_builtin.tracking.increments import Increments
 
-        return Increments(self._parts)
+        self._increments = self._increments or Increments(self._parts)
+        return self._increments
 
     # Before
 
@@ -67,8 +69,8 @@ class Attempts:
         if parts.has("serving"):
             needed = [(s, entry) for s in steps for entry in parts.serving.needed_by(s, steps[s])]
             for step in {step.node: step for step, entry in needed if entry.rows}.values():
-                if self._is_edited(step, steps[step]):
-                    needed += [(step, entry) for entry in parts.serving.rows_changed_by(step.node)]
+                others = parts.serving.rows_changed_by(step.node, but=self._overtaking.vouched)
+                needed += [(step, entry) for entry in others]
             for step, entry in needed:
                 if entry in self._asked and entry.maker in self._judge.remade:
                     self._do_without(step, entry.maker)
@@ -76,7 +78,7 @@ class Attempts:
             if unmade:
                 parts.serving.start_over()
                 return False
-        if self._run.is_busy and self._has_to_wait_for_tables(steps):
+        if self._run.is_busy and self._hold_until_tables_are_written(steps):
             return False
         marks, databases = parts.marks, parts.databases
         databases.notice_outside_changes()
@@ -95,14 +97,11 @@ class Attempts:
             marks.commit(durably=any(writers.values()))
         return True
 
-    def _is_edited(self, step: StepId, current: Result | None) -> bool:
-        return (
-            current is not None
-            and current.definition != self._run.plan.graph.nodes[step.node].definition
-        )
+    def _hold_until_tables_are_written(self, steps: Mapping[StepId, Result | None]) -> bool:
+        """A key that read a table while its input's other keys were writing it would run twice.
 
-    def _has_to_wait_for_tables(self, steps: Mapping[StepId, Result | None]) -> bool:
-        """A key that read a table while its input's other keys were writing it would run twice."""
+        So from now on the node waits for all of that input. Returns whether that is new.
+        """
         step, current = next(iter(steps.items()))
         if current or not step.key or step.node in self._have_waited:
             return False
@@ -137,6 +136,7 @@ class Attempts:
             except NotPutBack:
                 pass
         self._judge.remade.add(maker)
+        parts.databases.restoring.add(maker)
         return False
 
     def _do_without(self, step: StepId, maker: StepId) -> None:
@@ -169,7 +169,7 @@ class Attempts:
             # An outcome with no start time comes from a worker that died, or was killed.
             parts.marks.attempt_ended(step, are_writes_known=bool(outcome.started))
             self._judge.remade.discard(step)
-        may_carry_writes = "increments" in vars(self)
+        may_carry_writes = self._increments is not None
         if not (outcome.reads or outcome.writes or node.code.packages or may_carry_writes):
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS

@@ -53,6 +53,9 @@ class TableMark(NamedTuple):
     is_dropped: bool
     reads: Sequence[str]  # The tables of this file that the last of those steps read.
     is_asset: bool
+    change: str  # What the last of those steps did.
+    rewritten_at: int  # When a step that had written to the file before last had other work for it.
+    is_doubtful: bool = False  # It may have been an asset beside this task that changed the file.
 
 
 DATABASES = StateTable("database", Database)
@@ -71,6 +74,7 @@ class Databases:
         self._looked_at: set[str] = set()  # Since the world last changed.
         # Each is a node, a file, the tables that it has read, and those that it has written.
         self._readers: set[tuple[str, str, tuple[str, ...], frozenset[str]]] = set()
+        self.restoring: set[StepId] = set()  # They run again only to write the same rows.
         self._in_use: set[str] = set()  # Those that have been looked at in this run.
         self._with_unrecorded_tables: set[str] = set()  # No mark or catalog names one of theirs.
 
@@ -226,6 +230,8 @@ class Databases:
                 what = _shown(mark.table, read.name)
                 if database.are_links_known:
                     self._ordering.found_dependency(node, mark.node, what)
+                if writer:
+                    self._warn_if_they_feed_each_other(node, mark, read.name)
                 return f"{what} was written by {writer.label if writer else mark.node}"
         return None
 
@@ -251,43 +257,56 @@ class Databases:
             relation = self._relation(node, mark.node)
             if relation in (Relation.SAME, Relation.BELOW):
                 continue
-            # Keys that change the rows of their input's keys in place each have rows of their own.
-            is_in_place = mark.table in written and mark.replaced_at < mark.written_at
-            if is_in_place and relation is Relation.ABOVE:
-                if self._ordering.go_key_by_key(node, mark.node):
-                    continue
+            if mark.table in written and (own := self.change_in_place(node, mark, database.name)):
+                if own is Change.PRUNED and not mark.replaced_at:
+                    continue  # Each key takes its own rows away, so the others' are nothing to it.
+                mark = mark._replace(written_at=mark.rewritten_at)  # Nor are a new key's.
+            if mark.is_doubtful and self._ordering.leads_to_a_task(node):
+                continue  # That is not reason enough to make a task act twice.
             # Two steps that each read what the other writes would never settle. One that names its
             # tables is taken to come before one that does not.
             is_mutual = (
                 relation is Relation.UNORDERED and mark.is_asset and (_overlap(written, mark.reads))
             )
-            if relation is Relation.UNORDERED and self._only_feed_each_other(node, mark, database):
-                continue
             if not is_mutual or (ANY_TABLE in tables and ANY_TABLE not in mark.reads):
                 yield mark
 
-    def _only_feed_each_other(self, node: str, mark: TableMark, database: Database) -> bool:
-        """Two tasks' programs write unknown tables, and each follows an asset that reads the file.
+    def change_in_place(self, node: str, maker: TableMark, name: str) -> Change | None:
+        """What a node's keys do to the rows that the same keys of its input write, if anything."""
+        own = self._marks.table(_TABLES.part(ascii(name))).get(f"{maker.table!a}\n{node}")
+        if not own or own.change not in (Change.PRUNED, Change.CHANGED):
+            return None
+        is_input = maker.node in self._run.plan.graph.nodes[node].upstreams
+        is_by_key = is_input and self._ordering.go_key_by_key(node, maker.node)
+        return Change(own.change) if is_by_key else None
 
-        If each made the other's asset stale, they would fire one another for ever.
-        """
-        if mark.is_asset or mark.table != ANY_TABLE:
-            return False
-        tasks = [m.node for m in self._marks_of(database.name, [ANY_TABLE]) if not m.is_asset]
-        if not any(self._relation(node, task) is Relation.BELOW for task in tasks):
-            return False
-        readers = READERS.part(ascii(database.name)).read(self._run.state)
-        return any(self._relation(mark.node, reader) is Relation.ABOVE for reader in readers)
+    def _warn_if_they_feed_each_other(self, node: str, task: TableMark, name: str) -> None:
+        """Two tasks' programs write unknown tables, and each follows an asset that reads the file."""
+        if task.is_asset or task.table != ANY_TABLE:
+            return
+        tasks = [mark.node for mark in self._marks_of(name, [ANY_TABLE]) if not mark.is_asset]
+        own = [other for other in tasks if self._relation(node, other) is Relation.BELOW]
+        readers = READERS.part(ascii(name)).read(self._run.state) if own else ()
+        if any(self._relation(task.node, reader) is Relation.ABOVE for reader in readers):
+            nodes = self._run.plan.graph.nodes
+            self._run.warn(
+                "unsettled",
+                node,
+                f"the programs of {nodes[own[0]].label} and {nodes[task.node].label} both write to "
+                f"{name}, so each makes the other's input stale; write to it from Python, "
+                "where Barca sees the tables, or to another file",
+            )
 
-    def is_as_an_asset_left_it(self, name: str, since: int) -> bool:
-        is_same = self._marks.table(DATABASES)[ascii(name)].stamp == database_stamp(
-            self._files, name
-        )
+    def asset_that_left_it(self, name: str, since: int) -> str | None:
+        """The last to write to the file, if that is an asset and nothing has changed since."""
         last = max(self.marks(name), key=lambda mark: mark.written_at, default=None)
-        return bool(is_same and last and last.is_asset and last.written_at > since)
+        stamp = self._marks.table(DATABASES)[ascii(name)].stamp
+        is_as_left = last and last.written_at > since and stamp == database_stamp(self._files, name)
+        return last.node if last and is_as_left and last.is_asset else None
 
     def is_written_unseen_by(self, node: str, name: str) -> bool:
-        return any(mark.node == node for mark in self._marks_of(name, [ANY_TABLE]))
+        marks = self._marks_of(name, [ANY_TABLE])
+        return any(mark.node == node and not mark.is_doubtful for mark in marks)
 
     # Writers
 
@@ -367,7 +386,13 @@ class Databases:
         """A step has made or changed a view, a trigger or a foreign key."""
         self._put(database._replace(is_catalog_current=False, may_have_new_links=True))
 
-    def wrote(self, step: StepId, write: TablesWrite, tables_read: Sequence[str]) -> None:
+    def wrote(
+        self,
+        step: StepId,
+        write: TablesWrite,
+        tables_read: Sequence[str],
+        is_doubtful: bool = False,
+    ) -> None:
         name, database = write.name, self._marks.table(DATABASES)[ascii(write.name)]
         catalog, table_marks = self._catalog(database), _TABLES.part(ascii(name))
         unlisted = {t for t in write.changes if not (t in catalog and catalog[t].exists)}
@@ -375,17 +400,29 @@ class Databases:
             self._put(database._replace(is_catalog_current=False))
         if unlisted - write.written:
             self._with_unrecorded_tables.add(name)
+        is_rewrite = step_key(step) in self.attempts(name) and step not in self.restoring
         self.note_attempt(step, write)
         is_asset = self._ordering.is_asset(step.node)
         for table in write.written:
             key, change = f"{table!a}\n{step.node}", write.changes[table]
             old = self._marks.table(table_marks).get(key)
-            replaced_at = (
-                write.attempt if change != Change.CHANGED else old.replaced_at if old else 0
+            is_whole = change in (Change.REPLACED, Change.DROPPED)
+            replaced_at = write.attempt if is_whole else old.replaced_at if old else 0
+            rewritten_at = (
+                write.attempt if is_whole or is_rewrite else old.rewritten_at if old else 0
             )
             is_dropped = change == Change.DROPPED
             mark = TableMark(
-                table, step.node, write.attempt, replaced_at, is_dropped, tables_read, is_asset
+                table,
+                step.node,
+                write.attempt,
+                replaced_at,
+                is_dropped,
+                tables_read,
+                is_asset,
+                str(change),
+                rewritten_at,
+                is_doubtful and table == ANY_TABLE,
             )
             self._marks.put(table_marks, key, mark)
             if not old:

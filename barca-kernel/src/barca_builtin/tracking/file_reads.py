@@ -65,7 +65,7 @@ class FileReads:
         if read.kind == reads.EXISTS and read.fingerprint == ABSENT:
             is_folder = os.path.isdir(self._world.files.path(read.name))
             is_excused = is_folder and self.is_made_later(step.node, read.name)
-            return is_excused and not self._has_another_attempt_s(step, [read.name], own)
+            return is_excused and not self._differs_by_its_other_attempts(step, [read.name], own)
         if read.kind == reads.EXISTS and read.fingerprint == FOLDER:
             outputs = [write.name for write in own if write.role is Role.OUTPUT]
             if _leads_to(read.name, outputs):
@@ -104,13 +104,13 @@ class FileReads:
             n for n in map(os.path.normpath, after - before) if n not in mended and n not in mine
         ]
         removed = [name for name in map(os.path.normpath, before - after) if name not in mended]
-        if self._has_another_attempt_s(step, added + removed, own):
+        if self._differs_by_its_other_attempts(step, added + removed, own):
             return False
         return all(self.is_made_later(node, name) for name in added) and all(
             self.is_made_later(node, name) or self._is_removed_later(node, name) for name in removed
         )
 
-    def _has_another_attempt_s(
+    def _differs_by_its_other_attempts(
         self, step: StepId, names: Iterable[str], own: Sequence[FileWrite]
     ) -> bool:
         """What a step's other attempts have left is a part of what it finds, unless that is put right."""
@@ -119,12 +119,12 @@ class FileReads:
         mine = {write.name for write in own if write.fingerprint}
         swept = tuple([write.name + os.sep for write in own if write.is_whole or write.was_cleared])
         return any(
-            self._is_only_its_own(step, name)
+            self._has_one_writer(step, name)
             and not (name.startswith(swept) or name in mine or _leads_to(name, mine))
             for name in names
         )
 
-    def _is_only_its_own(self, step: StepId, name: str) -> bool:
+    def _has_one_writer(self, step: StepId, name: str) -> bool:
         return self._marks.of_file(name).keys() == {step}
 
     def is_made_later(self, node: str, name: str) -> bool:
@@ -163,7 +163,7 @@ class FileReads:
         later = {
             name
             for name, path in zip(names, map(os.path.normpath, names), strict=True)
-            if self.is_made_later(step.node, path) and not self._is_only_its_own(step, path)
+            if self.is_made_later(step.node, path) and not self._has_one_writer(step, path)
         }
         return Seen([name for name in names if name not in later]).into(read) if later else read
 

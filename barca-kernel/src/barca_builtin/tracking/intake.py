@@ -10,7 +10,7 @@ from barca import reads
 from barca.digests import digest
 from barca.records import Effects, Read, StepId, Write
 from barca.writes import ANY_TABLE, FOLDER, Change, FileWrite, Role, TablesRead, TablesWrite
-from barca_builtin.tracking.listings import glob_folder
+from barca_builtin.tracking.listings import Seen, glob_folder
 from barca_builtin.tracking.read_sets import compact
 
 if TYPE_CHECKING:
@@ -28,11 +28,10 @@ class Intake:
         self.found = found
         self.databases = _merged(read for read in found if read.kind == reads.DATABASE)
         self._may_hide_writes = any(read.kind == reads.UNSEEN for read in found)
-        self._listed_folders = {
-            glob_folder(read.name) if read.kind == reads.GLOB else read.name
-            for read in found
-            if read.kind in (reads.LISTING, reads.GLOB)
-        }
+        self._listed_folders = {read.name for read in found if read.kind == reads.LISTING}
+        globs = [read for read in found if read.kind == reads.GLOB]
+        self._searched_folders = {glob_folder(read.name) for read in globs}
+        self._own_matches = {os.path.normpath(name) for read in globs for name in Seen.of(read).own}
         self._kept: dict[str, Effects] = {}  # By the reads of tables that go with them.
 
     def take(
@@ -80,20 +79,30 @@ class Intake:
             return self._parts.file_reads.without_later_work(step, read)
         return read
 
-    def _is_another_s(self, step: StepId, database: str, start: Start) -> bool:
-        """Whether an asset that ran beside a task explains a change, better than its program does.
+    def _blame_an_asset(self, step: StepId, database: str, start: Start) -> bool:
+        """Whether an asset that ran beside a task explains a change as well as its program does.
 
-        A write that is wrongly put down to a task may make another task act twice.
+        From now on the task waits for that asset, so that there is no doubt the next time.
         """
         parts, run, is_asset = self._parts, self._parts.run, self._parts.ordering.is_asset
         if is_asset(step.node) or parts.databases.is_written_unseen_by(step.node, database):
             return False
-        if parts.databases.is_as_an_asset_left_it(database, since=start.position):
-            return True
-        return any(
-            database in parts.marks.places(node, run.config.env) or not run.ledger.has_results(node)
+        assets = [
+            node
             for node in filter(is_asset, {other.node for other in self._running})
-        )
+            if database in parts.marks.places(node, run.config.env)
+            or not run.ledger.has_results(node)
+        ]
+        assets += filter(None, [parts.databases.asset_that_left_it(database, start.position)])
+        for node in assets:
+            parts.ordering.found_dependency(step.node, node, database)
+        return bool(assets)
+
+    def _is_listed(self, write: Write) -> bool:
+        """A file that has gone may have matched any of the step's patterns there."""
+        folder = os.path.dirname(write.name) or "."
+        may_have_matched = write.fingerprint == reads.ABSENT and folder in self._searched_folders
+        return folder in self._listed_folders or write.name in self._own_matches or may_have_matched
 
     def _take_writes(
         self, step: StepId, outcome: Outcome, start: Start
@@ -106,7 +115,7 @@ class Intake:
         for write in sorted(outcome.writes, key=lambda write: write.name):
             if write.kind == reads.LEFT:
                 folder = os.path.dirname(write.name)
-                is_listed = (folder or ".") in self._listed_folders
+                is_listed = self._is_listed(write)
                 left = FileWrite.of(write)._replace(is_listed=is_listed, attempt=attempt)
                 # That it cleared away a file of its own is on record with the folder, or the listing.
                 is_implied = left.role is Role.REMOVED and (is_listed or folder in folders)
@@ -122,9 +131,11 @@ class Intake:
             else:
                 writes.append(write)
         tables_read = self.databases
+        doubtful: list[str] = []
         # Where a program is not seen, any database that changed while it ran may be its work.
         for name, now in parts.databases.stamps().items() if self._may_hide_writes else ():
-            if now != start.stamps.get(name, now) and not self._is_another_s(step, name, start):
+            if now != start.stamps.get(name, now):
+                doubtful += [name] * self._blame_an_asset(step, name, start)
                 attempt = attempt or marks.tick()
                 known = tables_written.get(name) or TablesWrite(name, {})
                 changes = (
@@ -149,7 +160,7 @@ class Intake:
             if written and written.redefines:
                 databases.redefined(database)
             if written and written.changes:
-                databases.wrote(step, written, read.tables if read else ())
+                databases.wrote(step, written, read.tables if read else (), name in doubtful)
                 writes.append(written.as_write())
                 content += [str(attempt)] * bool(written.written)
         if writes:

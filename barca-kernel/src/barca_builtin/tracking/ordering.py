@@ -29,6 +29,7 @@ class Ordering:
         self._run, self._graph = run, run.plan.graph
         self._found: set[tuple[str, str]] = set()
         self.relation = cache(self._relation)
+        self.leads_to_a_task = cache(self._leads_to_a_task)
         self._above = cache(lambda node: self._graph.above([node]))
 
     def _relation(self, node: str, other: str) -> Relation:
@@ -52,6 +53,10 @@ class Ordering:
     def is_asset(self, node: str) -> bool:
         spec = self._graph.nodes.get(node)
         return bool(spec and self._run.world.plugins.kind(spec.kind).cached)
+
+    def _leads_to_a_task(self, node: str) -> bool:
+        kind, nodes = self._run.world.plugins.kind, self._graph.nodes
+        return any(kind(nodes[id].kind).acts for id in self._graph.below([node]))
 
     def takes_its_own_keys(self, node: str) -> bool:
         """As with `previous()`."""

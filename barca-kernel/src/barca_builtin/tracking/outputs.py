@@ -57,7 +57,7 @@ class Outputs:
             Relation.ABOVE,
             Relation.GONE,
         )
-        if not last and is_intact and self._is_another_key_s(step, write.name):
+        if not last and is_intact and self._falls_to_a_later_key(step, write.name):
             return Standing.HOLDS
         if write.role is Role.OUTPUT or is_needed or self.is_read(step.node, write):
             if is_superseded and not is_needed:
@@ -85,7 +85,7 @@ class Outputs:
         is_missing = not step.key and not path_stamp(self._files, appended.name)
         return is_missing and self.has_readers(step.node, [appended.name])
 
-    def _is_another_key_s(self, step: StepId, name: str) -> bool:
+    def _falls_to_a_later_key(self, step: StepId, name: str) -> bool:
         """Of the keys that have each written all of a file, the last is the one to bring it back."""
         last = self._marks.last_of_file(name)
         if not last or last.node != step.node or last.key == step.key:
@@ -213,8 +213,9 @@ class Outputs:
         around = [w for w in writes if w.fingerprint == FOLDER and name.startswith(w.name + os.sep)]
         if any(self._has_cleared(step, folder) for folder in around):
             return True
-        kept = (write.is_plain_file and self.is_intact(step, write) for write in writes)
-        return any(folder.is_whole for folder in around) and not (mark.is_listed and any(kept))
+        if mark.is_listed and any(w.is_plain_file and self.is_intact(step, w) for w in writes):
+            return False  # It found this result's files there, and left them.
+        return any(folder.is_whole for folder in around)
 
     def adopt(self, step: StepId, write: FileWrite) -> None:
         """Another attempt has left the same there, which from now on counts as this one's."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -20,8 +20,15 @@ from barca_builtin.tracking.state import READERS
 
 if TYPE_CHECKING:
     from barca.protocols import RunContext
-    from barca_builtin.tracking.databases import Databases
+    from barca_builtin.tracking.databases import Databases, TableMark
     from barca_builtin.tracking.putting_back import Restorer
+
+
+class RowsWritten(NamedTuple):
+    """Where and when one key wrote its rows."""
+
+    database: str
+    attempt: int
 
 
 class Absent(NamedTuple):
@@ -31,7 +38,7 @@ class Absent(NamedTuple):
     file: FileWrite | None  # None for a table.
     changer: StepId | None  # None if it was no step. For a table, only its node is known.
     is_dropped: bool = False
-    rows: tuple[str, int] | None = None  # For one key's rows: their file, and the attempt.
+    rows: RowsWritten | None = None  # It is about one key's rows, and not about a whole table.
 
 
 class Serving:
@@ -71,12 +78,20 @@ class Serving:
                 is_below = self._relation(step.node, mark.node) is Relation.BELOW
                 if is_below and (is_made_whole or mark.is_dropped):
                     absent.append(Absent(step, None, StepId(mark.node), mark.is_dropped))
-                elif is_below and self._ordering.go_key_by_key(mark.node, step.node):
-                    rows = tables.name, tables.attempt
+                elif is_below and self._has_changed_its_rows(step.node, tables, mark):
+                    rows = RowsWritten(tables.name, tables.attempt)
                     absent.append(Absent(step, None, StepId(mark.node, step.key), rows=rows))
         if absent:
             self._absent.setdefault(step.node, {})[step.key] = absent
         return differs
+
+    def _has_changed_its_rows(self, node: str, write: TablesWrite, changer: TableMark) -> bool:
+        """And in such a way that to run the key again mends them. A plain insert would double them."""
+        is_added = write.changes.get(changer.table) == Change.ADDED
+        is_mended = changer.change == Change.PRUNED or (
+            changer.change == Change.CHANGED and not is_added
+        )
+        return is_mended and self._ordering.go_key_by_key(changer.node, node)
 
     def put_back(self, result: Result) -> list[str]:
         """Returns the names of what it put back. Raises `NotPutBack`."""
@@ -103,11 +118,11 @@ class Serving:
                     if self._is_needed(entry, step, current, is_new):
                         yield entry
 
-    def rows_changed_by(self, node: str) -> Iterator[Absent]:
-        """For all of its keys, so that their makers run again at one go."""
+    def rows_changed_by(self, node: str, but: Container[StepId]) -> Iterator[Absent]:
+        """For all of its other keys too, so that their makers run again at one go."""
         for by_key in self._absent.values():
             for entry in [each for entries in by_key.values() for each in entries if each.rows]:
-                if entry.changer and entry.changer.node == node:
+                if entry.changer and entry.changer.node == node and entry.changer not in but:
                     if self._is_needed(entry, entry.changer, None, is_new=True):
                         yield entry
 
