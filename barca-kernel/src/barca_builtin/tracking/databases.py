@@ -6,19 +6,17 @@ which no table is known to be as it was.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from barca.digests import digest
 from barca.reads import ABSENT
 from barca.records import StateTable, StepId
 from barca.tuples import NamedTuple
-from barca.writes import ANY_TABLE, Change, TablesRead, TablesWrite
+from barca.writes import ANY_TABLE, Change, TablesWrite
 from barca_builtin.tracking.marks import Marks, step_key
 from barca_builtin.tracking.ordering import Ordering, Relation
 from barca_builtin.tracking.stamps import LOG_ENDINGS, database_stamp
-from barca_builtin.tracking.state import READERS
 
 if TYPE_CHECKING:
     from barca.protocols import RunContext
@@ -63,7 +61,7 @@ _TABLES = StateTable("tables", TableMark)  # A part for each file, by table and 
 _ATTEMPTS = StateTable("attempts", int)  # A part for each file, by step: the last that wrote to it.
 
 
-def _shown(table: str, file: str) -> str:
+def shown(table: str, file: str) -> str:
     return f"database {file}" if table == ANY_TABLE else f"table {table} of {file}"
 
 
@@ -72,15 +70,9 @@ class Databases:
         self._run, self._files, self._marks, self._ordering = run, run.world.files, marks, ordering
         self._relation = ordering.relation
         self._looked_at: set[str] = set()  # Since the world last changed.
-        # Each is a node, a file, the tables that it has read, and those that it has written.
-        self._readers: set[tuple[str, str, tuple[str, ...], frozenset[str]]] = set()
         self.restoring: set[StepId] = set()  # They run again only to write the same rows.
         self._in_use: set[str] = set()  # Those that have been looked at in this run.
         self._with_unrecorded_tables: set[str] = set()  # No mark or catalog names one of theirs.
-
-    @cached_property
-    def _checkout(self) -> str:
-        return "" if self._run.config.is_scratch else self._run.config.checkout()
 
     def world_changed(self) -> None:
         self._looked_at.clear()
@@ -97,7 +89,10 @@ class Databases:
     def marks(self, name: str) -> Collection[TableMark]:
         return self._marks.table(_TABLES.part(ascii(name))).values()
 
-    def _marks_of(self, name: str, tables: Iterable[str]) -> list[TableMark]:
+    def mark_of(self, name: str, table: str, node: str) -> TableMark | None:
+        return self._marks.table(_TABLES.part(ascii(name))).get(f"{table!a}\n{node}")
+
+    def marks_of(self, name: str, tables: Iterable[str]) -> list[TableMark]:
         """Those of some tables, at a cost that does not grow with the file's other tables."""
         marks = self._marks.table(_TABLES.part(ascii(name)))
         if (keys := self._marks.derived.get(("keys by table", name))) is None:
@@ -171,7 +166,7 @@ class Databases:
             return database
         if (found := read_catalog(path) if database.stamp else {}) is None:
             return database
-        before = self._catalog(database)
+        before = self.catalog(database)
         lost = {table for table, entry in before.items() if entry.exists} - found.keys()
         if database.may_have_lost_tables:
             marks = self.marks(name)
@@ -187,7 +182,7 @@ class Databases:
         self._with_unrecorded_tables.discard(name)
         return self._put(Database(name, database.stamp, database.epoch, catalog, True))
 
-    def _catalog(self, database: Database) -> dict[str, Table]:
+    def catalog(self, database: Database) -> dict[str, Table]:
         from barca_builtin.tracking.catalogs import Table
 
         if (key := ("catalog", database.name)) not in self._marks.derived:
@@ -197,116 +192,8 @@ class Databases:
 
     def _is_dropped(self, name: str, table: str) -> bool:
         """By a step, and not made again since."""
-        marks = self._marks_of(name, [table])
+        marks = self.marks_of(name, [table])
         return bool(marks) and max(marks, key=lambda mark: mark.written_at).is_dropped
-
-    def _behind_views(self, database: Database, tables: Iterable[str]) -> set[str]:
-        """These tables, with those that they are views of."""
-        catalog = self._catalog(database)
-        return _reached(tables, lambda table: catalog[table].sources if table in catalog else ())
-
-    def _cascading_to(self, database: Database, tables: Iterable[str]) -> set[str]:
-        """These tables, with those whose writes cascade to them."""
-        if (origins := self._marks.derived.get(("cascade origins", database.name))) is None:
-            origins = self._marks.derived["cascade origins", database.name] = {}
-            for origin, entry in self._catalog(database).items():
-                for table in entry.cascades:
-                    origins.setdefault(table, []).append(origin)
-        return _reached(tables, lambda table: origins.get(table, ()))
-
-    # Readers
-
-    def read_problem(self, node: str, read: TablesRead, written: Collection[str]) -> str | None:
-        """`written` are the tables of the same file that the step wrote itself."""
-        database = self.look(read.name)
-        if read.fingerprint != database.epoch and self._reads_others(database, read, written):
-            return f"database {read.name} changed"
-        is_from_here = not read.position or read.checkout == self._checkout
-        if not is_from_here and self._reads_others(database, read, written):
-            return f"it read database {read.name} in another copy of the project"
-        for mark in self.writers(node, database, read.tables, written):
-            if mark.written_at > read.position:
-                writer = self._run.plan.graph.nodes.get(mark.node)
-                what = _shown(mark.table, read.name)
-                if database.are_links_known:
-                    self._ordering.found_dependency(node, mark.node, what)
-                if writer:
-                    self._warn_if_they_feed_each_other(node, mark, read.name)
-                return f"{what} was written by {writer.label if writer else mark.node}"
-        return None
-
-    def _reads_others(self, database: Database, read: TablesRead, written: Collection[str]) -> bool:
-        if ANY_TABLE in read.tables or not written or not database.are_links_known:
-            return bool(set(read.tables) - (set(written) - {ANY_TABLE}))
-        catalog = self._catalog(database)  # Any other name is that of a variable or a function.
-        tables = self._behind_views(database, read.tables)
-        return any(table in catalog and table not in written for table in tables)
-
-    def writers(
-        self, node: str, database: Database, tables: Sequence[str], written: Collection[str]
-    ) -> Iterator[TableMark]:
-        """The marks of the nodes whose writes count against a reader of these tables."""
-        if not tables:
-            return
-        if ANY_TABLE in tables or not database.are_links_known:
-            marks = self.marks(database.name)
-        else:
-            counted = self._cascading_to(database, self._behind_views(database, tables))
-            marks = self._marks_of(database.name, {*counted, ANY_TABLE})
-        for mark in marks:
-            relation = self._relation(node, mark.node)
-            if relation in (Relation.SAME, Relation.BELOW):
-                continue
-            if mark.table in written and (own := self.change_in_place(node, mark, database.name)):
-                if own is Change.PRUNED and not mark.replaced_at:
-                    continue  # Each key takes its own rows away, so the others' are nothing to it.
-                mark = mark._replace(written_at=mark.rewritten_at)  # Nor are a new key's.
-            if mark.is_doubtful and self._ordering.leads_to_a_task(node):
-                continue  # That is not reason enough to make a task act twice.
-            # Two steps that each read what the other writes would never settle. One that names its
-            # tables is taken to come before one that does not.
-            is_mutual = (
-                relation is Relation.UNORDERED and mark.is_asset and (_overlap(written, mark.reads))
-            )
-            if not is_mutual or (ANY_TABLE in tables and ANY_TABLE not in mark.reads):
-                yield mark
-
-    def change_in_place(self, node: str, maker: TableMark, name: str) -> Change | None:
-        """What a node's keys do to the rows that the same keys of its input write, if anything."""
-        own = self._marks.table(_TABLES.part(ascii(name))).get(f"{maker.table!a}\n{node}")
-        if not own or own.change not in (Change.PRUNED, Change.CHANGED):
-            return None
-        is_input = maker.node in self._run.plan.graph.nodes[node].upstreams
-        is_by_key = is_input and self._ordering.go_key_by_key(node, maker.node)
-        return Change(own.change) if is_by_key else None
-
-    def _warn_if_they_feed_each_other(self, node: str, task: TableMark, name: str) -> None:
-        """Two tasks' programs write unknown tables, and each follows an asset that reads the file."""
-        if task.is_asset or task.table != ANY_TABLE:
-            return
-        tasks = [mark.node for mark in self._marks_of(name, [ANY_TABLE]) if not mark.is_asset]
-        own = [other for other in tasks if self._relation(node, other) is Relation.BELOW]
-        readers = READERS.part(ascii(name)).read(self._run.state) if own else ()
-        if any(self._relation(task.node, reader) is Relation.ABOVE for reader in readers):
-            nodes = self._run.plan.graph.nodes
-            self._run.warn(
-                "unsettled",
-                node,
-                f"the programs of {nodes[own[0]].label} and {nodes[task.node].label} both write to "
-                f"{name}, so each makes the other's input stale; write to it from Python, "
-                "where Barca sees the tables, or to another file",
-            )
-
-    def asset_that_left_it(self, name: str, since: int) -> str | None:
-        """The last to write to the file, if that is an asset and nothing has changed since."""
-        last = max(self.marks(name), key=lambda mark: mark.written_at, default=None)
-        stamp = self._marks.table(DATABASES)[ascii(name)].stamp
-        is_as_left = last and last.written_at > since and stamp == database_stamp(self._files, name)
-        return last.node if last and is_as_left and last.is_asset else None
-
-    def is_written_unseen_by(self, node: str, name: str) -> bool:
-        marks = self._marks_of(name, [ANY_TABLE])
-        return any(mark.node == node and not mark.is_doubtful for mark in marks)
 
     # Writers
 
@@ -316,18 +203,18 @@ class Databases:
             return None
         if database.stamp == ABSENT:
             return f"database {name}, which it wrote, is missing"
-        catalog = self._catalog(database)
+        catalog = self.catalog(database)
         if not write.written:
             gone = [t for t in write.changes if t in catalog and not catalog[t].exists]
-            marked = {mark.table for mark in self._marks_of(name, gone)}
+            marked = {mark.table for mark in self.marks_of(name, gone)}
             lost = [t for t in gone if t not in marked and database.is_catalog_current]
-            return f"{_shown(lost[0], name)} is gone" if lost else None
+            return f"{shown(lost[0], name)} is gone" if lost else None
         # The result may have been made under another id, and accepted under this one.
         maker = self._maker(name, write.attempt, step)
         if maker is None and step_key(step) not in self.attempts(name):
             gone = [t for t in sorted(write.written) if t in catalog and not catalog[t].exists]
             if gone:
-                return f"{_shown(gone[0], name)}, which it wrote, is gone"
+                return f"{shown(gone[0], name)}, which it wrote, is gone"
             return f"database {name} does not hold its work"
         if maker is None or max(map(self._marks.dirtied_at, {step, maker})) > write.attempt:
             return f"database {name} holds the work of another attempt at it"
@@ -338,8 +225,8 @@ class Databases:
             is_undone &= write.changes.get(mark.table) not in made_anew
             is_other_version = relation is Relation.GONE and mark.is_asset
             if mark.node != maker.node and (is_undone or is_other_version):
-                self._ordering.found_dependency(step.node, mark.node, _shown(mark.table, name))
-                return f"{_shown(mark.table, name)} was overwritten by {mark.node}"
+                self._ordering.found_dependency(step.node, mark.node, shown(mark.table, name))
+                return f"{shown(mark.table, name)} was overwritten by {mark.node}"
         return None
 
     def are_all_gone(self, write: TablesWrite) -> bool:
@@ -347,13 +234,13 @@ class Databases:
         database, tables = self.look(write.name), write.kept
         if not tables or database.stamp == ABSENT:
             return bool(tables)
-        catalog = self._catalog(database)
+        catalog = self.catalog(database)
         there = {table for table, entry in catalog.items() if entry.exists}
-        return database.is_catalog_current and not _overlap(tables, there)
+        return database.is_catalog_current and not overlap(tables, there)
 
     def later_writers(self, node: str, write: TablesWrite) -> Iterator[TableMark]:
         written = write.written
-        for mark in self._marks_of(write.name, {*written, ANY_TABLE}):
+        for mark in self.marks_of(write.name, {*written, ANY_TABLE}):
             is_whole_file = mark.table == ANY_TABLE and mark.replaced_at > write.attempt
             is_later = mark.written_at > write.attempt and mark.node != node
             if is_later and (mark.table in written or is_whole_file):
@@ -370,6 +257,17 @@ class Databases:
         return StepId(*maker.split("\n", 1)) if attempts.get(maker) == attempt else None
 
     # Taking in an attempt
+
+    def asset_that_left_it(self, name: str, since: int) -> str | None:
+        """The last to write to the file, if that is an asset and nothing has changed since."""
+        last = max(self.marks(name), key=lambda mark: mark.written_at, default=None)
+        stamp = self._marks.table(DATABASES)[ascii(name)].stamp
+        is_as_left = last and last.written_at > since and stamp == database_stamp(self._files, name)
+        return last.node if last and is_as_left and last.is_asset else None
+
+    def is_written_unseen_by(self, node: str, name: str) -> bool:
+        marks = self.marks_of(name, [ANY_TABLE])
+        return any(mark.node == node and not mark.is_doubtful for mark in marks)
 
     def opened(self, name: str, has_written: bool) -> Database:
         """A step has used the file. It was looked at before that step started, if it was known."""
@@ -394,7 +292,7 @@ class Databases:
         is_doubtful: bool = False,
     ) -> None:
         name, database = write.name, self._marks.table(DATABASES)[ascii(write.name)]
-        catalog, table_marks = self._catalog(database), _TABLES.part(ascii(name))
+        catalog, table_marks = self.catalog(database), _TABLES.part(ascii(name))
         unlisted = {t for t in write.changes if not (t in catalog and catalog[t].exists)}
         if database.is_catalog_current and (unlisted or Change.DROPPED in write.changes.values()):
             self._put(database._replace(is_catalog_current=False))
@@ -433,43 +331,11 @@ class Databases:
             self._marks.put(_ATTEMPTS.part(ascii(write.name)), step_key(step), write.attempt)
             self._marks.note_place(step.node, write.name)
 
-    def as_kept(self, node: str, read: TablesRead, found: Database, position: int) -> TablesRead:
-        """`found` is the file's state when the step opened it, and `position` the time then."""
-        seen = [mark.written_at for mark in self.marks(read.name) if mark.node != node]
-        if not seen:  # Then the result holds in any copy of the project that has the same file.
-            return TablesRead(read.name, found.epoch, read.tables)
-        position = min(position, max(seen))
-        return TablesRead(read.name, found.epoch, read.tables, position, self._checkout)
-
     def stamps(self) -> dict[str, str]:
         """Of every known file, as it is now."""
         return {known.name: database_stamp(self._files, known.name) for known in self.known()}
 
-    def note_reader(self, node: str, read: TablesRead, written: Collection[str]) -> None:
-        self._readers.add((node, read.name, tuple(read.tables), frozenset(written)))
-        if self._marks.has_writers():
-            self._run.state.put(READERS.part(ascii(read.name)), node, 1)
 
-    def come_to_rest(self) -> None:
-        """No step is running, so every file's tables can be listed, and readers matched to writers."""
-        databases = {known.name: self.look(known.name) for known in self.known()}
-        while self._readers:
-            node, name, tables, written = self._readers.pop()
-            if databases[name].are_links_known:
-                for mark in self.writers(node, databases[name], tables, written):
-                    self._ordering.found_dependency(node, mark.node, _shown(mark.table, name))
-
-
-def _reached(tables: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    pending = list(tables)
-    found = set(pending)
-    for table in pending:
-        fresh = set(neighbours(table)) - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
-def _overlap(written: Collection[str], read: Collection[str]) -> bool:
+def overlap(written: Collection[str], read: Collection[str]) -> bool:
     is_unknown = ANY_TABLE in written or ANY_TABLE in read
     return bool(written and read) and (is_unknown or not set(written).isdisjoint(read))

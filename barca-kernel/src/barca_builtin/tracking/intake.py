@@ -154,9 +154,9 @@ class Intake:
             database = databases.opened(name, has_written=bool(written))
             if read and read.tables:
                 kept_reads.append(
-                    databases.as_kept(step.node, read, database, start.position).as_read()
+                    parts.table_reads.as_kept(step.node, read, database, start.position).as_read()
                 )
-                databases.note_reader(step.node, read, written.written if written else ())
+                parts.table_reads.note_reader(step.node, read, written.written if written else ())
             if written and written.redefines:
                 databases.redefined(database)
             if written and written.changes:

@@ -88,7 +88,7 @@ class Judge:
         if read.kind == reads.DATABASE:
             own = [w for w in writes if w.kind == reads.TABLES and w.name == read.name]
             written = TablesWrite.of(own[0]).written if own else ()
-            return parts.databases.read_problem(step.node, TablesRead.of(read), written)
+            return parts.table_reads.read_problem(step.node, TablesRead.of(read), written)
         foresight = parts.foresight if parts.has("foresight") else None
         if parts.file_reads.is_excused(step, read, file_writes(writes), foresight):
             return None

@@ -53,7 +53,7 @@ class Overtaking:
 
     def overtaken(self) -> Iterator[StepId]:
         if self._parts.has("databases"):
-            self._parts.databases.come_to_rest()
+            self._parts.table_reads.come_to_rest()
         self._touched.clear()
         for step, vouched in self.vouched.items():
             if vouched.serial < self.serial and self._writers != {step.node}:

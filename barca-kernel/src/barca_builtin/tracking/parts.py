@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from barca_builtin.tracking.released import Released
     from barca_builtin.tracking.serving import Serving
     from barca_builtin.tracking.summarizing import Summarizer
+    from barca_builtin.tracking.table_reads import TableReads
 
 
 class Parts:
@@ -83,6 +84,12 @@ class Parts:
         return Databases(self.run, self.marks, self.ordering)
 
     @cached_property
+    def table_reads(self) -> TableReads:
+        from barca_builtin.tracking.table_reads import TableReads
+
+        return TableReads(self.run, self.marks, self.ordering, self.databases)
+
+    @cached_property
     def serving(self) -> Serving:
         from barca_builtin.tracking.serving import Serving
 
@@ -92,7 +99,8 @@ class Parts:
     def released(self) -> Released:
         from barca_builtin.tracking.released import Released
 
-        return Released(self.run, self.marks, self.ordering, self.databases, self.file_reads)
+        readers = self.file_reads, self.table_reads
+        return Released(self.run, self.marks, self.ordering, self.databases, *readers)
 
     @cached_property
     def summarizer(self) -> Summarizer:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from barca.protocols import RunContext
     from barca_builtin.tracking.databases import Databases
     from barca_builtin.tracking.file_reads import FileReads
+    from barca_builtin.tracking.table_reads import TableReads
 
 # By database file: the epoch in which it was found as format 1 had left it, or "" if it was not.
 _TAKEN_OVER = StateTable("taken over", str)
@@ -42,9 +43,10 @@ class Released:
         ordering: Ordering,
         databases: Databases,
         file_reads: FileReads,
+        table_reads: TableReads,
     ) -> None:
         self._run, self._marks, self._relation = run, marks, ordering.relation
-        self._databases, self._file_reads = databases, file_reads
+        self._databases, self._file_reads, self._table_reads = databases, file_reads, table_reads
 
     def take_over_databases(self) -> None:
         """Before any step writes to them."""
@@ -98,7 +100,7 @@ class Released:
             return False
         # It is not known to have read any table. Only a step that wrote none is sure to have.
         has_written = bool(result and any(write.name == name for write in result.writes))
-        marks = self._databases.writers(node, self._databases.look(name), [ANY_TABLE], ())
+        marks = self._table_reads.writers(node, self._databases.look(name), [ANY_TABLE], ())
         return all(has_written and mark.is_asset for mark in marks)
 
     def problem(self, result: Result, write: Write) -> str | None:
