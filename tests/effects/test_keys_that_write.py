@@ -152,3 +152,36 @@ def test_an_input_that_only_inserts_is_not_run_again_for_an_update(project, kern
     project.pipeline(with_a_score(LOAD.replace("replace into", "insert into")))
     kernel.get(), project.calls(), project.edit("* 1", "* 2"), kernel.get()
     assert (scores(project), project.calls()) == ([2, 6, 12, 20], [])
+
+
+def test_a_filter_that_is_edited_does_not_double_its_input_s_rows(project):
+    project.pipeline(HEAD + LOAD.replace("replace into", "insert into") + """
+    @asset(partitions={"day": DAYS}, inputs={"_load": load})
+    def clean(day, _load): sql(f"delete from staged where day = '{day}' and v < 2")
+    """)  # fmt: skip
+    project.barca("get"), project.edit("v < 2", "v < 3")
+    assert "load wrote, since that only inserts" in project.barca("get").stderr
+    assert column(project, "staged") == [3, 4]
+
+
+def test_a_new_key_passes_once_through_a_chain_of_updates(project, kernel):
+    step = """
+    @asset(partitions={{"day": DAYS}}, inputs={{"_before": {}}})
+    def {}(day, _before):
+        sql("select * from staged", f"update staged set v = v * 10 where day = '{{day}}'")
+    """
+    project.pipeline(HEAD + LOAD + step.format("load", "clean") + step.format("clean", "score"))
+    kernel.get(), project.calls(), project.edit("01-04", "01-05"), kernel.get()
+    assert (column(project, "staged"), project.calls()) == ([100, 200, 300, 400, 500], ["load"])
+
+
+def test_refreshing_one_manual_key_leaves_the_other_keys_rows_alone(project, kernel):
+    load = LOAD.replace("amount})", "amount}, freshness=Manual)")
+    project.pipeline(HEAD + load + """
+    @asset(partitions={"day": DAYS}, inputs={"_load": load})
+    def score(day, _load):
+        sql("select * from staged", f"update staged set v = v * 10 where day = '{day}'")
+    """)  # fmt: skip
+    kernel.get(refresh=["load"]), project.write("2025-01-02", "7")
+    project.barca("get", "load", "--refresh", "load", "--partition", "day=2025-01-02"), kernel.get()
+    assert column(project, "staged") == [10, 70, 30, 40]

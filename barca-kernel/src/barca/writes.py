@@ -70,7 +70,7 @@ class Change(StrEnum):
     """What a step has done to a table, all in all."""
 
     ENSURED = "ensured"  # It made sure that the table is there, and changed no row.
-    ADDED = "added"  # It only inserted rows.
+    ADDED = "added"  # It began by inserting rows, so to run it again would double them.
     PRUNED = "pruned"  # It ended by deleting some rows.
     CHANGED = "changed"
     REPLACED = "replaced"  # None of the rows that were there is left.

@@ -18,7 +18,7 @@ def _combined(earlier: Change | None, later: Change) -> Change:
         return later
     if earlier in (Change.REPLACED, Change.DROPPED):
         return Change.REPLACED
-    if earlier and later in (Change.ENSURED, earlier):
+    if earlier and (earlier is Change.ADDED or later in (Change.ENSURED, earlier)):
         return earlier
     return Change.PRUNED if later is Change.PRUNED else Change.CHANGED
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _NO_EFFECTS = Effects()
 _IN_A_NEW_PROJECT = Start()
+_ONLY_INSERTS = "only inserts, and so cannot run again; have it delete its rows first"
 
 
 class Attempts:
@@ -72,9 +73,11 @@ class Attempts:
                 others = parts.serving.rows_changed_by(step.node, but=self._overtaking.vouched)
                 needed += [(step, entry) for entry in others]
             for step, entry in needed:
-                if entry in self._asked and entry.maker in self._judge.remade:
+                if not entry.can_be_made_again:
+                    self._warn_of_own_changes(step, entry.maker, _ONLY_INSERTS)
+                elif entry in self._asked and entry.maker in self._judge.remade:
                     self._do_without(step, entry.maker)
-            unmade = [entry for _, entry in needed if not self._make_good(entry)]
+            unmade = [e for _, e in needed if e.can_be_made_again and not self._make_good(e)]
             if unmade:
                 parts.serving.start_over()
                 return False
@@ -144,13 +147,12 @@ class Attempts:
         if step.node in self._in_trial:
             self._trial.refuse_to_change(step, maker)
         self._parts.marks.spoil(maker)
+        self._warn_of_own_changes(step, maker, "is pinned or Manual; unpin or refresh it")
+
+    def _warn_of_own_changes(self, step: StepId, maker: StepId, why: str) -> None:
         reader, writer = (self._run.plan.graph.nodes[each.node].label for each in (step, maker))
-        self._run.warn(
-            "not_remade",
-            step.node,
-            f"{reader} found its own earlier changes in what {writer} wrote, since that is pinned "
-            "or Manual; unpin or refresh it",
-        )
+        message = f"{reader} found its own earlier changes in what {writer} wrote, since that {why}"
+        self._run.warn("not_remade", step.node, message)
 
     def _save_edits(self, step: StepId, current: Result) -> None:
         from barca.writes import Role, file_writes

@@ -29,6 +29,7 @@ class RowsWritten(NamedTuple):
 
     database: str
     attempt: int
+    are_inserted: bool  # So they cannot be made again.
 
 
 class Absent(NamedTuple):
@@ -39,6 +40,10 @@ class Absent(NamedTuple):
     changer: StepId | None  # None if it was no step. For a table, only its node is known.
     is_dropped: bool = False
     rows: RowsWritten | None = None  # It is about one key's rows, and not about a whole table.
+
+    @property
+    def can_be_made_again(self) -> bool:
+        return not (self.rows and self.rows.are_inserted)
 
 
 class Serving:
@@ -78,20 +83,17 @@ class Serving:
                 is_below = self._relation(step.node, mark.node) is Relation.BELOW
                 if is_below and (is_made_whole or mark.is_dropped):
                     absent.append(Absent(step, None, StepId(mark.node), mark.is_dropped))
-                elif is_below and self._has_changed_its_rows(step.node, tables, mark):
-                    rows = RowsWritten(tables.name, tables.attempt)
+                elif is_below and self._changes_rows_in_place(mark, step.node):
+                    are_inserted = tables.changes.get(mark.table) == Change.ADDED
+                    rows = RowsWritten(tables.name, tables.attempt, are_inserted)
                     absent.append(Absent(step, None, StepId(mark.node, step.key), rows=rows))
         if absent:
             self._absent.setdefault(step.node, {})[step.key] = absent
         return differs
 
-    def _has_changed_its_rows(self, node: str, write: TablesWrite, changer: TableMark) -> bool:
-        """And in such a way that to run the key again mends them. A plain insert would double them."""
-        is_added = write.changes.get(changer.table) == Change.ADDED
-        is_mended = changer.change == Change.PRUNED or (
-            changer.change == Change.CHANGED and not is_added
-        )
-        return is_mended and self._ordering.go_key_by_key(changer.node, node)
+    def _changes_rows_in_place(self, changer: TableMark, maker: str) -> bool:
+        is_in_place = changer.change in (Change.PRUNED, Change.CHANGED)
+        return is_in_place and self._ordering.go_key_by_key(changer.node, maker)
 
     def put_back(self, result: Result) -> list[str]:
         """Returns the names of what it put back. Raises `NotPutBack`."""
@@ -137,6 +139,7 @@ class Serving:
             entry.maker
             for step, current in (steps.items() if self._absent else ())
             for entry in self.needed_by(step, current)
+            if entry.can_be_made_again
             if not (entry.file and self._outputs.has_copy(entry.maker, entry.file))
         }
 
@@ -147,7 +150,7 @@ class Serving:
         if self._relation(step.node, changer.node) is Relation.ABOVE:
             return False
         if entry.rows:
-            database, attempt = entry.rows
+            database, attempt, _ = entry.rows
             has_changed_them = self._databases.attempts(database).get(step_key(step), 0) > attempt
             return is_asset and changer == step and has_changed_them
         if entry.file is None:

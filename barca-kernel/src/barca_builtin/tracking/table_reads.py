@@ -72,10 +72,8 @@ class TableReads:
             relation = self._relation(node, mark.node)
             if relation in (Relation.SAME, Relation.BELOW):
                 continue
-            if mark.table in written and (own := self._change_in_place(node, mark, database.name)):
-                if own is Change.PRUNED and not mark.replaced_at:
-                    continue  # Each key takes its own rows away, so the others' are nothing to it.
-                mark = mark._replace(written_at=mark.rewritten_at)  # Nor are a new key's.
+            if mark.table in written and relation is Relation.ABOVE:
+                mark = self._as_it_counts_in_place(node, mark, database.name)
             if mark.is_doubtful and self._ordering.leads_to_a_task(node):
                 continue  # That is not reason enough to make a task act twice.
             # Two steps that each read what the other writes would never settle. One that names its
@@ -86,14 +84,20 @@ class TableReads:
             if not is_mutual or (ANY_TABLE in tables and ANY_TABLE not in mark.reads):
                 yield mark
 
-    def _change_in_place(self, node: str, maker: TableMark, name: str) -> Change | None:
-        """What a node's keys do to the rows that the same keys of its input write, if anything."""
+    def _as_it_counts_in_place(self, node: str, maker: TableMark, name: str) -> TableMark:
+        """Keys that change the rows of the same keys above them are not made stale by a new key.
+
+        Nor by any other key's write, if they take their rows away or could not have them made again.
+        """
         own = self._databases.mark_of(name, maker.table, node)
-        if not own or own.change not in (Change.PRUNED, Change.CHANGED):
-            return None
-        is_input = maker.node in self._run.plan.graph.nodes[node].upstreams
-        is_by_key = is_input and self._ordering.go_key_by_key(node, maker.node)
-        return Change(own.change) if is_by_key else None
+        is_in_place = own and own.change in (Change.PRUNED, Change.CHANGED)
+        if not (own and is_in_place and self._ordering.go_key_by_key(node, maker.node)):
+            return maker
+        nodes, policy = self._run.plan.graph.nodes, self._run.world.plugins.policy
+        is_manual = policy(nodes[maker.node].options.freshness.name).pinned
+        keeps_to_its_rows = own.change == Change.PRUNED or maker.change == Change.ADDED or is_manual
+        is_by_itself = keeps_to_its_rows and maker.node in nodes[node].upstreams
+        return maker._replace(written_at=maker.replaced_at if is_by_itself else maker.rewritten_at)
 
     def _warn_if_they_feed_each_other(self, node: str, task: TableMark, name: str) -> None:
         """Two tasks' programs write unknown tables, and each follows an asset that reads the file."""
