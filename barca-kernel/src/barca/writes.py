@@ -104,6 +104,10 @@ class TablesWrite(NamedTuple):
         return cls(write.name, *detail)
 
 
+def tables_writes(writes: Iterable[Write]) -> list[TablesWrite]:
+    return [TablesWrite.of(write) for write in writes if write.kind == reads.TABLES]
+
+
 class TablesRead(NamedTuple):
     """What a step has read of one database file."""
 

@@ -24,6 +24,7 @@ from barca.engine.recording.report import (
     status_of,
     step_report,
 )
+from barca.engine.restarts import Restarts
 from barca.errors import Cancelled
 from barca.records import RECORDED_GRAPH, SERVED, RunRecord, StepId, StepStatus, storable
 from barca.runs import USABLE, Plan, RunReport, new_run_id
@@ -72,11 +73,6 @@ if TYPE_CHECKING:
         def save_caches(self) -> None: ...
 
 
-# Steps that read what one another write may never come to rest, so the same ones get only a few tries.
-_MOST_REPEATS = 3
-_WAIT_SECONDS = 0.05
-
-
 class Run:
     """It is the `Driver` of each of its passes."""
 
@@ -106,8 +102,7 @@ class Run:
         self._planning_reads = list(plan.graph.origin.reads)
         self._late_failures: list[Step] = []
         self._graph_is_kept = False
-        self._overtaken: set[StepId] = set()
-        self._overtaken_before: list[set[StepId]] = []  # In each earlier pass.
+        self._restarts = Restarts(context, journal, self._evidence, self._events)
 
         self.variable, self.settled = world.variable, self._history.settled
         self.executed: dict[StepId, Step] = {}
@@ -160,32 +155,20 @@ class Run:
         """Take the walk to its end. False if it has to start over."""
         try:
             self._walk.advance()
-            if self._dispatcher and self._journal.writable and self._has_waited():
+            if self._dispatcher and self._restarts.has_waited(self._check_cancelled):
                 return False
             while self._dispatcher and self._dispatcher.has_work:
                 self._turn(self._dispatcher)
-            if self._dispatcher and (self._dispatcher.is_draining or self._find_overtaken()):
+            if self._dispatcher and (
+                self._dispatcher.is_draining or self._restarts.find_overtaken(self._walk)
+            ):
                 return False
-            return self._is_foreseen() and self._is_complete()
+            return self._restarts.is_foreseen(self._walk) and self._is_complete()
         except Restart:
             while self._dispatcher and self._dispatcher.is_busy:
                 self._dispatcher.is_draining = True
                 self._turn(self._dispatcher)
             return False
-
-    def _has_waited(self) -> bool:
-        """For other runs that want other work in the same files."""
-        tracker, told = self._evidence.tracker, ""
-        while what := tracker.waits_for():
-            if what != told:
-                self._events.emit("run_waiting", waits_for=what)
-            told = what
-            self._check_cancelled()
-            time.sleep(_WAIT_SECONDS)
-        if told:
-            tracker.world_changed()
-            self._journal.catch_up()
-        return bool(told)
 
     def _check_cancelled(self) -> None:
         if (is_cancelled := self._plan.request.cancelled) and is_cancelled():
@@ -235,39 +218,13 @@ class Run:
         self._history.start_over()
         for node in self._walk.nodes.values():
             self.executed |= {s.id: s for s in node.steps.values() if s.attempts and s.status}
-        while self._overtaken:
-            self.executed.pop(self._overtaken.pop(), None)
+        while self._restarts.overtaken:
+            self.executed.pop(self._restarts.overtaken.pop(), None)
         vars(self).pop("key_finder", None)  # What it was asking of workers is dropped.
         self._walk = self._new_walk(trusts_summaries=False)
         if self._dispatcher and self._supervisor:
             self._dispatcher.start_over()
             self._supervisor.walk = self._walk
-
-    def _find_overtaken(self) -> bool:
-        """Whether some step has written what another, with no edge from it, had already read."""
-        found = set(self._evidence.tracker.overtaken()) if self._evidence.has_tracker else set()
-        before = self._overtaken_before
-        # A chain of steps with no edges takes a pass for each link.
-        if (
-            before.count(found) >= _MOST_REPEATS
-            or len(before) > self._walk.known_steps + _MOST_REPEATS
-        ):
-            for id in {step.node for step in found}:
-                label = self._plan.graph.nodes[id].label
-                message = f"{label} never comes to rest: other steps keep changing what it reads"
-                self._context.warn("unsettled", id, f"{message}. Order them with inputs=")
-        elif found:
-            before.append(found)
-            self._overtaken = set(found)
-        return bool(self._overtaken)
-
-    def _is_foreseen(self) -> bool:
-        """In a dry run: False if a step that would run needs one above it to run again first."""
-        if self._journal.writable or not self._evidence.has_tracker:
-            return True
-        steps = (step for node in self._walk.nodes.values() for step in node.steps.values())
-        pending = {step.id: step.current for step in steps if step.status is StepStatus.PENDING}
-        return not pending or self._evidence.tracker.before_attempts(pending)
 
     def _is_complete(self) -> bool:
         """Whether the caller can have all that it will ask for."""

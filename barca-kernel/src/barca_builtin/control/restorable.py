@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from barca import keys, reads
 from barca.errors import UsageError
 from barca.runs import Treatment
-from barca.writes import FileWrite, Role, TablesWrite, file_writes
+from barca.writes import FileWrite, Role, TablesWrite, file_writes, tables_writes
 
 if TYPE_CHECKING:
     from barca import Kernel
@@ -73,8 +73,7 @@ def require_harmless_trial(kernel: Kernel, plan: Plan) -> None:
 def _require_nothing_added_to(kernel: Kernel, node: NodeSpec, read_below: ReadBelow) -> None:
     """In a trial it starts from nothing, and what it has gathered may not be had again."""
     for result in kernel.reader.current([node.id]):
-        tables = [TablesWrite.of(write) for write in result.writes if write.kind == reads.TABLES]
-        gathered = [write.name for write in tables if write.written]
+        gathered = [write.name for write in tables_writes(result.writes) if write.written]
         for write in file_writes(result.writes):
             is_on_the_side = write.role in (Role.APPENDED, Role.ASIDE, Role.REMOVED)
             if not is_on_the_side or write.name in read_below():

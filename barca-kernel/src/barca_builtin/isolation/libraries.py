@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from enum import IntEnum
 from functools import cache
+
+from barca_builtin.runtime import environment
 
 
 def _words(text: str) -> frozenset[str]:
@@ -98,10 +99,9 @@ def can_be_held(module: str) -> bool:
 
 
 def load_time_variables() -> dict[bytes, bytes]:
-    variables: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]  # It is untapped.
     return {
         name: value
-        for name, value in variables.items()
+        for name, value in environment.raw().items()
         if name.startswith(_VARIABLE_STARTS) or name.endswith(_VARIABLE_END)
     }
 

@@ -89,9 +89,8 @@ class Attempts:
         if failure := observer.system_calls.failure():
             observer.retire_worker()
             outcome = Outcome(0, JobStatus.FAILED, failure=failure)
-        if (
-            shared.changed_databases
-        ):  # So that what an import did is not taken for an outside change.
+        # So that what an import did is not taken for an outside change.
+        if shared.changed_databases:
             others = sorted(shared.changed_databases - {write.name for write in writes})
             writes = [*writes, *(TablesWrite(name, {}).as_write() for name in others)]
         if not (found or writes or shared.reads or shared.unhashed or node.code.packages):

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 
 Changes = dict[str, str | None]
 _NO_CHANGES: Changes = {}
-DEPTH = (
-    "BARCA_DEPTH"  # It is 1 in a step, 2 in a step of a command that a step has started, and so on.
-)
+# It is 1 in a step, 2 in a step of a command that a step has started, and so on.
+DEPTH = "BARCA_DEPTH"
 
 
-def _raw() -> dict[bytes, bytes]:
+def raw() -> dict[bytes, bytes]:
     """The dict behind `os.environ`. Comparing it takes a microsecond; the mapping takes a hundred."""
     return os.environ._data  # type: ignore[attr-defined, no-any-return]
 
@@ -30,7 +29,7 @@ def apply(changes: Changes) -> None:
     for name, value in changes.items():
         if value is not None:
             os.environ[name] = value
-        elif os.fsencode(name) in _raw():
+        elif os.fsencode(name) in raw():
             del os.environ[name]
     if "TZ" in changes:  # The C library keeps the zone that it last found there.
         time.tzset()
@@ -38,25 +37,25 @@ def apply(changes: Changes) -> None:
 
 def replace(environ: Mapping[str, str]) -> None:
     encoded = {os.fsencode(name): os.fsencode(value) for name, value in environ.items()}
-    apply(_difference(_raw(), encoded))
+    apply(_difference(raw(), encoded))
 
 
 class Environment:
     """The caller's variables, plus what libraries and the step's own modules set at import."""
 
     def __init__(self) -> None:
-        self.base = dict(_raw())
+        self.base = dict(raw())
         self.current = self.base  # With the changes of the modules that are in use.
         self.by_module: dict[str, Changes] = {}
 
     @contextmanager
     def importing(self, file: str | None) -> Iterator[None]:
         """Credit what changes to a project file, or to the libraries."""
-        before = dict(_raw())
+        before = dict(raw())
         try:
             yield
         finally:
-            changes = _difference(before, _raw())
+            changes = _difference(before, raw())
             if changes and file:
                 self.by_module[file] = changes
             elif changes:
@@ -65,7 +64,7 @@ class Environment:
 
     def use(self, files: list[str]) -> None:
         """Make it as if only these modules had been imported."""
-        apply(_difference(_raw(), self.base))
+        apply(_difference(raw(), self.base))
         self.add(files)
 
     def add(self, files: list[str]) -> None:
@@ -74,9 +73,9 @@ class Environment:
                 apply(changes)
 
     def keep(self) -> None:
-        self.current = dict(_raw())
+        self.current = dict(raw())
 
     def restore(self) -> bool:
         """Whether there was anything to put back."""
-        apply(changes := _difference(_raw(), self.current))
+        apply(changes := _difference(raw(), self.current))
         return bool(changes)

@@ -38,9 +38,8 @@ class Attempts:
         self._increments: Increments | None = None
         self._intake: Intake | None = None  # Of the last attempt.
         self._database_users: dict[str, set[StepId]] = {}
-        self._maybe_locked_out: dict[
-            StepId, Collection[str]
-        ] = {}  # With the databases that each opened.
+        # With the databases that each opened.
+        self._maybe_locked_out: dict[StepId, Collection[str]] = {}
         if RELEASED_DATABASES.read(parts.run.state):
             parts.released.take_over_databases()
 
@@ -67,20 +66,9 @@ class Attempts:
         for step, current in steps.items() if self._in_trial else ():
             if step.node in self._in_trial and step.key and not current:
                 self._trial.refuse_a_key_of_its_own(step)
-        if parts.has("serving"):
-            needed = [(s, entry) for s in steps for entry in parts.serving.needed_by(s, steps[s])]
-            for step in {step.node: step for step, entry in needed if entry.rows}.values():
-                others = parts.serving.rows_changed_by(step.node, but=self._overtaking.vouched)
-                needed += [(step, entry) for entry in others]
-            for step, entry in needed:
-                if not entry.can_be_made_again:
-                    self._warn_of_own_changes(step, entry.maker, _ONLY_INSERTS)
-                elif entry in self._asked and entry.maker in self._judge.remade:
-                    self._do_without(step, entry.maker)
-            unmade = [e for _, e in needed if e.can_be_made_again and not self._make_good(e)]
-            if unmade:
-                parts.serving.start_over()
-                return False
+        if parts.has("serving") and not self._bring_back_what_they_need(steps):
+            parts.serving.start_over()
+            return False
         if self._run.is_busy and self._hold_until_tables_are_written(steps):
             return False
         marks, databases = parts.marks, parts.databases
@@ -99,6 +87,24 @@ class Attempts:
         if writers:
             marks.commit(durably=any(writers.values()))
         return True
+
+    def _bring_back_what_they_need(self, steps: Mapping[StepId, Result | None]) -> bool:
+        """False if a step above them has to run again for that."""
+        serving, needed = self._parts.serving, list[tuple[StepId, "Absent"]]()
+        for step, current in steps.items():
+            for entry in serving.needed_by(step, current):
+                if entry.can_be_made_again:
+                    needed.append((step, entry))
+                else:
+                    self._warn_of_own_changes(step, entry.maker, _ONLY_INSERTS)
+        for step in {step.node: step for step, entry in needed if entry.rows}.values():
+            others = serving.rows_changed_by(step.node, but=self._overtaking.vouched)
+            needed += [(step, entry) for entry in others if entry.can_be_made_again]
+        for step, entry in needed:
+            if entry in self._asked and entry.maker in self._judge.remade:
+                self._do_without(step, entry.maker)
+        unmade = [entry for _, entry in needed if not self._make_good(entry)]
+        return not unmade
 
     def _hold_until_tables_are_written(self, steps: Mapping[StepId, Result | None]) -> bool:
         """A key that read a table while its input's other keys were writing it would run twice.
@@ -176,8 +182,8 @@ class Attempts:
             self._overtaking.vouched.pop(step, None)
             return _NO_EFFECTS
         start = start or _IN_A_NEW_PROJECT
-        is_same_call = self._intake and self._intake.found is outcome.reads and node.options.batch
-        if not (self._intake and is_same_call):
+        # The keys of a batched call come one after another, with one list of reads.
+        if not (node.options.batch and self._intake and self._intake.found is outcome.reads):
             from barca_builtin.tracking.intake import Intake
 
             self._intake = Intake(parts, outcome.reads, running=self._starts)

@@ -48,12 +48,20 @@ class TableMark(NamedTuple):
     node: str
     written_at: int
     replaced_at: int  # Or dropped. 0 if they never did.
-    is_dropped: bool
     reads: Sequence[str]  # The tables of this file that the last of those steps read.
     is_asset: bool
     change: str  # What the last of those steps did.
     rewritten_at: int  # When a step that had written to the file before last had other work for it.
     is_doubtful: bool = False  # It may have been an asset beside this task that changed the file.
+
+    @property
+    def is_dropped(self) -> bool:
+        return self.change == Change.DROPPED
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether it updated or deleted rows that were there."""
+        return self.change in (Change.PRUNED, Change.CHANGED)
 
 
 DATABASES = StateTable("database", Database)
@@ -303,19 +311,17 @@ class Databases:
         is_asset = self._ordering.is_asset(step.node)
         for table in write.written:
             key, change = f"{table!a}\n{step.node}", write.changes[table]
-            old = self._marks.table(table_marks).get(key)
+            old = self.mark_of(name, table, step.node)
             is_whole = change in (Change.REPLACED, Change.DROPPED)
             replaced_at = write.attempt if is_whole else old.replaced_at if old else 0
             rewritten_at = (
                 write.attempt if is_whole or is_rewrite else old.rewritten_at if old else 0
             )
-            is_dropped = change == Change.DROPPED
             mark = TableMark(
                 table,
                 step.node,
                 write.attempt,
                 replaced_at,
-                is_dropped,
                 tables_read,
                 is_asset,
                 str(change),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from barca.model import Graph, NodeSpec
 
 
-class ImportOrder(ReadKind):
+class ImportOrderKind(ReadKind):
     def holds(self, world: World, read: Read) -> bool:
         """The world has no say in it: see `ImportOrders.holds`."""
         return True

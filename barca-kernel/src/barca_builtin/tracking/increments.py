@@ -14,7 +14,7 @@ from barca import reads
 from barca.digests import digest
 from barca.records import Effects, Result, StateTable, StepId, Write
 from barca.tuples import NamedTuple
-from barca.writes import Change, FileWrite, Role, TablesWrite, file_writes
+from barca.writes import Change, FileWrite, Role, TablesWrite, file_writes, tables_writes
 from barca_builtin.tracking.outputs import Standing
 from barca_builtin.tracking.putting_back import NotPutBack
 from barca_builtin.tracking.read_sets import compact
@@ -69,7 +69,9 @@ class Increments:
             is_gone = not (place.table or path_stamp(self._run.world.files, place.file))
             if is_gone or owners.get(_key(step, place), own) != own:
                 yield place.file
-        yield from (each.name for each in _tables(writes) if parts.databases.are_all_gone(each))
+        yield from (
+            each.name for each in tables_writes(writes) if parts.databases.are_all_gone(each)
+        )
 
     def ended(self, step: StepId, effects: Effects, has_failed: bool) -> Effects:
         last, writes = self._going_on.pop(step, None), effects.writes
@@ -80,7 +82,7 @@ class Increments:
             return effects
         others = [write for write in writes if write.kind not in (reads.LEFT, reads.TABLES)]
         files = self._with_earlier_files(file_writes(writes), file_writes(last.writes))
-        tables = self._with_earlier_tables(step, _tables(writes), _tables(last.writes))
+        tables = self._with_earlier_tables(step, tables_writes(writes), tables_writes(last.writes))
         own = [write.as_write() for write in files] + [write.as_write() for write in tables]
         return effects._replace(writes_json=compact([*own, *others]))
 
@@ -112,13 +114,11 @@ class Increments:
         return list(by_file.values())
 
 
-def _tables(writes: Sequence[Write]) -> list[TablesWrite]:
-    return [TablesWrite.of(write) for write in writes if write.kind == reads.TABLES]
-
-
 def _places(writes: Sequence[Write]) -> list[_Place]:
     files = [_Place(write.name) for write in file_writes(writes) if write.is_plain_file]
-    return files + [_Place(each.name, table) for each in _tables(writes) for table in each.written]
+    return files + [
+        _Place(each.name, table) for each in tables_writes(writes) for table in each.written
+    ]
 
 
 def _key(step: StepId, place: _Place) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from barca import reads
@@ -28,10 +29,6 @@ class Intake:
         self.found = found
         self.databases = _merged(read for read in found if read.kind == reads.DATABASE)
         self._may_hide_writes = any(read.kind == reads.UNSEEN for read in found)
-        self._listed_folders = {read.name for read in found if read.kind == reads.LISTING}
-        globs = [read for read in found if read.kind == reads.GLOB]
-        self._searched_folders = {glob_folder(read.name) for read in globs}
-        self._own_matches = {os.path.normpath(name) for read in globs for name in Seen.of(read).own}
         self._kept: dict[str, Effects] = {}  # By the reads of tables that go with them.
 
     def take(
@@ -97,6 +94,19 @@ class Intake:
         for node in assets:
             parts.ordering.found_dependency(step.node, node, database)
         return bool(assets)
+
+    @cached_property
+    def _listed_folders(self) -> set[str]:
+        return {read.name for read in self.found if read.kind == reads.LISTING}
+
+    @cached_property
+    def _searched_folders(self) -> set[str]:
+        return {glob_folder(read.name) for read in self.found if read.kind == reads.GLOB}
+
+    @cached_property
+    def _own_matches(self) -> set[str]:
+        globs = [read for read in self.found if read.kind == reads.GLOB]
+        return {os.path.normpath(name) for read in globs for name in Seen.of(read).own}
 
     def _is_listed(self, write: Write) -> bool:
         """A file that has gone may have matched any of the step's patterns there."""

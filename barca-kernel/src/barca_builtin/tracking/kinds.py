@@ -13,7 +13,7 @@ from barca.reads import ABSENT, ReadKind, World
 from barca.records import FileState, Read
 from barca_builtin.tracking import surroundings
 from barca_builtin.tracking.env_files import EnvFile, Lookup
-from barca_builtin.tracking.import_order import ImportOrder
+from barca_builtin.tracking.import_order import ImportOrderKind
 from barca_builtin.tracking.listings import NOT_LISTED, Seen, listed, listing_digest
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ READ_KINDS: dict[str, ReadKind] = {
     reads.DATABASE: Database(),
     reads.VARIABLE: Variable(),
     reads.PACKAGE: Package(),
-    reads.IMPORT_ORDER: ImportOrder(),
+    reads.IMPORT_ORDER: ImportOrderKind(),
     reads.ROOT: Root(),
     reads.ONCE: Once(),
     reads.PROGRAM: surroundings.Program(),

@@ -223,12 +223,10 @@ class Outputs:
             self.mark(step, write, self._marks.tick())
 
     def mark(self, step: StepId, write: FileWrite, at: int) -> None:
-        now, history = (
-            path_stamp(self._files, write.name),
-            (write.is_new, write.was_cleared, write.is_listed),
-        )
+        now = path_stamp(self._files, write.name)
         if write.role is Role.REMOVED and (now != ABSENT or write.is_new):
             return  # Another step has made it again already, or there was nothing to remove.
+        history = write.is_new, write.was_cleared, write.is_listed
         mark = FileMark(*step, write.attempt, at, write.fingerprint, now, str(write.role), *history)
         self._marks.mark_file(write.name, mark)
         if write.is_plain_file and write.role in (Role.OUTPUT, Role.UNNAMED, Role.REWRITTEN):

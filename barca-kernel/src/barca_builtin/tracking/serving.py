@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from barca import reads
 from barca.records import Read, Result, StepId
 from barca.tuples import NamedTuple
-from barca.writes import FOLDER, Change, FileWrite, Role, TablesWrite, file_writes
+from barca.writes import FOLDER, Change, FileWrite, Role, file_writes, tables_writes
 from barca_builtin.tracking.listings import glob_folder
 from barca_builtin.tracking.marks import step_key
 from barca_builtin.tracking.ordering import Ordering, Relation
@@ -20,7 +20,7 @@ from barca_builtin.tracking.state import READERS
 
 if TYPE_CHECKING:
     from barca.protocols import RunContext
-    from barca_builtin.tracking.databases import Databases, TableMark
+    from barca_builtin.tracking.databases import Databases
     from barca_builtin.tracking.putting_back import Restorer
 
 
@@ -77,23 +77,23 @@ class Serving:
                 absent.append(entry := Absent(step, write, None))
                 for name in write.name, os.path.dirname(write.name) or ".":
                     self._unwanted.setdefault(name, []).append(entry)
-        for tables in [TablesWrite.of(write) for write in writes if write.kind == reads.TABLES]:
+        for tables in tables_writes(writes):
             for mark in self._databases.later_writers(step.node, tables):
                 is_made_whole = tables.changes.get(mark.table) == Change.REPLACED and not step.key
                 is_below = self._relation(step.node, mark.node) is Relation.BELOW
                 if is_below and (is_made_whole or mark.is_dropped):
                     absent.append(Absent(step, None, StepId(mark.node), mark.is_dropped))
-                elif is_below and self._changes_rows_in_place(mark, step.node):
+                elif (
+                    is_below
+                    and mark.is_in_place
+                    and self._ordering.go_key_by_key(mark.node, step.node)
+                ):
                     are_inserted = tables.changes.get(mark.table) == Change.ADDED
                     rows = RowsWritten(tables.name, tables.attempt, are_inserted)
                     absent.append(Absent(step, None, StepId(mark.node, step.key), rows=rows))
         if absent:
             self._absent.setdefault(step.node, {})[step.key] = absent
         return differs
-
-    def _changes_rows_in_place(self, changer: TableMark, maker: str) -> bool:
-        is_in_place = changer.change in (Change.PRUNED, Change.CHANGED)
-        return is_in_place and self._ordering.go_key_by_key(changer.node, maker)
 
     def put_back(self, result: Result) -> list[str]:
         """Returns the names of what it put back. Raises `NotPutBack`."""

@@ -51,9 +51,8 @@ class TableReads:
     def _reads_others(self, database: Database, read: TablesRead, written: Collection[str]) -> bool:
         if ANY_TABLE in read.tables or not written or not database.are_links_known:
             return bool(set(read.tables) - (set(written) - {ANY_TABLE}))
-        catalog = self._databases.catalog(
-            database
-        )  # Any other name is that of a variable or a function.
+        # Any name that it lacks is that of a variable or a function.
+        catalog = self._databases.catalog(database)
         tables = self._behind_views(database, read.tables)
         return any(table in catalog and table not in written for table in tables)
 
@@ -90,8 +89,7 @@ class TableReads:
         Nor by any other key's write, if they take their rows away or could not have them made again.
         """
         own = self._databases.mark_of(name, maker.table, node)
-        is_in_place = own and own.change in (Change.PRUNED, Change.CHANGED)
-        if not (own and is_in_place and self._ordering.go_key_by_key(node, maker.node)):
+        if not (own and own.is_in_place and self._ordering.go_key_by_key(node, maker.node)):
             return maker
         nodes, policy = self._run.plan.graph.nodes, self._run.world.plugins.policy
         is_manual = policy(nodes[maker.node].options.freshness.name).pinned
